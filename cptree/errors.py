@@ -1,0 +1,9 @@
+"""The failures that the library expects, and reports without a traceback."""
+
+
+class InputError(ValueError):
+    """A file, name or setting cannot be used. The message is one line and names the cause."""
+
+
+class Diverged(ArithmeticError):
+    """Training produced a loss or a score that is not finite."""

@@ -1,0 +1,64 @@
+"""A prepared task: everything that training reads, as plain arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cptree.forest import Forest, Indices, NodeLabeller
+from cptree.trees import SHAPES, Shape, Tree
+
+
+@dataclass(frozen=True)
+class Split:
+    """Example i is sentence i or, for pairs, sentences 2i and 2i + 1."""
+
+    forests: Mapping[Shape, Forest]
+    targets: NDArray[np.float64]  # [examples] a class's index, or a score
+    lengths: Indices  # [examples] words in the sentence, or in the longer of a pair
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @classmethod
+    def build(
+        cls,
+        trees: Sequence[Tree],
+        targets: Sequence[float],
+        vocabulary: Mapping[str, int],
+        label: NodeLabeller | None = None,
+    ) -> Split:
+        """Index parsed trees, one or two for each target, in every shape."""
+        lengths = np.array([len(tree.words) for tree in trees], np.int32)
+        return cls(
+            {s: Forest.build([t.shaped(s) for t in trees], vocabulary, label) for s in SHAPES},
+            np.array(targets, np.float64),
+            lengths.reshape(len(targets), -1).max(axis=1),
+        )
+
+
+@dataclass(frozen=True)
+class Task:
+    """Splits named "train", "validation" and "test", with their vocabulary and its vectors."""
+
+    name: str
+    data_hash: str  # of the splits, labels and vectors: never of a path, a name or a date
+    pair: bool
+    labels: tuple[str, ...]  # empty for a scored task
+    score_range: tuple[float, float] | None
+    words: tuple[str, ...]  # lower-cased, over all splits
+    vectors: NDArray[np.float32]  # [words, dimension]
+    splits: Mapping[str, Split]
+    source: Mapping[str, Any]  # JSON: how text became trees and vectors, so new text can too
+
+    @property
+    def metric(self) -> str:
+        return "accuracy" if self.labels else "pearson"
+
+    def without_test(self) -> Task:
+        """What a search trial gets, so that it cannot see the test set."""
+        return replace(self, splits={k: v for k, v in self.splits.items() if k != "test"})

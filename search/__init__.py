@@ -1,0 +1,1 @@
+"""Grids, strategies, the Ray Tune driver, cluster jobs and the command."""

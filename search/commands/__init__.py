@@ -1,0 +1,1 @@
+"""One module for each subcommand of `cptree`, each with a click `command`."""

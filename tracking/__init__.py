@@ -1,0 +1,1 @@
+"""Trial records, MLflow, selection, statistics and reports."""
