@@ -1,0 +1,88 @@
+"""The `cptree` command: finds a subcommand, and turns expected failures into one line."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from cptree import __version__
+from cptree.errors import InputError
+from search.errors import SearchError
+from tracking.errors import StudyError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+# The summaries stand here so that `cptree --help` imports no subcommand.
+COMMANDS = {
+    "launch": "Search the grids, retrain the winners and print the table.",
+    "prepare": "Download, parse and cache a task, and show what was read.",
+    "train": "Run one trial in this process.",
+    "status": "Show a study's progress, failures and best configs.",
+    "report": "Write a study's tables and figures.",
+    "ui": "Open the MLflow UI on a study.",
+    "predict": "Use a study's winner on new input.",
+    "explain": "Draw a tree with the winner's prediction at each node.",
+    "submit": "Run `launch` as a Ray job on a cluster.",
+    "bench": "Measure the speed of training.",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return import_module(f"search.commands.{cmd_name}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    "cptree",
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="cptree %(version)s")
+def cptree() -> None:
+    """Compare tree encoders: a paper's whole model selection in one command."""
+
+
+def execute(args: Sequence[str] | None = None) -> int:
+    """Run a command line and return its exit code."""
+    try:
+        code = cptree.main(args, prog_name="cptree", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return BAD_INPUT
+    except click.ClickException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except (StudyError, SearchError) as error:
+        return _fail(str(error), error.exit_code)
+    except OSError as error:
+        if os.environ.get("CPTREE_TRACEBACK"):
+            raise
+        return _fail(str(error), FAILED)
+    except click.Abort as error:  # click wraps KeyboardInterrupt in this.
+        click.echo(str(error.__cause__ or "") or "Interrupted.", err=True)
+        return INTERRUPTED
+    return code if isinstance(code, int) else 0
+
+
+def _fail(cause: str, code: int) -> int:
+    click.echo("Error: " + " ".join(line.strip() for line in cause.splitlines()), err=True)
+    return code
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    sys.exit(execute(args))
