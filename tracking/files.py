@@ -1,0 +1,55 @@
+"""Writing a file so that a crash or a full disk leaves the old one or the new one."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import re
+import uuid
+from pathlib import Path
+
+from tracking.errors import StudyError
+
+PARTIAL = ".partial"
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise write_failure(path, error) from error
+    _sync_folder(path.parent)
+
+
+def write_failure(path: Path, error: OSError) -> StudyError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StudyError(
+            f"the disk is full, so {path} was not written. Finished trials are intact: "
+            "free some space and run the same command again",
+            exit_code=1,
+        )
+    return StudyError(f"cannot write {path}: {error.strerror or error}")
+
+
+def slug(text: str) -> str:
+    """A user's name for something, as part of a file name."""
+    return re.sub(r"[^A-Za-z0-9-]+", "_", text).strip("_")[:40] or "_"
+
+
+def _sync_folder(folder: Path) -> None:
+    # Makes the rename survive a power cut. Windows and some network file systems cannot.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

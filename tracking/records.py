@@ -1,0 +1,199 @@
+"""What a study remembers: a record for each trial, and a plan for each cell of the table."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple, get_args
+
+from tracking.errors import NewerFormat
+
+FORMAT = 1
+"""Of records and plans. A new field with a default does not raise it."""
+
+Config = Mapping[str, Any]
+Status = Literal["finished", "diverged", "out_of_memory", "stopped"]
+"""A stopped trial was paused by a strategy or a budget. It may be continued and replaced."""
+
+
+def digest(value: Any) -> str:
+    """A hash of `value` as canonical JSON."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def config_id(
+    protocol: int, data_hash: str, model: str, model_fingerprint: str, settings_identity: Config
+) -> str:
+    return digest([protocol, data_hash, model, model_fingerprint, dict(settings_identity)])
+
+
+def trial_id_of(config: str, seed: int, final: bool) -> str:
+    """The trial of the config with this id."""
+    return digest([config, int(seed), bool(final)])
+
+
+def trial_id(
+    protocol: int,
+    data_hash: str,
+    model: str,
+    model_fingerprint: str,
+    settings_identity: Config,
+    seed: int,
+    final: bool,
+) -> str:
+    config = config_id(protocol, data_hash, model, model_fingerprint, settings_identity)
+    return trial_id_of(config, seed, final)
+
+
+class Epoch(NamedTuple):
+    loss: float
+    validation: float
+    seconds: float = 0.0
+    validation_seconds: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialRecord:
+    """One config on one seed. Scores are percentages."""
+
+    id: str
+    config_id: str
+    dataset: str
+    model: str
+    data_hash: str
+    protocol: int
+    code_version: str
+    config: Config  # the grid's axes, for display
+    settings: Config  # every setting, resolved: enough to train it again
+    seed: int
+    final: bool  # a winner's fresh run, the only kind that has a test score
+    status: Status
+    history: tuple[Epoch, ...] = ()
+    test: float | None = None
+    parameters: Mapping[str, int] = field(default_factory=dict)  # composition, trainable
+    seconds: float = 0.0  # on a worker, over all its stretches
+    host: str = ""
+    device: str = "cpu"
+    error: str = ""
+    ended_at: float = field(default_factory=time.time)
+
+    def __post_init__(self) -> None:
+        if self.status not in get_args(Status):
+            raise ValueError(f"unknown status {self.status!r}")
+        object.__setattr__(self, "history", tuple(_epoch(epoch) for epoch in self.history))
+
+    @property
+    def finished(self) -> bool:
+        return self.status == "finished"
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("diverged", "out_of_memory")
+
+    @property
+    def curve(self) -> list[float]:
+        return [epoch.validation for epoch in self.history]
+
+    @property
+    def validation(self) -> float | None:
+        """The best epoch's score."""
+        return max(self.curve, default=None)
+
+    @property
+    def best_epoch(self) -> int | None:
+        """The first epoch with the best score, counted from 1."""
+        curve = self.curve
+        return curve.index(max(curve)) + 1 if curve else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {**_to_json(self), "validation": self.validation, "best_epoch": self.best_epoch}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> TrialRecord:
+        return cls(**_known_fields(cls, data, "a trial record"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What the latest launch asked of one model on one task.
+
+    Reports show only the trials that a plan names, so trials on other data never mix in.
+    """
+
+    dataset: str
+    model: str
+    data_hash: str
+    protocol: int
+    metric: str  # "accuracy" or "pearson"
+    configs: Mapping[str, Config]  # config id -> grid axes, in the grid's order; tpe adds to it
+    seeds: tuple[int, ...]
+    final_seeds: tuple[int, ...]  # empty: validation scores only
+    fingerprint: str = ""  # of a user's cell
+    # JSON: "source" (Task.source), "pair", "labels", "score_range", "splits" (name -> size)
+    task: Mapping[str, Any] = field(default_factory=dict)
+    settings: Config = field(default_factory=dict)  # resolved values that a config's axes override
+    strategy: str = "grid"
+    samples: int | None = None  # how many configs tpe will try, while `configs` is still growing
+    budget: float | None = None  # seconds, of the whole launch
+    recipe: str = "paper"
+    command: str = ""  # the launch as a user would type it, without secrets
+    code_version: str = ""
+    hardware: str = ""  # in words, such as "2 CPU cores (AMD EPYC 7B13)"
+    winner: str | None = None  # a config id, once the search of this cell is over
+    created_at: float = field(default_factory=time.time)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "seeds", tuple(self.seeds))
+        object.__setattr__(self, "final_seeds", tuple(self.final_seeds))
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.dataset, self.model
+
+    @property
+    def configs_planned(self) -> int:
+        return max(len(self.configs), self.samples or 0)
+
+    def to_json(self) -> dict[str, Any]:
+        return _to_json(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Plan:
+        return cls(**_known_fields(cls, data, "a plan"))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A study at one moment, read from its folder or from MLflow."""
+
+    plans: tuple[Plan, ...]
+    records: Mapping[str, TrialRecord]  # by id, also those that no plan names any longer
+    damaged: tuple[str, ...] = ()  # one line for each thing that could not be read
+
+    @classmethod
+    def of(
+        cls, plans: Iterable[Plan], records: Iterable[TrialRecord], damaged: Iterable[str] = ()
+    ) -> Snapshot:
+        ordered = tuple(sorted(plans, key=lambda plan: plan.key))
+        return cls(ordered, {record.id: record for record in records}, tuple(damaged))
+
+
+def _epoch(epoch: Any) -> Epoch:
+    """From a JSON row, or from any object with the same attributes."""
+    if isinstance(epoch, tuple | list):
+        return Epoch(*map(float, epoch))
+    return Epoch(*(float(getattr(epoch, name)) for name in Epoch._fields))
+
+
+def _to_json(stored: Any) -> dict[str, Any]:
+    return {"format": FORMAT, **{item.name: getattr(stored, item.name) for item in fields(stored)}}
+
+
+def _known_fields(kind: Any, data: Mapping[str, Any], what: str) -> dict[str, Any]:
+    if data["format"] > FORMAT:
+        raise NewerFormat(what, data["format"], FORMAT)
+    return {item.name: data[item.name] for item in fields(kind) if item.name in data}

@@ -1,0 +1,80 @@
+"""Choosing a config: the best mean validation score over a whole group of seeds."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tracking.records import Config, Plan, TrialRecord, trial_id_of
+
+Records = Mapping[str, TrialRecord]
+
+
+@dataclass(frozen=True)
+class Group:
+    """One config's trials on the planned seeds: those of the search, or the final ones."""
+
+    config_id: str
+    config: Config
+    planned: int
+    records: tuple[TrialRecord, ...]  # those that exist, in the order of the seeds
+
+    @property
+    def finished(self) -> list[TrialRecord]:
+        return [record for record in self.records if record.finished]
+
+    @property
+    def whole(self) -> bool:
+        """Whether every seed finished. Nothing less can win."""
+        return 0 < self.planned == len(self.scores)
+
+    @property
+    def scores(self) -> list[float]:
+        """Validation scores of the finished seeds."""
+        return [score for r in self.finished if (score := r.validation) is not None]
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.scores)
+
+
+def deviation(scores: Sequence[float]) -> float | None:
+    """The sample standard deviation, which one score does not have."""
+    return statistics.stdev(scores) if len(scores) > 1 else None
+
+
+def group(plan: Plan, config: str, records: Records, final: bool = False) -> Group:
+    seeds = plan.final_seeds if final else plan.seeds
+    ids = (trial_id_of(config, seed, final) for seed in seeds)
+    found = tuple(records[id_] for id_ in ids if id_ in records)
+    return Group(config, plan.configs[config], len(seeds), found)
+
+
+def groups(plan: Plan, records: Records) -> list[Group]:
+    return [group(plan, config, records) for config in plan.configs]
+
+
+def ranking(candidates: Iterable[Group]) -> list[Group]:
+    """The whole groups, best first. A tie goes by id, whatever order the trials ran in."""
+    return sorted((g for g in candidates if g.whole), key=lambda g: (-g.mean, g.config_id))
+
+
+def leader(plan: Plan, records: Records) -> Group | None:
+    """The best whole group so far. When the search is over, this is the winner."""
+    return next(iter(ranking(groups(plan, records))), None)
+
+
+def winner(plan: Plan, records: Records) -> Group | None:
+    """The search trials of the config that the driver chose, if it has chosen."""
+    return group(plan, plan.winner, records) if plan.winner else None
+
+
+def final_runs(plan: Plan, records: Records) -> list[TrialRecord]:
+    """The winner's finished fresh runs. Those of an earlier winner are not among them."""
+    return group(plan, plan.winner, records, final=True).finished if plan.winner else []
+
+
+def best_final_run(plan: Plan, records: Records) -> TrialRecord | None:
+    """The run whose weights stand for the cell: the best on validation, never on test."""
+    return max(final_runs(plan, records), key=lambda run: run.validation or 0.0, default=None)
