@@ -1,0 +1,136 @@
+"""Penn-bracketed trees, as parsers and treebanks write them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+from urllib.parse import quote, unquote
+
+from cptree.data.limits import MAX_DEPTH, check_size, check_words
+from cptree.errors import InputError
+from cptree.trees import WORD, Span, Tree
+
+_WRAPPERS = ("", "ROOT", "TOP", "S1")
+_BRACKETS = {"LRB": "(", "RRB": ")", "LSB": "[", "RSB": "]", "LCB": "{", "RCB": "}"}
+_ESCAPE = re.compile(r"-([LR][RSC]B)-|\\([/*()])", re.IGNORECASE)
+# What NLTK would take for a separator or an escape, and the character that hides them from it.
+_HIDDEN = r"[%\\]|[^\S \t\r\n]"
+_OPENS_TREE = re.compile(r"\s*\(\s*(?:[^\s()]*\s*\(|(?:[A-Z$.,:-]+|\d)\s+[^\s()]+\s*\)\s*$)")
+
+
+def unescape(token: str) -> str:
+    r"""The word that a treebank's token stands for: -LRB- is ( and \/ is /."""
+    if "-" not in token and "\\" not in token:
+        return token
+    return _ESCAPE.sub(lambda found: found[2] or _BRACKETS[found[1].upper()], token)
+
+
+def looks_like_tree(text: str) -> bool:
+    """True for `(S (NP …` and `(UH Hi)`; false for a sentence that opens with an aside."""
+    return bool(_OPENS_TREE.match(text))
+
+
+def read_tree(text: str) -> Tree:
+    return read_labelled(text)[0]
+
+
+def read_labelled(text: str) -> tuple[Tree, dict[Span, str]]:
+    """A tree without traces, binarisation marks or one-child nodes, and its spans' labels."""
+    check_size(text)
+    hidden = _hide(text)
+    root = _parse(hidden)
+    if _has_no_labels(root):
+        root = _parse(hidden.replace("(", "(ROOT "))
+    tree, labels = _flatten(root)
+    if not tree.words:
+        raise InputError("the tree has no words")
+    check_words(len(tree.words))
+    return tree, labels
+
+
+def open_brackets(text: str) -> int:
+    """How many more brackets the text opens than it closes."""
+    hidden = _hide(text)
+    return hidden.count("(") - hidden.count(")")
+
+
+def _hide(text: str) -> str:
+    r"""Percent-encode what belongs to a word. `\)` is a word's bracket unless it is `(SYM \)`."""
+    escaped = (
+        r"\\\(|\\\)(?=[^\s()]|\s*\))|"
+        if text.count("(") != text.count(")") or r"\(" in text
+        else ""
+    )
+    return re.sub(escaped + _HIDDEN, lambda found: quote(found[0]), text)
+
+
+def _parse(text: str) -> Any:
+    depths = list(accumulate(1 if mark == "(" else -1 for mark in re.findall(r"[()]", text)))
+    if max(depths, default=0) > MAX_DEPTH:
+        raise InputError(f"a tree is nested {max(depths):,} deep; the limit is {MAX_DEPTH}")
+    if depths and depths[-1]:
+        excess = "opens" if depths[-1] > 0 else "closes"
+        raise InputError(
+            f"the tree's brackets do not match: it {excess} {abs(depths[-1])} too many"
+        )
+    import nltk  # Slow to import, and a cached task never needs it.
+
+    try:
+        return nltk.Tree.fromstring(text)
+    except ValueError:
+        raise InputError("this is not one bracketed tree") from None
+
+
+def _has_no_labels(root: Any) -> bool:
+    """Whether this is `((the cat) sat)`, where a bracket's first word is no label."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        below = [child for child in node if not isinstance(child, str)]
+        if not node.label() and (len(below) < len(node) or (node is not root and len(node) > 1)):
+            return True
+        pending += below
+    return False
+
+
+@dataclass
+class _Phrase:
+    label: str
+    start: int
+    unread: Iterator[Any] = field(repr=False)
+    children: int = 0
+
+
+def _flatten(root: Any) -> tuple[Tree, dict[Span, str]]:
+    words: list[str] = []
+    arity: list[int] = []
+    labels: dict[Span, str] = {}
+    path = [_Phrase("", 0, iter([root]))]
+    while path:
+        phrase = path[-1]
+        node = next(phrase.unread, None)
+        if isinstance(node, str):
+            words.append(unescape(unquote(node)))
+            arity.append(WORD)
+            phrase.children += 1
+        elif node is not None:
+            if node.label() != "-NONE-":
+                path.append(_Phrase(unquote(node.label()), len(words), iter(node)))
+        elif path.pop().children and path and _is_mark(phrase.label):
+            path[-1].children += phrase.children
+        elif phrase.children:
+            if phrase.children > 1:
+                arity.append(phrase.children)
+            if phrase.label.upper() not in _WRAPPERS:
+                labels[phrase.start, len(words)] = phrase.label
+            if path:
+                path[-1].children += 1
+    return Tree(tuple(words), tuple(arity)), labels
+
+
+def _is_mark(label: str) -> bool:
+    """Nodes that only binarisation made: Stanford's and Berkeley's @NP, NLTK's NP|<JJ-NN>."""
+    return label.startswith("@") or "|<" in label

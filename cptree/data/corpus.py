@@ -1,0 +1,51 @@
+"""A task as it was read, before parsing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cptree.trees import Span, Tree
+
+SPLITS = ("train", "validation", "test")
+
+Sentence = str | Tree
+Phrases = Mapping[tuple[str, ...], str | None]
+
+
+@dataclass(frozen=True)
+class Example:
+    sentences: tuple[Sentence, ...]
+    target: str | float  # a label or a score
+    spans: Mapping[Span, str] = field(default_factory=dict)  # the labels of its own nodes
+
+    @property
+    def key(self) -> str:
+        """Equal for examples with the same words."""
+        texts = (s if isinstance(s, str) else " ".join(s.words) for s in self.sentences)
+        return "\t".join(texts).lower()
+
+
+@dataclass(frozen=True)
+class Corpus:
+    splits: Mapping[str, Sequence[Example]]
+    labels: tuple[str, ...]  # empty for a scored task
+    tokenized: bool = False  # Its text is tokens between spaces, which a parser must keep.
+    phrases: Mapping[str, Phrases] | None = None  # by split, where nodes have labels
+    notes: tuple[str, ...] = ()  # how the files were understood
+
+
+def phrase_labels(trees: Iterable[tuple[Sequence[str], Mapping[Span, str]]]) -> Phrases:
+    """The label of each phrase of these trees; None for one whose labels conflict."""
+    phrases: dict[tuple[str, ...], str | None] = {}
+    for words, spans in trees:
+        for (start, end), label in spans.items():
+            phrase = tuple(words[start:end])
+            if phrases.setdefault(phrase, label) != label:
+                phrases[phrase] = None
+    return phrases
+
+
+def single_spaced(text: str) -> str:
+    """The form in which `parses.tsv` holds a sentence. Other spaces may be part of a token."""
+    return " ".join(filter(None, text.split(" ")))

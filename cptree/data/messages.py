@@ -1,0 +1,71 @@
+"""Progress and notices on standard error, and the wording of errors about a place in a file."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from cptree.errors import InputError
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+def notice(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def quoted(text: str, width: int = 50) -> str:
+    """A user's text, short and on one line."""
+    return repr(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def cause(error: BaseException) -> str:
+    """A library's error on one short line."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0][:200]
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Say where an input error happened."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def progress(
+    title: str, total: int | None, in_bytes: bool = False
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes the amount done: a bar on a terminal, rare lines in a log."""
+    if not sys.stderr.isatty():
+        yield _lines(title, total)
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.DownloadColumn() if in_bytes else bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def _lines(title: str, total: int | None) -> Callable[[int], None]:
+    notice(title)
+    last = time.monotonic()
+
+    def report(done: int) -> None:
+        nonlocal last
+        if total and time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            notice(f"{title}: {done / total:.0%}")
+
+    return report

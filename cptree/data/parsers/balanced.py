@@ -1,0 +1,23 @@
+"""Trees that ignore syntax: a baseline, and a way to work without a parser."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cptree.data.parsers.tokens import words_of
+from cptree.trees import WORD, Tree
+
+
+def parse(texts: Sequence[str], tokenized: bool) -> list[Tree | None]:
+    return [balanced(words_of(text, tokenized)) for text in texts]
+
+
+def balanced(words: Sequence[str]) -> Tree:
+    """Halve the words, and the halves in turn. An odd word goes to the left."""
+    return Tree(tuple(words), _arity(len(words)))
+
+
+def _arity(count: int) -> tuple[int, ...]:
+    if count <= 1:
+        return (WORD,)
+    return (*_arity(count - count // 2), *_arity(count // 2), 2)

@@ -1,0 +1,79 @@
+"""Parses that are already made: a `parses.tsv`, and the journal of what a parser has done."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from cptree.data.brackets import read_tree
+from cptree.data.cache import cache_dir, digest, key_of, read_bytes, replacing, writing
+from cptree.data.corpus import single_spaced
+from cptree.data.messages import at
+from cptree.data.own.encoding import read_text
+from cptree.data.parsers.tokens import fixed_tokens, tidy
+from cptree.errors import InputError
+from cptree.trees import Tree
+
+_JOURNAL_FORMAT = 1
+
+
+def read_parses(path: Path, texts: Collection[str], tokenized: bool) -> dict[str, Tree]:
+    """The trees that a file of `sentence<TAB>tree` lines has for these sentences."""
+    trees = {}
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        sentence, tab, bracketed = line.partition("\t")
+        if line.strip() and not tab:
+            raise InputError(f"{path}, line {number}: expected a sentence, a tab and its tree")
+        sentence = single_spaced(sentence) if tokenized else tidy(sentence)
+        if sentence in texts:
+            with at(f"{path}, line {number}"):
+                tree = read_tree(bracketed)
+                trees[sentence] = with_tokens(tree, sentence) if tokenized else tree
+    return trees
+
+
+def with_tokens(tree: Tree, sentence: str) -> Tree:
+    """Put the corpus's tokens back by position, whatever a parser has made of their spelling."""
+    tokens = fixed_tokens(sentence)
+    if len(tokens) != len(tree.words):
+        raise InputError(f"the tree has {len(tree.words)} words and its sentence {len(tokens)}")
+    return Tree(tuple(tokens), tree.arity)
+
+
+def kept_parses(sha256: str) -> Path:
+    return cache_dir() / "parses" / f"{key_of(sha256)}.tsv"
+
+
+def keep_parses(path: Path) -> str:
+    """Copy a `parses.tsv` to the cache, where prediction finds it by the digest returned."""
+    sha256 = digest(path)
+    if not kept_parses(sha256).exists():
+        with replacing(kept_parses(sha256)) as file:
+            file.write(read_bytes(path))
+    return sha256
+
+
+class Journal:
+    """One line for each sentence that a parser has done, so that none is parsed twice."""
+
+    def __init__(self, parser: str, tokenized: bool) -> None:
+        name = key_of([_JOURNAL_FORMAT, parser, tokenized])
+        self.path = cache_dir() / "parses" / f"{name}.jsonl"
+
+    def read(self, texts: Collection[str]) -> dict[str, Tree]:
+        trees = {}
+        for line in read_bytes(self.path).splitlines() if self.path.exists() else ():
+            try:
+                text, words, arity = json.loads(line)
+            except (ValueError, TypeError):
+                continue  # An interrupted write: its sentence is parsed again.
+            if text in texts:
+                trees[text] = Tree(tuple(words), tuple(arity))
+        return trees
+
+    def add(self, trees: Mapping[str, Tree]) -> None:
+        # Each line begins with its newline, which closes one that an interruption left open.
+        lines = ("\n" + json.dumps([text, tree.words, tree.arity]) for text, tree in trees.items())
+        with writing(self.path), self.path.open("a") as file:
+            file.write("".join(lines))

@@ -1,0 +1,81 @@
+"""Give sentences their trees, parsing only those that have none yet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from cptree.data.cache import locked
+from cptree.data.messages import notice, progress, quoted
+from cptree.data.parsers import balanced
+from cptree.data.parsers.known import Journal, read_parses
+from cptree.data.parsers.tokens import words_of
+from cptree.trees import Tree
+
+Parse = Callable[[Sequence[str], bool], list[Tree | None]]
+"""(sentences, whether they are tokenised) -> a tree for each, or None where the parser failed."""
+
+BATCH = 100
+
+
+def parse_corpus(
+    texts: Iterable[str], parser: str, tokenized: bool, parses: Path | None
+) -> tuple[dict[str, Tree], int]:
+    """Return every sentence's tree, and how many of them came from `parses`."""
+    wanted = dict.fromkeys(texts)
+    trees = read_parses(parses, wanted, tokenized) if parses else {}
+    given = len(trees)
+    missing = dict.fromkeys(text for text in wanted if text not in trees)
+    if missing and parses:
+        example = quoted(next(iter(missing)))
+        notice(
+            f"{parses} lacks {len(missing):,} sentences, such as {example}; {parser} parses them"
+        )
+    if missing:
+        trees |= _parse_resumably(missing, parser, tokenized)
+    return trees, given
+
+
+def _parse_resumably(texts: dict[str, None], parser: str, tokenized: bool) -> dict[str, Tree]:
+    journal = Journal(parser, tokenized)
+    with locked(journal.path, f"parsing with {parser}"):
+        trees = journal.read(texts)
+        if missing := [text for text in texts if text not in trees]:
+            batches = parse_batches(missing, parser, tokenized)
+            with progress(
+                f"Parsing {len(missing):,} sentences with {parser}", len(texts)
+            ) as report:
+                for batch in batches:
+                    journal.add(batch)
+                    trees |= batch
+                    report(len(trees))
+    return trees
+
+
+def parse_batches(texts: Sequence[str], parser: str, tokenized: bool) -> Iterator[dict[str, Tree]]:
+    """Open the parser at once, and parse as the result is read."""
+    parse = _open(parser)
+    batches = (texts[start : start + BATCH] for start in range(0, len(texts), BATCH))
+    return (_parse_batch(parse, batch, tokenized) for batch in batches)
+
+
+def _parse_batch(parse: Parse, texts: Sequence[str], tokenized: bool) -> dict[str, Tree]:
+    trees = {}
+    for text, tree in zip(texts, parse(texts, tokenized), strict=True):
+        if tree is None:
+            notice(f"Warning: the parser failed on {quoted(text)}, which gets a balanced tree")
+        trees[text] = tree or balanced.balanced(words_of(text, tokenized))
+    return trees
+
+
+def _open(parser: str) -> Parse:
+    if parser == "balanced":
+        return balanced.parse
+    if parser == "stanza":
+        from cptree.data.parsers import stanza_parser
+
+        return stanza_parser.open_parser()
+    from cptree.data.parsers import corenlp
+
+    return partial(corenlp.parse, parser.removeprefix("corenlp:"))

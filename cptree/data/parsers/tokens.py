@@ -1,0 +1,44 @@
+"""Words from text, for trees that are made without a trained tokenizer."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from cptree.data.brackets import unescape
+
+# Not \w, which would cut a word at each combining mark.
+_LETTER = r"[^\s!-/:-@\[-^`{-~¡-¿\u2010-\u2bff\u3001-\u303f\uff01\uff0c\uff1f\U0001f000-\U0001faff]"
+_TOKEN = re.compile(
+    rf"""-[LR][RSC]B- | n't\b | '(?:s|re|ve|ll|d|m)\b | \.\.\. | -- | `` | ''
+    | (?:[a-z]\.){{2,}} | (?:mrs?|ms|dr|st|vs)\. | \d+(?:[.,:]\d+)+
+    | (?:(?!n't\b){_LETTER})+ (?:(?:[-/&]|\\/|'(?!(?:s|re|ve|ll|d|m)\b)){_LETTER}+)*
+    | \\[/*] | \S""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same: composed accents and single plain spaces."""
+    visible = re.sub("[\u200b\ufeff\u00ad]", "", text)
+    return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
+def tokenize(text: str) -> list[str]:
+    """Split as the Penn Treebank does: punctuation and clitics apart, hyphenated words whole."""
+    return [unescape(token) for token in _TOKEN.findall(text.replace("’", "'"))]
+
+
+def treebank_text(text: str) -> str:
+    """Raw text as a tokenised corpus would hold it, with its `` and '' for double quotes."""
+    opened = re.sub(r'“|(?:^|(?<=[\s(\[]))"(?=\S)', " `` ", text)
+    return " ".join(tokenize(re.sub('["”]', " '' ", opened)))
+
+
+def fixed_tokens(text: str) -> list[str]:
+    """The words of a tokenised sentence. A non-breaking space is part of its token."""
+    return [unescape(token) for token in text.split(" ") if token]
+
+
+def words_of(text: str, tokenized: bool) -> list[str]:
+    return fixed_tokens(text) if tokenized else tokenize(text)

@@ -1,0 +1,111 @@
+"""What a user asks to have prepared. Importing this module is cheap."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from cptree.errors import InputError
+
+PAPER_TASKS = ("sst5", "sst2", "sick-e", "sick-r", "trec")
+BUILT_IN_TASKS = (*PAPER_TASKS, "listops")
+
+
+@dataclass(frozen=True)
+class DataRequest:
+    """A task's name or a path, with how to parse it and which vectors to give its words."""
+
+    dataset: str
+    data_dir: Path | None = None
+    parser: str = "stanza"
+    vectors: str | None = None  # None is the task's default
+    text_column: str | None = None
+    second_column: str | None = None
+    label_column: str | None = None
+    score_column: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dataset", os.fspath(self.dataset))
+        if self.data_dir is not None:
+            object.__setattr__(self, "data_dir", Path(self.data_dir).expanduser())
+
+    @property
+    def built_in(self) -> bool:
+        return self.dataset in BUILT_IN_TASKS
+
+    @property
+    def path(self) -> Path:
+        """The user's own file or folder."""
+        path = Path(self.dataset).expanduser()
+        if not _exists(self.dataset):
+            raise InputError(_unknown(self.dataset))
+        return path
+
+    @property
+    def name(self) -> str:
+        """The task's name in tables."""
+        if self.built_in:
+            return self.dataset
+        path = Path(os.path.abspath(self.path))  # noqa: PTH100  A link keeps its own name.
+        return path.name if path.is_dir() else path.stem
+
+    @property
+    def vector_choice(self) -> str:
+        return self.vectors or ("learned" if self.dataset == "listops" else "glove")
+
+    def check(self) -> None:
+        """Refuse what is plainly wrong, without reading, downloading or parsing anything."""
+        _ = self.name
+        check_parser(self.parser)
+        if self.data_dir and not self.data_dir.is_dir():
+            raise InputError(f"--data-dir {self.data_dir} is not a folder")
+        if self.label_column and self.score_column:
+            raise InputError("a task has one target: give --label-column or --score-column")
+        choice = self.vector_choice
+        named = choice in ("glove", "learned") or (choice.startswith("hf:") and choice != "hf:")
+        if not named and not Path(choice).expanduser().is_file():
+            raise InputError(
+                f"--vectors must be glove, learned, hf:MODEL or a file, not {choice!r}"
+            )
+
+
+def check_parser(parser: str) -> None:
+    if parser in ("stanza", "balanced"):
+        return
+    if not parser.startswith(("corenlp:http://", "corenlp:https://")):
+        raise InputError(
+            f"--parser must be stanza, balanced or corenlp:http://HOST:PORT, not {parser!r}"
+        )
+
+
+def expand_datasets(given: str) -> list[str]:
+    """Turn the value of `--dataset` into names and paths, each once."""
+    if "," in given and _exists(given):
+        return [given]
+    datasets: list[str] = []
+    for part in filter(None, map(str.strip, given.split(","))):
+        if part == "all":
+            datasets += PAPER_TASKS
+        elif part in BUILT_IN_TASKS or _exists(part):
+            datasets.append(part)
+        else:
+            raise InputError(_unknown(part))
+    if not datasets:
+        raise InputError(_unknown(given))
+    return list(dict.fromkeys(datasets))
+
+
+def _exists(dataset: str) -> bool:
+    # Unlike Path.exists, this is False for a name that the system refuses.
+    return os.path.exists(os.path.expanduser(dataset))  # noqa: PTH110, PTH111
+
+
+def _unknown(dataset: str) -> str:
+    close = get_close_matches(dataset.lower(), BUILT_IN_TASKS, 1)
+    hint = f" (did you mean {close[0]}?)" if close else ""
+    return (
+        f"unknown task {dataset!r}{hint}: it is neither a file, a folder nor one of "
+        f"{', '.join(BUILT_IN_TASKS)}, all"
+    )
