@@ -1,6 +1,35 @@
-"""Tree encoders: trees, corpora, vectors, cells, engines and training."""
+"""Tree encoders: trees, corpora, vectors, cells, engines and training.
+
+What `__all__` lists is the public surface, and keeps working in later releases. The modules
+inside the package are private.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from cptree.errors import InputError
 
+if TYPE_CHECKING:
+    from cptree.cells.base import Cell
+    from cptree.prediction import Prediction, Predictor, load
+    from cptree.testing import check_cell
+
 __version__ = "0.1.0"
-__all__ = ["InputError"]
+__all__ = ["Cell", "InputError", "Prediction", "Predictor", "check_cell", "load"]
+
+# These need torch, which takes seconds to import.
+_LAZY = {
+    "Cell": "cptree.cells.base",
+    "Prediction": "cptree.prediction",
+    "Predictor": "cptree.prediction",
+    "check_cell": "cptree.testing",
+    "load": "cptree.prediction",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'cptree' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,57 @@
+"""Cutting a split into batches, and running a network over all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from cptree.engines.base import Batch, Engine
+from cptree.forest import UNLABELLED, Forest, Indices
+from cptree.network import Network
+
+_EVALUATION_BATCH = 100
+NO_ANSWERS = np.zeros(0, np.int32)
+
+
+def _sentences(examples: np.ndarray, pair: bool) -> Indices:
+    return (np.add.outer(2 * examples, [0, 1]).ravel() if pair else examples).astype(np.int32)
+
+
+def _roots(forest: Forest, sentences: Indices) -> Indices:
+    return forest.node_offsets[sentences + 1] - 1
+
+
+def all_nodes(forest: Forest, sentences: Indices) -> Indices:
+    starts = forest.node_offsets[sentences]
+    sizes = forest.node_offsets[sentences + 1] - starts
+    return (np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())).astype("i4")
+
+
+def training_batches(
+    forest: Forest, answers: Indices, pair: bool, order: np.ndarray, size: int
+) -> Iterator[Batch]:
+    """Where nodes have labels, each occurrence of a labelled node is one output."""
+    for start in range(0, len(order), size):
+        examples = order[start : start + size]
+        sentences = _sentences(examples, pair)
+        if len(forest.labels):
+            nodes = all_nodes(forest, sentences)
+            nodes = nodes[forest.labels[nodes] != UNLABELLED]
+            yield Batch(forest, sentences, nodes, forest.labels[nodes])
+        else:
+            yield Batch(forest, sentences, _roots(forest, sentences), answers[examples])
+
+
+@torch.no_grad()
+def root_probabilities(network: Network, engine: Engine, forest: Forest) -> np.ndarray:
+    """The head's distribution for each example, as [examples, outputs]."""
+    pair = network.target.pair
+    examples = np.arange(len(forest) // (2 if pair else 1))
+    results = []
+    for start in range(0, len(examples), _EVALUATION_BATCH):
+        sentences = _sentences(examples[start : start + _EVALUATION_BATCH], pair)
+        states, _ = engine.forward(Batch(forest, sentences, _roots(forest, sentences), NO_ANSWERS))
+        results.append(network.head(states).softmax(1))
+    return torch.cat(results).cpu().numpy()

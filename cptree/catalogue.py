@@ -1,0 +1,156 @@
+"""The models that `--models` can name: the built-in ones, and a cell in a user's file."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import inspect
+import linecache
+import sys
+import tokenize
+import traceback
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from cptree.cells.base import Cell
+from cptree.cells.sums import BinarySum, ChildSum, TreeNet
+from cptree.cells.tensors import BinaryCP, BinaryTucker, InvariantCP, TensorTrain
+from cptree.errors import InputError
+from cptree.settings import CELL_OPTIONS, Settings
+from cptree.trees import SHAPES, Shape
+
+CELLS: dict[str, type[Cell]] = {
+    "binary-sum": BinarySum,
+    "binary-cp": BinaryCP,
+    "child-sum": ChildSum,
+    "invariant-cp": InvariantCP,
+    "treenet": TreeNet,
+    "tensor-train": TensorTrain,
+    "binary-tucker": BinaryTucker,
+}
+PAPER_MODELS = ("binary-sum", "binary-cp", "child-sum", "invariant-cp", "treenet")
+
+
+@dataclass(frozen=True)
+class Model:
+    """A cell with its kind of tree. A user's cell travels as text, so any worker can build it."""
+
+    name: str
+    source: str = ""  # of the file that defines the class `name`
+    filename: str = ""
+
+    @property
+    def cell_type(self) -> type[Cell]:
+        if not self.source:
+            return CELLS[self.name]
+        return getattr(_run_source(self.source, self.filename), self.name)
+
+    @property
+    def shape(self) -> Shape:
+        return self.cell_type.shape
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return cell_options(self.cell_type)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when a user's cell does, but not with comments or the file's other cells."""
+        return _fingerprint(self.source, self.name) if self.source else ""
+
+    def build(self, settings: Settings) -> Cell:
+        return build_cell(self.cell_type, settings)
+
+
+def cell_options(cell_type: type[Cell]) -> tuple[str, ...]:
+    return tuple(key for key in CELL_OPTIONS if key in inspect.signature(cell_type).parameters)
+
+
+def build_cell(cell_type: type[Cell], settings: Settings) -> Cell:
+    return cell_type(**{key: getattr(settings, key) for key in ("d", *cell_options(cell_type))})
+
+
+def find_model(name: str) -> Model:
+    """A built-in model by its name, or a user's cell as FILE.py:CLASS."""
+    if name in CELLS:
+        return Model(name)
+    file, _, class_name = name.rpartition(":")
+    if not file.endswith(".py"):
+        raise InputError(
+            f"unknown model {name!r}; choose from {', '.join(CELLS)}, or give FILE.py:CLASS"
+        )
+    try:
+        with tokenize.open(file) as stream:
+            model = Model(class_name, stream.read() or "\n", Path(file).name)
+    except (OSError, SyntaxError, UnicodeError) as error:
+        raise InputError(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
+    _require_usable(model)
+    return model
+
+
+def _require_usable(model: Model) -> None:
+    """Find a user's mistakes now, in one line, and not in every worker."""
+    from cptree.cells.contract import require_contract
+
+    where = f"{model.filename}:{model.name}"
+    try:
+        found = getattr(_run_source(model.source, model.filename), model.name, None)
+        if found is None:
+            raise InputError("the file defines no such class")
+        if not (isinstance(found, type) and issubclass(found, Cell)):
+            raise InputError("it must be a subclass of cptree.Cell")
+        if found.shape not in SHAPES:
+            raise InputError(f"its shape is {found.shape!r}, not one of {', '.join(SHAPES)}")
+        require_contract(model.build(Settings(d=12, r=4)), d=12)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f" at line {f.lineno}" for f in frames if f.filename == f"<{model.filename}>"]
+        cause = " ".join(f"{type(error).__name__}: {error}".split())
+        raise InputError(f"{where} failed{lines[-1] if lines else ''}: {cause}") from None
+
+
+@cache
+def _run_source(source: str, filename: str) -> ModuleType:
+    module = ModuleType("cptree_cell_" + hashlib.sha256(source.encode()).hexdigest()[:16])
+    label = f"<{filename}>"
+    # Tracebacks and dataclasses look the text and the module up by name.
+    linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
+    sys.modules[module.__name__] = module
+    exec(compile(source, label, "exec", dont_inherit=True), module.__dict__)
+    return module
+
+
+@cache
+def _fingerprint(source: str, class_name: str) -> str:
+    """Hash the class, the definitions that it reaches by name, and all other top-level code."""
+    statements = ast.parse(source).body
+    reached, kept = {class_name}, set[int]()
+    while new := {
+        k
+        for k, statement in enumerate(statements)
+        if k not in kept and ((names := _defined(statement)) is None or names & reached)
+    }:
+        kept |= new
+        reached |= {n.id for k in new for n in ast.walk(statements[k]) if isinstance(n, ast.Name)}
+    text = "\n".join(ast.unparse(statements[k]) for k in sorted(kept))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _defined(statement: ast.stmt) -> set[str] | None:
+    """The names that a plain definition binds; None for code that may affect any cell."""
+    match statement:
+        case ast.ClassDef(name=name) | ast.FunctionDef(name=name):
+            return {name}
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return {name}
+        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases) if aliases[0].name != "*":
+            return {(alias.asname or alias.name).partition(".")[0] for alias in aliases}
+        case ast.Expr(value=ast.Constant()):
+            return set()
+        case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+            return set()
+    return None

@@ -1,0 +1,1 @@
+"""Composition functions: how a phrase's state follows from its children's."""

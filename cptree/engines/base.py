@@ -1,0 +1,38 @@
+"""What an engine is given, and what it must do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+from cptree.forest import Forest, Indices
+from cptree.kernels import Array
+
+
+@dataclass(frozen=True)
+class Batch:
+    forest: Forest
+    sentences: Indices
+    outputs: Indices  # the nodes whose states are wanted, as positions in `forest.nodes`
+    answers: Indices  # for the loss; they reach the device with the engine's own indices
+
+
+@dataclass(frozen=True)
+class WordGradient:
+    """The gradient of the word vectors, where it is not zero."""
+
+    rows: Array  # [words, 1], distinct
+    values: Array  # [words, dimension]
+
+
+class Engine(Protocol):
+    def refresh(self) -> None:
+        """Take note that the weights have changed."""
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The outputs' states, [outputs, d], and the answers, both on the device."""
+
+    def backward(self, loss: Tensor) -> WordGradient | None:
+        """Fill each parameter's zeroed `grad`, for a loss on the states of the last `forward`."""

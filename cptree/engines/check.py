@@ -1,0 +1,69 @@
+"""Holding the fast engine to DGL's values and gradients, on real data and the real device."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cptree.batches import NO_ANSWERS, all_nodes
+from cptree.catalogue import Model
+from cptree.engines import has_dgl
+from cptree.engines.base import Batch, Engine
+from cptree.network import Network
+from cptree.settings import Settings
+from cptree.task import Task
+from cptree.training import Trainer
+
+TOLERANCE = 1e-3
+
+
+def values_and_gradients(network: Network, engine: Engine, batch: Batch) -> dict[str, Tensor]:
+    """The batch's states, and every gradient of `probe` on them."""
+    network.gradients.zero_()
+    states, _ = engine.forward(batch)
+    words = engine.backward(probe(states))
+    results = {"states": states} | {
+        f"the gradient of {name}": parameter.grad
+        for name, parameter in network.named_parameters()
+        if parameter.grad is not None and not name.startswith("head.")
+    }
+    if words:
+        rows, values = torch.as_tensor(words.rows).flatten(), torch.as_tensor(words.values)
+        results["the gradient of the vectors"] = values[rows.argsort()]
+    return {name: values.detach().cpu().clone() for name, values in results.items()}
+
+
+def probe(states: Tensor) -> Tensor:
+    """A loss that weighs every entry differently, so that no two errors cancel."""
+    weights = torch.randn(states.shape, generator=torch.Generator().manual_seed(0))
+    return (states * weights.to(states)).sum()
+
+
+def require_close(found: dict[str, Tensor], expected: dict[str, Tensor], what: str) -> float:
+    """The largest difference, relative to its tensor's largest entry."""
+    largest = 0.0
+    for name, values in expected.items():
+        difference = float((found[name] - values).abs().max() / (values.abs().max() + 1e-12))
+        if not difference <= TOLERANCE:
+            raise RuntimeError(f"{what} by {difference:.2g} in {name}")
+        largest = max(largest, difference)
+    return largest
+
+
+def check_engines(
+    task: Task, model: Model, settings: Settings, device: str | torch.device = "cpu"
+) -> float | None:
+    """Compare the engines on one batch. Returns their difference, or None without DGL."""
+    forest = task.splits["train"].forests[model.shape]
+    sentences = np.arange(min(len(forest), 20), dtype=np.int32)
+    batch = Batch(forest, sentences, all_nodes(forest, sentences), NO_ANSWERS)
+    fast = Trainer(task, model, replace(settings, engine="fast"), 0, device)
+    found = values_and_gradients(fast.network, fast.engine, batch)
+    if not has_dgl():
+        return None
+    reference = Trainer(task, model, replace(settings, engine="dgl"), 0, "cpu")
+    expected = values_and_gradients(reference.network, reference.engine, batch)
+    return require_close(found, expected, f"{model.name} on {device}: the engines differ")

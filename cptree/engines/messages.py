@@ -1,0 +1,129 @@
+"""The reference engine: batched DGL graphs, with messages passed from the leaves to the roots."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, final
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cptree.engines.base import Batch, WordGradient
+from cptree.forest import Forest, Indices
+from cptree.kernels import Kernels
+from cptree.network import Network
+from cptree.trees import ABSENT
+
+os.environ["DGLBACKEND"] = "pytorch"
+with redirect_stdout(sys.stderr):
+    import dgl
+
+
+@cache
+def usable_device(wanted: torch.device) -> torch.device:
+    """PyPI's builds of DGL cannot hold a graph on a GPU."""
+    if wanted.type == "cuda":
+        try:
+            dgl.graph(([0], [1])).to(wanted)
+        except dgl.DGLError:
+            print("This DGL was built without CUDA, so it runs on the CPU.", file=sys.stderr)
+            return torch.device("cpu")
+    return wanted
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    graph: Any
+    words: Indices  # for each node of the graph; -1 for a phrase and for ⊥
+
+
+def _sentence(forest: Forest, index: int) -> _Sentence:
+    """Nodes in the forest's order, and then the ⊥s. Edges run to parents, from left to right."""
+    subtrees = forest.nodes[forest.node_offsets[index] : forest.node_offsets[index + 1]]
+    sources: list[int] = []
+    targets: list[int] = []
+    stack: list[int] = []
+    size = len(subtrees)
+    for node, subtree in enumerate(subtrees):
+        below = forest.children[forest.child_offsets[subtree] : forest.child_offsets[subtree + 1]]
+        children = []
+        for child in below[::-1]:
+            children.append(size if child == ABSENT else stack.pop())
+            size += int(child == ABSENT)
+        sources += reversed(children)
+        targets += [node] * len(children)
+        stack.append(node)
+    words = np.pad(forest.word[subtrees], (0, size - len(subtrees)), constant_values=-1)
+    return _Sentence(dgl.graph((sources, targets), num_nodes=size, idtype=torch.int64), words)
+
+
+@final
+class DGLEngine:
+    def __init__(self, network: Network, kernels: Kernels) -> None:
+        self.network, self.kernels = network, kernels
+        self.device = network.vectors.device
+        # By `id`, beside the forest itself so that the id is not reused.
+        self._graphs: dict[int, tuple[Forest, dict[int, _Sentence]]] = {}
+        self._last: tuple[Tensor, Tensor]
+
+    def refresh(self) -> None:
+        """This engine reads the weights where they are."""
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        sentences = self._sentences(batch)
+        graph = dgl.batch([sentence.graph for sentence in sentences])
+        _, *levels = dgl.topological_nodes_generator(graph)  # The first has no edges to pull.
+        graph = graph.to(self.device)
+        graph.ndata["h"], graph.ndata["c"] = self._leaves(sentences)
+        graph.prop_nodes([self._tensor(level) for level in levels], _send, self._compose)
+        outputs = self._tensor(_output_nodes(batch, sentences))
+        return graph.ndata["h"].index_select(0, outputs), self._tensor(batch.answers)
+
+    def backward(self, loss: Tensor) -> WordGradient | None:
+        loss.backward()
+        rows, vectors = self._last
+        if vectors.grad is None:
+            return None
+        return WordGradient(self.kernels.array(rows[:, None]), self.kernels.array(vectors.grad))
+
+    def _sentences(self, batch: Batch) -> list[_Sentence]:
+        _, built = self._graphs.setdefault(id(batch.forest), (batch.forest, {}))
+        for index in set(batch.sentences.tolist()).difference(built):
+            built[index] = _sentence(batch.forest, index)
+        return [built[index] for index in batch.sentences.tolist()]
+
+    def _leaves(self, sentences: list[_Sentence]) -> list[Tensor]:
+        words = np.concatenate([sentence.words for sentence in sentences])
+        leaves = np.flatnonzero(words >= 0)
+        rows, occurrences = map(self._tensor, np.unique(words[leaves], return_inverse=True))
+        vectors = self.network.vectors.index_select(0, rows).requires_grad_(self.network.tuned)
+        self._last = rows, vectors
+        blank = vectors.new_zeros(len(words), self.network.d)
+        states = self.network.leaf(vectors.index_select(0, occurrences))
+        return [blank.index_copy(0, self._tensor(leaves), values) for values in states]
+
+    def _compose(self, nodes: Any) -> dict[str, Tensor]:
+        """DGL groups the nodes by their number of children, and orders a mailbox by edge."""
+        h, c = self.network.cell(nodes.mailbox["h"], nodes.mailbox["c"])
+        return {"h": h, "c": c}
+
+    def _tensor(self, values: Any) -> Tensor:
+        return torch.as_tensor(values, device=self.device)
+
+
+def _send(edges: Any) -> dict[str, Tensor]:
+    return {"h": edges.src["h"], "c": edges.src["c"]}
+
+
+def _output_nodes(batch: Batch, sentences: list[_Sentence]) -> np.ndarray:
+    """Turn positions in the forest into nodes of the batched graph."""
+    in_graph = np.cumsum([0] + [len(sentence.words) for sentence in sentences[:-1]])
+    in_forest = batch.forest.node_offsets[batch.sentences]
+    order = np.argsort(in_forest)
+    owner = order[np.searchsorted(in_forest[order], batch.outputs, side="right") - 1]
+    return batch.outputs - in_forest[owner] + in_graph[owner]

@@ -1,0 +1,102 @@
+"""From states to answers: the three heads, their losses and their scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import final
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Drop = Callable[[Tensor], Tensor]
+BINS = 5
+"""A score is the mean of a distribution over this many evenly spaced values (Eq. 12)."""
+
+
+def keep_all(x: Tensor) -> Tensor:
+    return x
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a task asks for: one of its labels, or a score in its range."""
+
+    pair: bool
+    labels: tuple[str, ...]
+    score_range: tuple[float, float] | None
+
+    @property
+    def outputs(self) -> int:
+        return len(self.labels) or BINS
+
+    @property
+    def bins(self) -> np.ndarray:
+        assert self.score_range is not None
+        return np.linspace(*self.score_range, BINS)
+
+    def distributions(self, scores: np.ndarray) -> np.ndarray:
+        """Split each score between its two nearest bins, so that the mean is the score."""
+        distances = np.abs(scores[:, None] - self.bins) / (self.bins[1] - self.bins[0])
+        return np.maximum(1 - distances, 0).astype(np.float32)
+
+    def predictions(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each example's class index or score."""
+        if self.labels:
+            return probabilities.argmax(axis=1).astype(np.float64)
+        return (probabilities * self.bins).sum(axis=1)
+
+    def score(self, predictions: np.ndarray, truth: np.ndarray) -> float:
+        """Accuracy or Pearson's r, in percent. A constant has no correlation, and scores 0."""
+        if self.labels:
+            return 100 * int(np.sum(predictions == truth)) / len(truth)
+        if np.ptp(predictions) == 0 or np.ptp(truth) == 0:
+            return 0.0
+        return 100 * float(np.corrcoef(predictions, truth)[0, 1])
+
+
+@final
+class Head(nn.Module):
+    """Logits through one hidden layer of `s` units, or through none.
+
+    - A sentence or a phrase (Eq. 11): ReLU(W h + b).
+    - A pair's class: tanh(W [|h_a − h_b|, h_a ⊙ h_b] + b).
+    - A pair's score (Eq. 12): the same, with a sigmoid.
+    """
+
+    def __init__(self, target: Target, d: int, s: int) -> None:
+        super().__init__()
+        self.pair = target.pair
+        features = 2 * d if target.pair else d
+        self.hidden = nn.Linear(features, s) if s else None
+        self.output = nn.Linear(s or features, target.outputs)
+        for_pairs = torch.tanh if target.labels else torch.sigmoid
+        self.activation = for_pairs if target.pair else torch.relu
+
+    def forward(self, h: Tensor, drop: Drop = keep_all) -> Tensor:
+        """For pairs, rows 2i and 2i + 1 of `h` make example i."""
+        if self.pair:
+            a, b = h.unflatten(0, (-1, 2)).unbind(1)
+            h = torch.cat([(a - b).abs(), a * b], dim=1)
+        if self.hidden is not None:
+            h = self.activation(self.hidden(drop(h)))
+        return self.output(drop(h))
+
+
+@final
+class Loss:
+    """The mean KL divergence from the truth, which for a class is the cross-entropy.
+
+    An answer is a class or, for scores, the index of a training example.
+    """
+
+    def __init__(self, target: Target, truth: np.ndarray, device: torch.device) -> None:
+        scored = not target.labels
+        self.table = torch.from_numpy(target.distributions(truth)).to(device) if scored else None
+
+    def __call__(self, logits: Tensor, answers: Tensor) -> Tensor:
+        if self.table is None:
+            return nn.functional.cross_entropy(logits, answers.long())
+        truth = self.table.index_select(0, answers)
+        return nn.functional.kl_div(logits.log_softmax(1), truth, reduction="batchmean")

@@ -1,0 +1,24 @@
+"""The operations that training is made of, twice: `portable` in torch and `compiled` by numba.
+
+`portable` defines what each operation means, and runs on any device. `compiled` has the same
+names, works on numpy arrays, and is what a CPU uses.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+Kernels = Any  # One of the two modules.
+Array = Any  # What those kernels work on: a tensor, or a numpy array.
+
+
+def kernels_for(device: torch.device) -> Kernels:
+    if device.type == "cpu":
+        from cptree.kernels import compiled
+
+        return compiled
+    from cptree.kernels import portable
+
+    return portable

@@ -1,0 +1,222 @@
+"""Every kernel in plain torch, with no host read and no shape that depends on a tensor's values.
+
+Arguments are matrices with one row for each node, and results are written in place. `children`
+is [nodes, width] and holds rows of the `all_…` arguments; row 0 is ⊥, which also pads. A backward
+kernel overwrites the activations that it reads with the gradients of their inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cptree.cells.base import Affine
+
+_sigmoid_backward = torch.ops.aten.sigmoid_backward.grad_input
+_tanh_backward = torch.ops.aten.tanh_backward.grad_input
+
+
+def array(values: Tensor) -> Tensor:
+    """A view that these kernels can work on."""
+    return values.detach()
+
+
+def upload(values: np.ndarray, device: torch.device) -> Tensor:
+    """Start a copy to the device, without waiting for it."""
+    host = torch.from_numpy(values)
+    return (host.pin_memory() if device.type == "cuda" else host).to(device, non_blocking=True)
+
+
+def clear(values: Tensor) -> None:
+    values.zero_()
+
+
+class Product:
+    """An `Affine` and its gradients."""
+
+    def __init__(self, affine: Affine, backward: bool = True) -> None:
+        assert affine.weight.grad is not None and affine.bias.grad is not None
+        self.weight, self.bias = affine.weight.detach(), affine.bias.detach().unsqueeze(1)
+        self.d_weight, self.d_bias = affine.weight.grad, affine.bias.grad.view(-1)
+
+    def refresh(self) -> None:
+        """Called whenever the weights have changed."""
+
+    def forward(self, x: Tensor, y: Tensor) -> None:
+        torch.baddbmm(self.bias, self._by_map(x), self.weight, out=self._by_map(y))
+
+    def backward(self, dy: Tensor, dx: Tensor, add: bool) -> None:
+        self._by_map(dx).baddbmm_(self._by_map(dy), self.weight.mT, beta=int(add))
+
+    def gradients(self, x: Tensor, dy: Tensor) -> None:
+        torch.bmm(self._by_map(x).mT, self._by_map(dy), out=self.d_weight)
+        torch.sum(dy, dim=0, out=self.d_bias)
+
+    def _by_map(self, rows: Tensor) -> Tensor:
+        return rows.unflatten(1, (len(self.weight), -1)).transpose(0, 1)
+
+
+def _children(all_values: Tensor, children: Tensor) -> Tensor:
+    return all_values.index_select(0, children.flatten()).unflatten(0, children.shape)
+
+
+def gather(all_values: Tensor, children: Tensor, out: Tensor) -> None:
+    """Lay each node's children side by side."""
+    torch.index_select(all_values, 0, children.flatten(), out=out.view(-1, all_values.shape[1]))
+
+
+def gather_backward(all_d: Tensor, children: Tensor, d_out: Tensor) -> None:
+    all_d.index_add_(0, children.flatten(), d_out.reshape(-1, all_d.shape[1]))
+
+
+def sum_children(all_values: Tensor, children: Tensor, out: Tensor) -> None:
+    """Row 0 of `all_values` holds zeros."""
+    torch.sum(_children(all_values, children), dim=1, out=out)
+
+
+def sum_children_backward(all_d: Tensor, children: Tensor, d_out: Tensor) -> None:
+    gather_backward(all_d, children, d_out.unsqueeze(1).expand(*children.shape, -1))
+
+
+def multiply_children(all_values: Tensor, children: Tensor, out: Tensor) -> None:
+    """Row 0 of `all_values` holds ones."""
+    torch.prod(_children(all_values, children), dim=1, out=out)
+
+
+def multiply_children_backward(
+    all_values: Tensor, all_d: Tensor, children: Tensor, d_out: Tensor
+) -> None:
+    """A factor's gradient is the product of the others. Dividing would fail at a zero."""
+    factors = _children(all_values, children)
+    others = torch.cat([d_out.unsqueeze(1), factors[:, :-1]], dim=1).cumprod(1)
+    others[:, :-1].mul_(factors[:, 1:].flip(1).cumprod(1).flip(1))
+    gather_backward(all_d, children, others)
+
+
+def multiply_halves(halves: Tensor, out: Tensor) -> None:
+    torch.mul(*halves.chunk(2, dim=1), out=out)
+
+
+def multiply_halves_backward(halves: Tensor, d_out: Tensor) -> None:
+    pairs = halves.unflatten(1, (2, -1))
+    torch.mul(pairs.flip(1), d_out.unsqueeze(1), out=pairs)
+
+
+def forget(f: Tensor, c: Tensor, kept: Tensor) -> None:
+    """kept = σ(f) ⊙ c: what any parent will remember of these nodes."""
+    torch.mul(f.sigmoid_(), c, out=kept)
+
+
+def forget_backward(f: Tensor, c: Tensor, d_kept: Tensor, dc: Tensor) -> None:
+    dc.addcmul_(d_kept, f)
+    _sigmoid_backward(d_kept * c, f, grad_input=f)
+
+
+def _forget_gates(gates: Tensor, d: int) -> Tensor:
+    return gates[:, -2 * d :].unflatten(1, (2, d))
+
+
+def forget_pair(gates: Tensor, children: Tensor, all_c: Tensor, c: Tensor) -> None:
+    """c = σ(f_l) ⊙ c_l + σ(f_r) ⊙ c_r, where f_l and f_r are the last of the gates."""
+    f = _forget_gates(gates, c.shape[1]).sigmoid_()
+    torch.sum(_children(all_c, children).mul_(f), dim=1, out=c)
+
+
+def forget_pair_backward(
+    gates: Tensor, children: Tensor, all_c: Tensor, all_dc: Tensor, dc: Tensor
+) -> None:
+    f, each = _forget_gates(gates, dc.shape[1]), dc.unsqueeze(1)
+    gather_backward(all_dc, children, f * each)
+    _sigmoid_backward(_children(all_c, children).mul_(each), f, grad_input=f)
+
+
+def update(gates: Tensor, c: Tensor, squashed: Tensor, h: Tensor, writes: bool) -> None:
+    """c += σ(i) ⊙ tanh(u) and h = σ(o) ⊙ tanh(c), for gates (i, o, u, …); or h alone for (o, …)."""
+    d = c.shape[1]
+    if writes:
+        i, o = gates[:, : 2 * d].sigmoid_().chunk(2, dim=1)
+        c.addcmul_(i, gates[:, 2 * d : 3 * d].tanh_())
+    else:
+        o = gates[:, :d].sigmoid_()
+    torch.mul(o, torch.tanh(c, out=squashed), out=h)
+
+
+def update_backward(gates: Tensor, squashed: Tensor, dh: Tensor, dc: Tensor, writes: bool) -> None:
+    """Also completes `dc` with the gradient that arrives through h."""
+    d = dc.shape[1]
+    o = gates[:, d : 2 * d] if writes else gates[:, :d]
+    dc.addcmul_(o, torch.ops.aten.tanh_backward(dh, squashed))
+    _sigmoid_backward(dh * squashed, o, grad_input=o)
+    if writes:
+        i, u = gates[:, :d], gates[:, 2 * d : 3 * d]
+        di, du = dc * u, dc * i
+        _sigmoid_backward(di, i, grad_input=i)
+        _tanh_backward(du, u, grad_input=u)
+
+
+def dropout(rate: float, seed: int) -> Callable[[Tensor], Tensor]:
+    """Dropout for one epoch. This one draws from torch's generator, which the trainer seeds."""
+    return lambda x: torch.nn.functional.dropout(x, rate)
+
+
+def clip_scale(gradients: list[Tensor], limit: float) -> Tensor:
+    """The factor that brings the gradients' joint norm down to `limit`."""
+    norms = [torch.linalg.vector_norm(g, dtype=torch.float64) for g in gradients]
+    return (limit / (torch.linalg.vector_norm(torch.stack(norms)) + 1e-6)).clamp_(max=1).float()
+
+
+def adadelta(
+    w: Tensor, g: Tensor, moments: Tensor, scale: Tensor, decay: float, rates: tuple[float, ...]
+) -> None:
+    """One step on flat weights, which also clears the gradient."""
+    lr, rho, eps = rates
+    squares, steps = moments
+    _penalise(w, g, scale, decay)
+    squares.mul_(rho).addcmul_(g, g, value=1 - rho)
+    now, before = moments + eps
+    g.mul_(before.div_(now).sqrt_())
+    steps.mul_(rho).addcmul_(g, g, value=1 - rho)
+    w.sub_(g, alpha=lr)
+    g.zero_()
+
+
+def adadelta_rows(
+    table: Tensor,
+    rows: Tensor,
+    g: Tensor,
+    moments: Tensor,
+    seen: Tensor,
+    step: int,
+    scale: Tensor,
+    rates: tuple[float, ...],
+) -> None:
+    """`adadelta` on some distinct rows. A row's averages first decay for the steps it sat out."""
+    rows = rows.flatten().long()
+    missed = (step - 1) - seen.index_select(0, rows)
+    w, own = table.index_select(0, rows), moments.index_select(1, rows)
+    adadelta(w, g, own.mul_((rates[1] ** missed).unsqueeze(1)), scale, 0.0, rates)
+    table.index_copy_(0, rows, w)
+    moments.index_copy_(1, rows, own)
+    seen.index_fill_(0, rows, step)
+
+
+def adam(
+    w: Tensor, g: Tensor, moments: Tensor, scale: Tensor, decay: float, rates: tuple[float, ...]
+) -> None:
+    """Like `adadelta`. The caller folds Adam's bias corrections into `lr` and `eps`."""
+    lr, beta1, beta2, eps = rates
+    mean, squares = moments
+    _penalise(w, g, scale, decay)
+    mean.lerp_(g, 1 - beta1)
+    squares.mul_(beta2).addcmul_(g, g, value=1 - beta2)
+    w.addcdiv_(mean, squares.sqrt().add_(eps), value=-lr)
+    g.zero_()
+
+
+def _penalise(w: Tensor, g: Tensor, scale: Tensor, decay: float) -> None:
+    g.mul_(scale)
+    if decay:
+        g.add_(w, alpha=decay)

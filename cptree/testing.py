@@ -1,0 +1,127 @@
+"""The tests that every cell must pass: each engine against a plain recursion on random trees."""
+
+from __future__ import annotations
+
+import copy
+import random
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cptree.batches import NO_ANSWERS, all_nodes
+from cptree.catalogue import build_cell
+from cptree.cells.base import Cell, State
+from cptree.cells.contract import require_contract
+from cptree.engines import has_dgl, make_engine
+from cptree.engines.base import Batch, Engine
+from cptree.engines.check import probe, require_close, values_and_gradients
+from cptree.engines.fast import FastEngine
+from cptree.errors import InputError
+from cptree.forest import Forest
+from cptree.heads import Target
+from cptree.kernels import compiled, portable
+from cptree.network import Network
+from cptree.settings import Settings
+from cptree.trees import ABSENT, WORD, Tree
+
+VOCABULARY = {word: index for index, word in enumerate("abcdef")}
+ENGINES: dict[str, Callable[[Network], Engine]] = {
+    "the fast engine": partial(FastEngine, kernels=compiled),
+    "the fast engine's GPU path": partial(FastEngine, kernels=portable),
+    "the fast engine with autograd": partial(FastEngine, kernels=compiled, hand_written=False),
+}
+if has_dgl():
+    ENGINES["the DGL engine"] = partial(make_engine, "dgl", kernels=compiled)
+
+
+def check_cell(cell_type: type[Cell], *, d: int = 10, r: int = 3) -> None:
+    """Run the shared cell tests, and raise `AssertionError` at the first that fails.
+
+    They check the shapes of `forward`, that it keeps nodes apart, that every parameter gets a
+    gradient, and that every engine gives the values and gradients of a plain recursion.
+    """
+    for seed in range(3):
+        network = random_network(cell_type, Settings(d=d, r=r, tune_vectors=True), seed)
+        try:
+            require_contract(network.cell, d)
+        except InputError as error:
+            raise AssertionError(str(error)) from None
+        generator = random.Random(seed)
+        check_network(network, [random_tree(generator, words) for words in (1, 2, 2, 3, 5, 9, 14)])
+
+
+def check_network(network: Network, parsed: Sequence[Tree]) -> None:
+    """Compare every engine with the recursion, on these trees over `VOCABULARY`."""
+    trees = [tree.shaped(network.cell.shape) for tree in parsed]
+    forest = Forest.build(trees, VOCABULARY)
+    sentences = np.arange(len(trees), dtype=np.int32)
+    batch = Batch(forest, sentences, all_nodes(forest, sentences), NO_ANSWERS)
+    expected = _by_recursion(network, trees)
+    for name, engine in ENGINES.items():
+        found = values_and_gradients(network, engine(network), batch)
+        try:
+            require_close(found, expected, f"{name} differs from a plain recursion")
+        except RuntimeError as error:
+            raise AssertionError(str(error)) from None
+
+
+def random_network(cell_type: type[Cell], settings: Settings, seed: int) -> Network:
+    """Weights larger than the initial ones, so that every term of the cell matters."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        cell, vectors = build_cell(cell_type, settings), torch.randn(len(VOCABULARY), 7).numpy()
+        target = Target(False, ("no", "yes"), None)
+        network = Network(cell, target, vectors, settings, torch.device("cpu"))
+        network.weights.add_(torch.randn_like(network.weights), alpha=settings.d**-0.5)
+    return network
+
+
+def random_tree(generator: random.Random, words: int) -> Tree:
+    """Phrases have two to five children. The words are few, so subtrees repeat."""
+
+    def arities(size: int) -> list[int]:
+        if size == 1:
+            return [WORD]
+        cuts = sorted(generator.sample(range(1, size), generator.randint(1, min(size - 1, 4))))
+        parts = [stop - start for start, stop in zip([0, *cuts], [*cuts, size], strict=True)]
+        return [arity for part in parts for arity in arities(part)] + [len(parts)]
+
+    return Tree(tuple(generator.choices(list(VOCABULARY), k=words)), tuple(arities(words)))
+
+
+def recursion(
+    network: Network, vectors: Tensor, tree: Tree, vocabulary: Mapping[str, int]
+) -> list[Tensor]:
+    """Each node's h, one node at a time and children first, sharing nothing."""
+    states: list[State] = []
+    for arity, (children, (start, _)) in zip(tree.arity, tree.nodes(), strict=True):
+        if arity == ABSENT:
+            states.append((vectors.new_zeros(1, network.d), vectors.new_zeros(1, network.d)))
+        elif arity == WORD:
+            states.append(network.leaf(vectors[vocabulary[tree.words[start].lower()], None]))
+        else:
+            h, c = (torch.stack([states[k][part] for k in children], dim=1) for part in (0, 1))
+            states.append(network.cell(h, c))
+    return [h for arity, (h, _) in zip(tree.arity, states, strict=True) if arity != ABSENT]
+
+
+def _by_recursion(network: Network, trees: Sequence[Tree]) -> dict[str, Tensor]:
+    network = copy.deepcopy(network)
+    network.zero_grad()
+    vectors = network.vectors.clone().requires_grad_()
+    states = torch.cat([h for tree in trees for h in recursion(network, vectors, tree, VOCABULARY)])
+    probe(states).backward()
+    assert vectors.grad is not None
+    results = {"states": states.detach()}
+    if network.tuned:
+        used = sorted({VOCABULARY[word] for tree in trees for word in tree.words})
+        results["the gradient of the vectors"] = vectors.grad[used]
+    for name, parameter in network.named_parameters():
+        if parameter.requires_grad and not name.startswith("head."):
+            if parameter.grad is None:
+                raise AssertionError(f"{name} is never used, but counts as a parameter")
+            results[f"the gradient of {name}"] = parameter.grad
+    return results
