@@ -49,6 +49,10 @@ class Study:
         """Stays the same when the folder moves."""
         return str(self._description()["id"])
 
+    @property
+    def page(self) -> Path:
+        return self.folder / "report.html"
+
     @contextlib.contextmanager
     def writing(self) -> Iterator[Study]:
         """Create the study if need be, and keep other launches out. Dying frees it."""
@@ -127,13 +131,21 @@ class Study:
     def final_folder(self, trial: str) -> Path:
         return self.folder / "finals" / trial
 
+    def predictions(self, trial: str) -> bytes | None:
+        try:
+            return (self.final_folder(trial) / "predictions.npz").read_bytes()
+        except OSError:
+            return None
+
     def winner_folder(self, dataset: str | None = None, model: str | None = None) -> Path:
         return self.final_folder(self.winner_run(dataset, model).id)
 
     def winner_run(self, dataset: str | None = None, model: str | None = None) -> TrialRecord:
         """The final run that stands for a model, or for the best model on validation."""
         snapshot = self.read()
-        plans = _narrow(snapshot.plans, "task", dataset, lambda plan: plan.dataset)
+        plans = _narrow(
+            selection.current(snapshot.plans), "task", dataset, lambda plan: plan.dataset
+        )
         if len(tasks := sorted({plan.dataset for plan in plans})) > 1:
             raise StudyError(f"the study has several tasks; choose --dataset {'|'.join(tasks)}")
         ranked = []

@@ -1,0 +1,87 @@
+"""Made-up studies: a model's true score rises with `d`, and its seeds scatter around it."""
+
+import zlib
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from tracking import predictions, records, selection
+from tracking.predictions import Predictions
+from tracking.records import Plan, TrialRecord
+
+EXAMPLES = 400
+TASK = {
+    "source": {"parser": "balanced", "vectors": {"kind": "learned", "name": "learned"}},
+    "labels": ["no", "yes"],
+    "splits": {"train": 1000, "validation": 200, "test": EXAMPLES},
+}
+
+
+def make_plan(dataset="toy", model="child-sum", data_hash="data", grid=None, **changes):
+    grid = grid or {"d": [10, 20], "s": [0, 50]}
+    configs = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    fields = {"seeds": (0, 1), "final_seeds": (100, 101, 102), "metric": "accuracy", "task": TASK}
+    return Plan(
+        dataset=dataset,
+        model=model,
+        data_hash=data_hash,
+        protocol=1,
+        configs={records.config_id(1, data_hash, model, "", c): c for c in configs},
+        **{**fields, "settings": {"bs": 25}, "command": "cptree launch", **changes},
+    )
+
+
+def make_record(plan, config_id, seed, final=False, level=70.0, epochs=6, **changes):
+    config = plan.configs[config_id]
+    trial = records.trial_id_of(config_id, seed, final)
+    rng = np.random.default_rng(zlib.crc32(trial.encode()))
+    top = level + 3 * np.log2(config.get("d", 10) / 10) + rng.normal(0, 0.3)
+    size = config.get("d", 10) ** 2
+    fields = {
+        "status": "finished",
+        "history": [(1 / n, top * (1 - 0.5**n), 0.5, 0.1) for n in range(1, epochs + 1)],
+        "parameters": {"composition": 4 * size, "trainable": 5 * size},
+        "seconds": 0.6 * epochs,
+    }
+    return TrialRecord(
+        id=trial,
+        config_id=config_id,
+        dataset=plan.dataset,
+        model=plan.model,
+        data_hash=plan.data_hash,
+        protocol=plan.protocol,
+        code_version="1.0+abc",
+        config=config,
+        settings={**plan.settings, **config},
+        seed=seed,
+        final=final,
+        **{**fields, **changes},
+    )
+
+
+def make_final(plan, seed, level):
+    """A final run that is right about `level` times in a hundred, with its files."""
+    rng = np.random.default_rng([seed, zlib.crc32(plan.model.encode())])
+    targets = np.arange(EXAMPLES) % 2.0
+    answers = np.where(rng.random(EXAMPLES) < level / 100, targets, 1 - targets)
+    probabilities = np.eye(2, dtype=np.float32)[answers.astype(int)]
+    lengths = (3 + np.arange(EXAMPLES) % 23).astype(np.int32)
+    test = float(100 * np.mean(answers == targets))
+    return make_record(plan, plan.winner, seed, True, level, test=test), {
+        predictions.FILE: Predictions(answers, probabilities, targets, lengths).to_bytes(),
+        "model.json": f'{{"seed": {seed}}}'.encode(),
+    }
+
+
+def search(study, plan, level=70.0):
+    """Write a cell's whole search and final runs, as a launch would. Returns the last plan."""
+    done = [make_record(plan, c, seed, level=level) for c in plan.configs for seed in plan.seeds]
+    plan = replace(plan, winner=selection.leader(plan, {r.id: r for r in done}).config_id)
+    with study.writing():
+        for record in done:
+            study.save_record(record)
+        study.save_plan(plan)
+        for seed in plan.final_seeds:
+            study.save_record(*make_final(plan, seed, level))
+    return plan

@@ -1,0 +1,1 @@
+"""A study's copy in MLflow: how it is laid out, written and read back."""

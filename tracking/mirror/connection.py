@@ -1,0 +1,90 @@
+"""Opening MLflow without its telemetry or its minutes of retries, and naming its failures."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from tracking.errors import StudyError
+from tracking.redaction import redact
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "1", "MLFLOW_MODEL_CATALOG_URI": ""}
+"""MLflow reads these when it is imported. Without them it contacts its makers."""
+
+_DEFAULTS = {
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_UV_AUTO_DETECT": "false",
+    "PGCONNECT_TIMEOUT": "10",
+}
+_SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
+_PASSING = re.compile(
+    r"(?i)connection (refused|reset|aborted)|timed out|max retries|is locked|is full|no space"
+    r"|starting up|shutting down|closed the connection"
+)
+
+
+def check_uri(uri: str) -> None:
+    try:
+        parts = urlsplit(uri)
+        scheme = parts.scheme.split("+")[0] or uri
+        valid = scheme in _SCHEMES and (
+            not scheme.startswith("http") or (bool(parts.hostname) and parts.port != 0)
+        )
+    except ValueError:
+        valid = False
+    if not valid:
+        raise StudyError(
+            f"{redact(uri, uri)!r} is not a tracking URI: give http://HOST:PORT, sqlite:///FILE "
+            "or a database's URI"
+        )
+
+
+def connect(uri: str) -> MlflowClient:
+    # A retried request to create a run could create two, so the mirror does its own retrying.
+    os.environ.update({**_DEFAULTS, **os.environ, **OFFLINE}, MLFLOW_HTTP_REQUEST_MAX_RETRIES="0")
+    from mlflow import MlflowClient
+
+    for name in ("mlflow", "alembic", "urllib3"):  # they log whole URIs and tracebacks
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    return MlflowClient(uri, registry_uri=uri)
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether waiting may help, as opposed to a refusal that will stand."""
+    if isinstance(error, StudyError):
+        return error.exit_code == 1
+    text = str(error)
+    if re.search(r"(?i)authentication failed|ssl|does not exist", text):
+        return False
+    status = re.search(r"error code (\d{3})", text)
+    if status:
+        return status[1] in ("408", "429") or status[1].startswith("5")
+    code = getattr(error, "error_code", "")
+    return code == "TEMPORARILY_UNAVAILABLE" or bool(_PASSING.search(text))
+
+
+def cause(error: BaseException, uri: str) -> str:
+    """One short line without credentials."""
+    text = " ".join(redact(str(error), uri).split()) or type(error).__name__
+    if isinstance(error, StudyError):
+        return text
+    if isinstance(error, ImportError):
+        return f"{text}; a database other than SQLite needs `pip install 'mlflow[db]'`"
+    if "Invalid Host header" in text:
+        return "HTTP 403, invalid Host header; add this name to the server's --allowed-hosts"
+    if status := re.search(r"error code (\d{3})", text):
+        hints = {
+            "401": "; set MLFLOW_TRACKING_USERNAME and _PASSWORD, or MLFLOW_TRACKING_TOKEN",
+            "404": "; this may not be an MLflow server",
+        }
+        return f"HTTP {status[1]}{hints.get(status[1], '')}"
+    plain = re.search(r"(?i)connection (refused|reset|aborted)|timed out|failed to resolve", text)
+    return plain[0].lower() if plain else text[:240]

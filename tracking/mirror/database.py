@@ -1,0 +1,61 @@
+"""MLflow on a SQLite file: created whole or not at all, and still right after it is moved."""
+
+from __future__ import annotations
+
+import contextlib
+import sqlite3
+import tempfile
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from tracking.files import write_atomically
+from tracking.mirror.connection import connect
+from tracking.mirror.layout import STUDY_TAG
+
+_PREFIX = "sqlite:///"
+
+
+def uri_of(path: Path) -> str:
+    # SQLAlchemy would read "?" as the start of options, and "%" as an escape.
+    return _PREFIX + path.as_posix().replace("%", quote("%")).replace("?", quote("?"))
+
+
+def path_of(uri: str) -> Path | None:
+    """The file of a SQLite URI."""
+    if not uri.startswith(_PREFIX):
+        return None
+    return Path(unquote(uri.removeprefix(_PREFIX).split("?")[0])).resolve()
+
+
+def artifact_folder(database: Path) -> Path:
+    return database.with_name(f"{database.stem}-artifacts")
+
+
+def create(database: Path) -> None:
+    """MLflow builds its schema in many steps, and can never open a file that has half of them."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        draft = Path(folder) / "mlflow.db"
+        connect(uri_of(draft)).search_experiments(max_results=1)
+        write_atomically(database, draft.read_bytes())
+
+
+def relocate(database: Path) -> None:
+    """MLflow stores absolute paths. Point them at the artifacts that lie beside the file now."""
+    root = artifact_folder(database).as_uri()
+    with contextlib.closing(sqlite3.connect(database, timeout=20)) as connection, connection:
+        moved = connection.execute(
+            "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags"
+            " USING (experiment_id) WHERE key = ? AND artifact_location != ?"
+            " AND artifact_location LIKE 'file:%-artifacts'",
+            (STUDY_TAG, root),
+        ).fetchall()
+        for experiment, _ in moved:
+            connection.execute(
+                "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts'"
+                " WHERE experiment_id = ?",
+                (root, experiment),
+            )
+            connection.execute(
+                "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
+                (root, experiment),
+            )

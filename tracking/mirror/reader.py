@@ -1,0 +1,81 @@
+"""Reading a study back from MLflow alone."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tracking import predictions
+from tracking.errors import StudyError
+from tracking.mirror import database, layout
+from tracking.mirror.connection import cause, check_uri, connect, is_outage
+from tracking.mirror.experiment import all_runs, studies
+from tracking.records import Plan, Snapshot, TrialRecord
+from tracking.redaction import redact
+
+
+class MlflowStudy:
+    """Answers `read` and `predictions` as the study's folder would. It writes nothing."""
+
+    def __init__(self, uri: str, experiment: str | None = None) -> None:
+        check_uri(uri)
+        self._uri, self._name = uri, experiment
+        self._where = redact(uri, uri)
+        self._file = database.path_of(uri)
+        if self._file and not self._file.is_file():
+            raise StudyError(f"there is no MLflow database at {self._file}")
+        self._run_ids: dict[str, str] = {}
+
+    def read(self) -> Snapshot:
+        try:
+            self._client = connect(self._uri)
+            runs = all_runs(self._client, self._experiment())
+        except StudyError:
+            raise
+        except Exception as error:
+            message = f"cannot read MLflow at {self._where}: {cause(error, self._uri)}"
+            raise StudyError(message, exit_code=1 if is_outage(error) else 2) from None
+        return self._snapshot(runs)
+
+    def predictions(self, trial: str) -> bytes | None:
+        run_id = self._run_ids[trial]
+        try:
+            if self._file:  # beside the database, wherever that has been moved
+                moved = database.artifact_folder(self._file) / run_id / "artifacts"
+                if moved.is_dir():
+                    return (moved / predictions.FILE).read_bytes()
+            with tempfile.TemporaryDirectory() as folder:
+                path = self._client.download_artifacts(run_id, predictions.FILE, folder)
+                return Path(path).read_bytes()
+        except Exception:  # tables need no artifacts, and the report says what it lacks
+            return None
+
+    def _experiment(self) -> str:
+        found = {study.name: study.experiment_id for study in studies(self._client)}
+        names = ", ".join(sorted(found))
+        if not found:
+            raise StudyError(f"MLflow at {self._where} holds no study")
+        if self._name is None and len(found) > 1:
+            raise StudyError(f"MLflow holds several studies; choose one with --study: {names}")
+        if self._name is not None and self._name not in found:
+            raise StudyError(f"MLflow holds no study named {self._name!r}; it has: {names}")
+        return str(found[self._name or next(iter(found))])
+
+    def _snapshot(self, runs: list[Any]) -> Snapshot:
+        plans, records, damaged = [], [], []
+        for run in runs:
+            tags = run.data.tags
+            if f"{layout.STORED_TAG}.0" not in tags:
+                continue
+            try:
+                if tags[layout.KEY_TAG].startswith("study/"):
+                    plans += [Plan.from_json(plan) for plan in layout.unpack(tags)]
+                else:
+                    records.append(TrialRecord.from_json(layout.unpack(tags)))
+                    self._run_ids[records[-1].id] = run.info.run_id
+            except (ValueError, KeyError, TypeError):
+                damaged.append(f"the MLflow run {run.info.run_id} is damaged and was left out")
+        # Several study folders may share an experiment. The latest plan of a cell stands.
+        latest = {plan.key: plan for plan in sorted(plans, key=lambda plan: plan.created_at)}
+        return Snapshot.of(latest.values(), records, damaged)
