@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tracking import selection
+from tracking.files import write_atomically
 from tracking.study import Study
 from tracking.writer import MlflowWriter
 
@@ -26,13 +26,19 @@ def closing_report(
     cells: Collection[tuple[str, str]] | None = None,
 ) -> Closing:
     """The page shows the whole study; the rest only `cells`, as (dataset, model), if given."""
-    snapshot = study.read()
-    rows = [
-        {
-            "dataset": plan.dataset,
-            "model": plan.model,
-            "scores": [run.test for run in selection.final_runs(plan, snapshot.records)],
-        }
-        for plan in snapshot.plans
-    ]
-    return Closing("\n".join(map(str, rows)), {"cells": rows}, study.folder / "report.html", True)
+    # matplotlib and scipy take a second to import, which a launch need not wait for at its start.
+    from tracking.report import assembly, export, figures, page, text
+
+    report = assembly.assemble(study)
+    pictures = figures.pictures(report)
+    write_atomically(study.page, page.as_html(report, pictures).encode())
+    if writer:
+        writer.add_page()
+    for stale in (study.folder / "figures").glob("*.p[dn][fg]"):
+        if stale.stem.endswith(figures.KINDS):
+            stale.unlink()
+    page.save_pictures(pictures, study.folder / "figures")
+    if cells is not None and {cell.plan.key for cell in report.cells} != set(cells):
+        report = assembly.assemble(study, only=cells)
+    table = text.as_text(report).rstrip()
+    return Closing(table, export.document(report), study.page, report.complete)

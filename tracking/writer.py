@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import queue
 import subprocess
 import sys
@@ -74,7 +75,6 @@ class MlflowWriter:
         *,
         model_loader: str = MODEL_LOADER,
         notify: Notify = lambda line: None,
-        bookmark: bool = True,
     ) -> None:
         """`model_loader` names the pyfunc module of a winner. `notify` may run on any thread."""
         if tracking_uri:
@@ -82,7 +82,7 @@ class MlflowWriter:
             tracking_uri = Target(tracking_uri).uri_for(study)
         if tracking_uri == Target().uri_for(study):
             tracking_uri = None
-        self._study, self._notify, self._bookmark = study, notify, bookmark
+        self._study, self._notify = study, notify
         self._target = Target(tracking_uri or None, experiment, model_loader)
         self._where = redact(self._target.uri_for(study), tracking_uri)
         self._state, self._cause, self._left = "starting", "", 0
@@ -204,15 +204,18 @@ class MlflowWriter:
             self._process.wait()
 
     def _mark(self, behind: bool) -> None:
-        if self._bookmark:
-            uri = self._where if self._target.uri else None
-            Bookmark(uri, self._target.experiment, behind).save(self._study)
+        uri = self._where if self._target.uri else None
+        Bookmark(uri, self._target.experiment, behind).save(self._study)
 
 
-def catch_up(study: Study, notify: Notify) -> None:
-    """Send what an interrupted launch, or one whose MLflow was down, left unsent."""
+def catch_up(study: Study, notify: Notify, rebuild: bool = False) -> None:
+    """Send what an interrupted launch, or one whose MLflow was down, left unsent.
+
+    With `rebuild`, also make the study's own database again if it is gone.
+    """
     mark = Bookmark.of(study)
-    if not mark.behind or study.running_launch():
+    gone = rebuild and mark.uri is None and not (study.folder / "mlflow.db").exists()
+    if not (mark.behind or gone) or study.running_launch() or not os.access(study.folder, os.W_OK):
         return
     if mark.uri and "***" in mark.uri:
         notify(f"MLflow at {mark.uri} lacks some runs: run the launch again to send them.")

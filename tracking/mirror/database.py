@@ -41,7 +41,12 @@ def create(database: Path) -> None:
 
 def relocate(database: Path) -> None:
     """MLflow stores absolute paths. Point them at the artifacts that lie beside the file now."""
-    root = artifact_folder(database).as_uri()
+    # Opening a damaged file will say what is wrong, and a read-only one still shows its runs.
+    with contextlib.suppress(sqlite3.Error):
+        _point_at(database, artifact_folder(database).as_uri())
+
+
+def _point_at(database: Path, root: str) -> None:
     with contextlib.closing(sqlite3.connect(database, timeout=20)) as connection, connection:
         moved = connection.execute(
             "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags"

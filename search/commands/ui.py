@@ -1,0 +1,90 @@
+"""`cptree ui`: the MLflow UI on a study."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import sys
+import webbrowser
+from functools import partial
+from pathlib import Path
+
+import click
+
+from tracking import ui
+from tracking.errors import StudyError
+from tracking.mirror import database
+from tracking.mirror.connection import check_uri
+from tracking.mirror.copier import Target
+from tracking.redaction import redact
+from tracking.study import Study
+from tracking.writer import Bookmark, catch_up
+
+_say = partial(click.echo, err=True)
+
+
+@click.command("ui")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    default="study",
+    metavar="DIR",
+    help="The study's folder.",
+    show_default=True,
+)
+@click.option("--tracking-uri", metavar="URI", help="This MLflow, not the one that the study used.")
+@click.option(
+    "--study", "name", metavar="NAME", help="The MLflow experiment, if there are several."
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="On 127.0.0.1.  [default: 5000, or any that is free]",
+)
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def command(
+    out: Path, tracking_uri: str | None, name: str | None, port: int | None, no_browser: bool
+) -> None:
+    """Open the MLflow UI on a study's configs, best first. Ctrl-C closes it."""
+    study = None if tracking_uri else Study.existing(out)
+    uri = _ready(_uri_of(study) if study else str(tracking_uri))
+    port = None if uri.startswith("http") else ui.free_port(port)
+    view = ui.summary_view(uri, name, study.id if study else None)
+    if port is None:
+        _show(re.sub(r"\*\*\*@", "", redact(uri)).rstrip("/") + view, no_browser)
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ui.serving(uri, port) as server, contextlib.suppress(KeyboardInterrupt):
+        _show(f"http://{ui.HOST}:{port}{view}", no_browser)
+        _say("The MLflow UI is running. Ctrl-C closes it.")
+        raise StudyError(f"the MLflow UI ended with exit code {server.wait()}", 1)
+
+
+def _uri_of(study: Study) -> str:
+    catch_up(study, _say, rebuild=True)
+    used = Bookmark.of(study).uri
+    if used and "***" in used:
+        raise StudyError(f"the study's runs are at {used}: give that, whole, as --tracking-uri")
+    return Target(used).uri_for(study)
+
+
+def _ready(uri: str) -> str:
+    check_uri(uri)
+    file = database.path_of(uri)
+    if file is None:
+        return uri
+    if not file.is_file():
+        raise StudyError(f"there is no MLflow database at {file} yet")
+    database.relocate(file)
+    return database.uri_of(file)
+
+
+def _show(address: str, no_browser: bool) -> None:
+    click.echo(address)
+    # Without a display, `webbrowser` would start a text browser in this terminal.
+    display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & {*os.environ}
+    if display and not no_browser:
+        webbrowser.open(address)

@@ -1,0 +1,112 @@
+"""One look for every figure: a paper's column width, colours that all readers tell apart."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from tracking.files import slug
+from tracking.records import digest
+from tracking.report import published
+from tracking.report.wording import one_line
+
+# Okabe and Ito's palette, and Tol's after it. Markers differ too, for print in grey.
+_COLOURS = ("#56B4E9", "#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#333333", "#999933")
+_MARKERS = "osD^vPX<>h*"
+_STYLE = {
+    "font.size": 8.5,
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "text.parse_math": False,  # a dollar sign in a model's name is text
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    dataset: str
+    name: str  # of its files, without the ending
+    title: str
+    caption: str
+    png: bytes
+    pdf: bytes
+    wide: bool
+
+
+@contextlib.contextmanager
+def house_style() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+class Canvas:
+    """One figure of one task. The legend names the models whose style was asked for."""
+
+    def __init__(self, dataset: str, models: list[str]) -> None:
+        self._dataset = dataset
+        # The paper's models keep their colours from study to study.
+        self._order = list(dict.fromkeys([*published.MODELS, *models]))
+        self._shown: set[str] = set()
+
+    def panels(self, count: int = 1) -> list[Axes]:
+        rows = math.ceil(count / 5)
+        columns = math.ceil(count / rows)
+        self._wide = columns > 2
+        size = (8.8, 0.5 + 2.3 * rows) if self._wide else (4.4, 3.3)
+        self._figure = Figure(figsize=size, layout="constrained")
+        grid = list(self._figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
+        for unused in grid[count:]:
+            unused.remove()
+        return grid[:count]
+
+    def style(self, model: str) -> dict[str, Any]:
+        self._shown.add(model)
+        index = self._order.index(model)
+        return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+    def finish(self, kind: str, title: str, caption: str) -> Picture:
+        self._add_legend()
+        png, pdf = io.BytesIO(), io.BytesIO()
+        self._figure.savefig(png, format="png", dpi=220, metadata={"Software": None})
+        self._figure.set_layout_engine("none")  # laying out is most of the cost, and is done
+        self._figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        task = slug(self._dataset)
+        task += "" if task == self._dataset else f"-{digest(self._dataset)[:4]}"
+        files = png.getvalue(), pdf.getvalue()
+        return Picture(self._dataset, f"{task}-{kind}", title, caption, *files, self._wide)
+
+    def _add_legend(self) -> None:
+        models = [model for model in self._order if model in self._shown]
+        self._figure.legend(
+            [Line2D([], [], **self.style(model)) for model in models],
+            # A label that begins with an underscore would be left out.
+            [f" {one_line(model)[:30]}" for model in models],
+            loc="outside upper center",
+            ncols=6 if self._wide else 3,
+            handletextpad=0.3,
+            columnspacing=1.4,
+        )

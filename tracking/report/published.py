@@ -1,0 +1,89 @@
+"""Table 1 of Castellana and Bacciu (COLING 2020), and how a study's setting differs from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracking.report.cells import Cell
+
+SOURCE = "Castellana and Bacciu (2020), Table 1"
+TASKS = ("sst5", "sst2", "sick-e", "sick-r", "trec")
+_TABLE = {
+    "binary-sum": ((51.5, 0.7), (87.9, 0.2), (82.3, 0.5), (84.3, 0.7), (92.3, 0.8)),
+    "binary-cp": ((50.3, 0.8), (88.0, 0.3), (82.4, 0.3), (85.9, 0.1), (90.4, 0.2)),
+    "child-sum": ((49.4, 0.6), (85.5, 0.8), (82.6, 0.4), (84.9, 0.2), (91.9, 1.0)),
+    "invariant-cp": ((48.3, 0.8), (85.3, 0.3), (84.2, 0.4), (86.4, 0.1), (90.0, 0.7)),
+    "treenet": ((48.4, 1.5), (87.0, 0.5), (81.2, 0.3), (84.5, 0.3), (91.3, 1.1)),
+}
+MODELS = tuple(_TABLE)
+_AXES = {"bs", "lr", "d", "r", "s"}
+
+
+def score(cell: Cell) -> tuple[float, float] | None:
+    """Mean and deviation."""
+    if cell.dataset in TASKS and cell.model in _TABLE and not cell.plan.fingerprint:
+        return _TABLE[cell.model][TASKS.index(cell.dataset)]
+    return None
+
+
+def differences(cells: list[Cell]) -> list[str]:
+    """One sentence each, led by the tasks that it concerns."""
+    tasks: dict[str, dict[str, None]] = {}
+    for cell in cells:
+        for difference in _differences(cell) if score(cell) else ():
+            tasks.setdefault(difference, {})[cell.dataset] = None
+    return [f"{', '.join(names)}: {difference}." for difference, names in tasks.items()]
+
+
+def _differences(cell: Cell) -> Iterator[str]:
+    yield from _in_data(cell)
+    yield from _in_search(cell)
+    settings = cell.settings
+    if updates := settings.get("min_updates"):
+        yield f"no trial stops early before {updates:,} updates, which the paper allows"
+    if (epochs := settings.get("max_epochs", 100)) != 100:
+        yield f"at most {epochs} epochs, not 100"
+    if cell.model == "treenet":
+        yield "treenet has the sigmoid on its output gate, which the authors' code leaves out"
+    if count := len(cell.plan.final_seeds):
+        yield (
+            f"the sample deviation of {count} final seed{'s' * (count != 1)}, "
+            "where the paper has the population deviation of 3"
+        )
+    else:
+        yield "our scores are on the validation set and the published ones on the test set"
+
+
+def _in_data(cell: Cell) -> Iterator[str]:
+    source = cell.plan.task.get("source", {})
+    vectors = source.get("vectors", {})
+    if vectors.get("kind") != "glove":
+        name = vectors.get("name") or vectors.get("kind", "unknown")
+        yield f"the vectors are {name}, not GloVe 840B, so the scores are not comparable"
+    parser = source.get("parser", "an unknown parser")
+    if parser.startswith("parses"):
+        yield "the trees come from a parses.tsv; the paper's are from CoreNLP's PCFG parser"
+    elif not parser.startswith("corenlp"):
+        yield f"the trees come from {parser}, not CoreNLP's PCFG parser"
+    if cell.dataset == "trec":
+        yield "the 500 validation questions are our own draw"
+    if cell.dataset.startswith("sst"):
+        yield "phrases take their labels from their own split, and no sentence is dropped"
+
+
+def _in_search(cell: Cell) -> Iterator[str]:
+    plan = cell.plan
+    if plan.recipe != "paper":
+        yield f"the recipe is {plan.recipe}, not the paper's"
+    if plan.strategy != "grid":
+        yield f"configs were searched by {plan.strategy}, not by training the whole grid"
+    elif cell.configs_done < plan.configs_planned:
+        yield "part of the grid has no result"
+    if plan.configs_planned != (81 if cell.model.endswith("-cp") else 27):
+        yield "the grid is not the size of the paper's (27 configs, or 81 for a CP model)"
+    if others := sorted({key for config in plan.configs.values() for key in config} - _AXES):
+        yield f"the grid also sets {', '.join(others)}"
+    if (count := len(plan.seeds)) != 3:
+        yield f"{count} seed{'s' * (count != 1)} for each config, not 3"
