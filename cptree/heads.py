@@ -1,8 +1,7 @@
-"""From states to answers: the three heads, their losses and their scores."""
+"""From states to answers: the three heads and their scores."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import final
 
@@ -10,13 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-Drop = Callable[[Tensor], Tensor]
+from cptree.cells.base import Affine
+
 BINS = 5
 """A score is the mean of a distribution over this many evenly spaced values (Eq. 12)."""
-
-
-def keep_all(x: Tensor) -> Tensor:
-    return x
 
 
 @dataclass(frozen=True)
@@ -36,10 +32,16 @@ class Target:
         assert self.score_range is not None
         return np.linspace(*self.score_range, BINS)
 
-    def distributions(self, scores: np.ndarray) -> np.ndarray:
-        """Split each score between its two nearest bins, so that the mean is the score."""
+    def truths(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The distributions to learn, and which of them each example has.
+
+        A score is split between its two nearest bins, so that the mean is the score.
+        """
+        if self.labels:
+            return np.eye(self.outputs, dtype=np.float32), targets.astype(np.int32)
+        scores, answers = np.unique(targets, return_inverse=True)
         distances = np.abs(scores[:, None] - self.bins) / (self.bins[1] - self.bins[0])
-        return np.maximum(1 - distances, 0).astype(np.float32)
+        return np.maximum(1 - distances, 0).astype(np.float32), answers.astype(np.int32)
 
     def predictions(self, probabilities: np.ndarray) -> np.ndarray:
         """Each example's class index or score."""
@@ -63,40 +65,24 @@ class Head(nn.Module):
     - A sentence or a phrase (Eq. 11): ReLU(W h + b).
     - A pair's class: tanh(W [|h_a − h_b|, h_a ⊙ h_b] + b).
     - A pair's score (Eq. 12): the same, with a sigmoid.
+
+    Training goes through `Readout`, which adds the dropout and the loss.
     """
 
     def __init__(self, target: Target, d: int, s: int) -> None:
         super().__init__()
         self.pair = target.pair
         features = 2 * d if target.pair else d
-        self.hidden = nn.Linear(features, s) if s else None
-        self.output = nn.Linear(s or features, target.outputs)
-        for_pairs = torch.tanh if target.labels else torch.sigmoid
-        self.activation = for_pairs if target.pair else torch.relu
+        self.hidden = Affine(features, s) if s else None
+        self.output = Affine(s or features, target.outputs)
+        for_pairs = "tanh" if target.labels else "sigmoid"
+        self.activation = for_pairs if target.pair else "relu"
 
-    def forward(self, h: Tensor, drop: Drop = keep_all) -> Tensor:
+    def forward(self, h: Tensor) -> Tensor:
         """For pairs, rows 2i and 2i + 1 of `h` make example i."""
         if self.pair:
             a, b = h.unflatten(0, (-1, 2)).unbind(1)
             h = torch.cat([(a - b).abs(), a * b], dim=1)
         if self.hidden is not None:
-            h = self.activation(self.hidden(drop(h)))
-        return self.output(drop(h))
-
-
-@final
-class Loss:
-    """The mean KL divergence from the truth, which for a class is the cross-entropy.
-
-    An answer is a class or, for scores, the index of a training example.
-    """
-
-    def __init__(self, target: Target, truth: np.ndarray, device: torch.device) -> None:
-        scored = not target.labels
-        self.table = torch.from_numpy(target.distributions(truth)).to(device) if scored else None
-
-    def __call__(self, logits: Tensor, answers: Tensor) -> Tensor:
-        if self.table is None:
-            return nn.functional.cross_entropy(logits, answers.long())
-        truth = self.table.index_select(0, answers)
-        return nn.functional.kl_div(logits.log_softmax(1), truth, reduction="batchmean")
+            h = getattr(torch, self.activation)(self.hidden(h))
+        return self.output(h)

@@ -113,7 +113,7 @@ def _by_recursion(network: Network, trees: Sequence[Tree]) -> dict[str, Tensor]:
     network.zero_grad()
     vectors = network.vectors.clone().requires_grad_()
     states = torch.cat([h for tree in trees for h in recursion(network, vectors, tree, VOCABULARY)])
-    probe(states).backward()
+    states.backward(probe(states))
     assert vectors.grad is not None
     results = {"states": states.detach()}
     if network.tuned:

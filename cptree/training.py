@@ -18,8 +18,9 @@ from torch import Tensor
 from cptree.batches import root_probabilities, training_batches
 from cptree.catalogue import Model
 from cptree.engines import engine_device, make_engine
+from cptree.engines.readout import Readout
 from cptree.errors import Diverged, InputError
-from cptree.heads import Loss, Target, keep_all
+from cptree.heads import Target
 from cptree.kernels import Kernels, kernels_for
 from cptree.network import Network
 from cptree.optimiser import Optimiser
@@ -74,7 +75,8 @@ class Trainer:
             )
             self.engine = make_engine(settings.engine, self.network, self.kernels)
             self.optimiser = Optimiser(self.network, settings, self.kernels)
-            self.loss = Loss(target, task.splits["train"].targets, self.device)
+            truths, self._answers = target.truths(task.splits["train"].targets)
+            self.readout = Readout(self.network, truths, self.kernels)
             self._live = {"weights": self.network.weights}
             if settings.tune_vectors:
                 self._live["vectors"] = self.network.vectors
@@ -121,19 +123,18 @@ class Trainer:
     def train(self, epoch: int) -> Tensor:
         """One pass over the training split. Returns the mean loss, and never waits for a GPU."""
         split, settings = self.task.splits["train"], self.settings
-        answers = (split.targets if self.task.labels else np.arange(len(split))).astype(np.int32)
-        total = torch.zeros((), device=self.device)
+        forest = split.forests[self.model.shape]
         with self._randomness(epoch) as random, _flushing_denormals():
-            order, seed = random.permutation(len(split)), int(random.integers(2**63))
-            drop = self.kernels.dropout(settings.dropout, seed) if settings.dropout else keep_all
-            forest = split.forests[self.model.shape]
-            for batch in training_batches(forest, answers, self.task.pair, order, settings.bs):
-                states, truth = self.engine.forward(batch)
-                loss = self.loss(self.network.head(states, drop), truth)
-                self.optimiser.step(self.engine.backward(loss))
+            order = random.permutation(len(split))
+            self.readout.start_epoch(settings.dropout, int(random.integers(2**63)))
+            for batch in training_batches(
+                forest, self._answers, self.task.pair, order, settings.bs
+            ):
+                states, answers = self.engine.forward(batch)
+                word_gradient = self.engine.backward(self.readout(states, answers))
+                self.optimiser.step(word_gradient)
                 self.engine.refresh()
-                total += loss.detach()
-        return total / settings.updates_per_epoch(len(split))
+        return self.readout.total / settings.updates_per_epoch(len(split))
 
     def test(self) -> Evaluation:
         """The best epoch's results on the test split."""

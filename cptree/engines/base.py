@@ -31,8 +31,8 @@ class Engine(Protocol):
     def refresh(self) -> None:
         """Take note that the weights have changed."""
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch) -> tuple[Tensor, Array]:
         """The outputs' states, [outputs, d], and the answers, both on the device."""
 
-    def backward(self, loss: Tensor) -> WordGradient | None:
-        """Fill each parameter's zeroed `grad`, for a loss on the states of the last `forward`."""
+    def backward(self, d_states: Tensor) -> WordGradient | None:
+        """Fill the leaf's and the cell's zeroed gradients, given that of the last states."""

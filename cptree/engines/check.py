@@ -21,7 +21,7 @@ TOLERANCE = 1e-3
 
 
 def values_and_gradients(network: Network, engine: Engine, batch: Batch) -> dict[str, Tensor]:
-    """The batch's states, and every gradient of `probe` on them."""
+    """The batch's states, and every gradient that follows when theirs is `probe`."""
     network.gradients.zero_()
     states, _ = engine.forward(batch)
     words = engine.backward(probe(states))
@@ -37,9 +37,8 @@ def values_and_gradients(network: Network, engine: Engine, batch: Batch) -> dict
 
 
 def probe(states: Tensor) -> Tensor:
-    """A loss that weighs every entry differently, so that no two errors cancel."""
-    weights = torch.randn(states.shape, generator=torch.Generator().manual_seed(0))
-    return (states * weights.to(states)).sum()
+    """A gradient that weighs every entry differently, so that no two errors cancel."""
+    return torch.randn(states.shape, generator=torch.Generator().manual_seed(0)).to(states)
 
 
 def require_close(found: dict[str, Tensor], expected: dict[str, Tensor], what: str) -> float:

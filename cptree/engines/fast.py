@@ -12,7 +12,7 @@ from cptree.engines.base import Batch, WordGradient
 from cptree.engines.passes import HAND_WRITTEN
 from cptree.engines.schedule import Schedule, Scheduler
 from cptree.engines.workspace import Workspace
-from cptree.kernels import Kernels
+from cptree.kernels import Array, Kernels
 from cptree.network import Network
 
 
@@ -29,14 +29,13 @@ class FastEngine:
         kind = HAND_WRITTEN.get(type(network.cell), AutogradPass) if hand_written else AutogradPass
         self.cell = kind(network.cell, space)
         self.scheduler = Scheduler(kernels, device, uniform=kind is AutogradPass)
-        self._last: tuple[Schedule, Tensor]
+        self._schedule: Schedule
         self.refresh()
 
     def refresh(self) -> None:
-        for product in self.space.products:
-            product.refresh()
+        self.space.refresh()
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch) -> tuple[Tensor, Array]:
         k, w, schedule = self.k, self.space, self.scheduler(batch)
         w.reserve(schedule.inner.stop)
         self._leaves(schedule)
@@ -47,14 +46,13 @@ class FastEngine:
                 self.cell.offer(level.rows)
         states = torch.empty(len(batch.outputs), w.d, dtype=torch.float32, device=w.device)
         k.gather(w.h, schedule.outputs, k.array(states))
-        self._last = schedule, states.requires_grad_(torch.is_grad_enabled())
-        return states, torch.as_tensor(schedule.answers)
+        self._schedule = schedule
+        return states, schedule.answers
 
-    def backward(self, loss: Tensor) -> WordGradient | None:
-        k, w, (schedule, states) = self.k, self.space, self._last
-        loss.backward()
+    def backward(self, d_states: Tensor) -> WordGradient | None:
+        k, w, schedule = self.k, self.space, self._schedule
         w.clear_sums(schedule.inner.stop)
-        k.gather_backward(w.dh, schedule.outputs, k.array(states.grad))
+        k.gather_backward(w.dh, schedule.outputs, k.array(d_states))
         for level in reversed(schedule.levels):
             if level.rows.start < schedule.children.stop:
                 self.cell.offer_backward(level.rows)

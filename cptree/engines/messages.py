@@ -15,7 +15,7 @@ from torch import Tensor
 
 from cptree.engines.base import Batch, WordGradient
 from cptree.forest import Forest, Indices
-from cptree.kernels import Kernels
+from cptree.kernels import Array, Kernels
 from cptree.network import Network
 from cptree.trees import ABSENT
 
@@ -69,12 +69,13 @@ class DGLEngine:
         self.device = network.vectors.device
         # By `id`, beside the forest itself so that the id is not reused.
         self._graphs: dict[int, tuple[Forest, dict[int, _Sentence]]] = {}
-        self._last: tuple[Tensor, Tensor]
+        self._words: tuple[Tensor, Tensor]
+        self._states: Tensor
 
     def refresh(self) -> None:
         """This engine reads the weights where they are."""
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch) -> tuple[Tensor, Array]:
         sentences = self._sentences(batch)
         graph = dgl.batch([sentence.graph for sentence in sentences])
         _, *levels = dgl.topological_nodes_generator(graph)  # The first has no edges to pull.
@@ -82,11 +83,12 @@ class DGLEngine:
         graph.ndata["h"], graph.ndata["c"] = self._leaves(sentences)
         graph.prop_nodes([self._tensor(level) for level in levels], _send, self._compose)
         outputs = self._tensor(_output_nodes(batch, sentences))
-        return graph.ndata["h"].index_select(0, outputs), self._tensor(batch.answers)
+        self._states = graph.ndata["h"].index_select(0, outputs)
+        return self._states.detach(), self.kernels.upload(batch.answers, self.device)
 
-    def backward(self, loss: Tensor) -> WordGradient | None:
-        loss.backward()
-        rows, vectors = self._last
+    def backward(self, d_states: Tensor) -> WordGradient | None:
+        self._states.backward(d_states)
+        rows, vectors = self._words
         if vectors.grad is None:
             return None
         return WordGradient(self.kernels.array(rows[:, None]), self.kernels.array(vectors.grad))
@@ -102,7 +104,7 @@ class DGLEngine:
         leaves = np.flatnonzero(words >= 0)
         rows, occurrences = map(self._tensor, np.unique(words[leaves], return_inverse=True))
         vectors = self.network.vectors.index_select(0, rows).requires_grad_(self.network.tuned)
-        self._last = rows, vectors
+        self._words = rows, vectors
         blank = vectors.new_zeros(len(words), self.network.d)
         states = self.network.leaf(vectors.index_select(0, occurrences))
         return [blank.index_copy(0, self._tensor(leaves), values) for values in states]

@@ -113,7 +113,7 @@ def _distinct(
 def _levels(
     keys: np.ndarray, height: Indices, offsets: Indices, uniform: bool
 ) -> tuple[np.ndarray, int, int]:
-    """(first row, last row + 1, width) of each level; the leaves; the nodes that may be children."""
+    """Each level as (start, stop, width); how many leaves, and possible children."""
     table = np.empty((len(keys), 3), np.int64)
     count = leaves = parents = previous = 0
     for k, key in enumerate(keys):

@@ -28,6 +28,11 @@ class Workspace:
         self.products.append(self.kernels.Product(affine, backward))
         return self.products[-1]
 
+    def refresh(self) -> None:
+        """Take note that the weights have changed."""
+        for product in self.products:
+            product.refresh()
+
     def declare(self, absent: float = 0.0, **widths: int) -> None:
         """Add buffers whose row for ⊥ holds `absent`."""
         self._declared |= {name: (width, absent) for name, width in widths.items()}

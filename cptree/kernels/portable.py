@@ -157,9 +157,47 @@ def update_backward(gates: Tensor, squashed: Tensor, dh: Tensor, dc: Tensor, wri
         _tanh_backward(du, u, grad_input=u)
 
 
-def dropout(rate: float, seed: int) -> Callable[[Tensor], Tensor]:
-    """Dropout for one epoch. This one draws from torch's generator, which the trainer seeds."""
-    return lambda x: torch.nn.functional.dropout(x, rate)
+def compare(h: Tensor, features: Tensor) -> None:
+    """[|a − b|, a ⊙ b], where a and b are each two rows of `h`."""
+    (a, b), (distance, product) = h.unflatten(0, (-1, 2)).unbind(1), features.chunk(2, dim=1)
+    torch.sub(a, b, out=distance).abs_()
+    torch.mul(a, b, out=product)
+
+
+def compare_backward(h: Tensor, d_features: Tensor, dh: Tensor) -> None:
+    own = h.unflatten(0, (-1, 2))
+    other, (d_distance, d_product) = own.flip(1), d_features.unsqueeze(1).chunk(2, dim=2)
+    torch.addcmul(other * d_product, (own - other).sign_(), d_distance, out=dh.view(own.shape))
+
+
+def activate(x: Tensor, name: str) -> None:
+    """Apply "relu", "tanh" or "sigmoid"."""
+    getattr(x, f"{name}_")()
+
+
+def activate_backward(y: Tensor, dy: Tensor, name: str) -> None:
+    if name == "relu":
+        dy.mul_(y > 0)
+    else:
+        (_tanh_backward if name == "tanh" else _sigmoid_backward)(dy, y, grad_input=dy)
+
+
+def multiply(a: Tensor, b: Tensor, out: Tensor) -> None:
+    torch.mul(a, b, out=out)
+
+
+def dropout(rate: float, seed: int) -> Callable[[Tensor], object]:
+    """A function that fills a mask. This one draws from torch, which the trainer seeds."""
+    return lambda mask: mask.bernoulli_(1 - rate).div_(1 - rate)
+
+
+def divergence(logits: Tensor, truths: Tensor, answers: Tensor, total: Tensor) -> None:
+    """Add the mean KL(truth ‖ softmax(logits)) to `total`, and leave its gradient in `logits`."""
+    truth, log_p = truths.index_select(0, answers), logits.log_softmax(1)
+    total.add_(
+        torch.xlogy(truth, truth).addcmul_(truth, log_p, value=-1).sum(), alpha=1 / len(truth)
+    )
+    torch.sub(log_p.exp_(), truth, out=logits).div_(len(truth))
 
 
 def clip_scale(gradients: list[Tensor], limit: float) -> Tensor:

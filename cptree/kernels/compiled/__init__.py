@@ -6,8 +6,6 @@ or `tiles`, delete this folder's `__pycache__`.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -31,16 +29,30 @@ from cptree.kernels.compiled.gates import (
     update_backward,
 )
 from cptree.kernels.compiled.products import Product
+from cptree.kernels.compiled.readout import (
+    activate,
+    activate_backward,
+    compare,
+    compare_backward,
+    divergence,
+    dropout,
+    multiply,
+)
 from cptree.kernels.compiled.steps import adadelta, adadelta_rows, adam, clip_scale
 
 __all__ = [
     "Product",
+    "activate",
+    "activate_backward",
     "adadelta",
     "adadelta_rows",
     "adam",
     "array",
     "clear",
     "clip_scale",
+    "compare",
+    "compare_backward",
+    "divergence",
     "dropout",
     "forget",
     "forget_backward",
@@ -48,6 +60,7 @@ __all__ = [
     "forget_pair_backward",
     "gather",
     "gather_backward",
+    "multiply",
     "multiply_children",
     "multiply_children_backward",
     "multiply_halves",
@@ -70,18 +83,3 @@ def upload(values: np.ndarray, device: torch.device) -> np.ndarray:
 
 def clear(values: np.ndarray) -> None:
     values.fill(0)
-
-
-def dropout(rate: float, seed: int) -> Callable[[Tensor], Tensor]:
-    """Sixteen random bits for each unit, which are several times cheaper than torch's masks."""
-    bits = np.random.SFC64(seed)
-    threshold = min(round(rate * 2**16), 2**16 - 1)
-    gain = np.float32(1 / (1 - threshold / 2**16))
-
-    def drop(x: Tensor) -> Tensor:
-        draws = bits.random_raw(-(-x.numel() // 4)).view(np.uint16)[: x.numel()]
-        mask = (draws >= threshold).astype(np.float32)
-        mask *= gain
-        return x * torch.from_numpy(mask).view(x.shape)
-
-    return drop

@@ -17,7 +17,7 @@ from cptree.kernels.compiled.lanes import LANES, inlined, kernel, load, splat, s
 from cptree.kernels.compiled.tiles import PANEL, ROWS, multiply_tile, transpose_tile
 
 Floats = np.ndarray
-_DEPTH = 512  # Rows of a gradient's panel: few enough for it and its partner to stay in cache.
+_DEPTH = 384  # Rows of a gradient's panel: few enough for it and its partner to stay in cache.
 
 
 class Product:

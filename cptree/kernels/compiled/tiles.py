@@ -14,9 +14,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from cptree.kernels.compiled.lanes import (
+    FLOATS,
     INDEX,
     INTS,
     LANES,
+    emit_call,
     emit_fma,
     emit_load,
     emit_splat,
@@ -38,13 +40,19 @@ def _at(builder: Any, address: Any, *steps: tuple[Any, Any]) -> Any:
     return pointer
 
 
+def _emit_prefetch(builder: Any, pointer: Any) -> None:
+    """C has usually left the cache. It comes back while the sums are being made."""
+    for_writing, keep, data = (INTS.element(x) for x in (1, 3, 1))
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_writing, keep, data)
+
+
 def _emit_tile(builder: Any, rows: int, vectors: int, arguments: Any) -> None:
     _, columns, depth, a, a_row, a_column, b, start, start_row, c, c_row = arguments
     counts = [None] * (vectors - 1) + [builder.sub(columns, INDEX((vectors - 1) * LANES))]
     sums = {}
     for i, j in product(range(rows), range(vectors)):
-        first = emit_load(builder, _at(builder, start, (i, start_row), (j, LANES)), counts[j])
-        sums[i, j] = cgutils.alloca_once_value(builder, first)
+        sums[i, j] = cgutils.alloca_once_value(builder, FLOATS(None))
+        _emit_prefetch(builder, _at(builder, c, (i, c_row), (j, LANES)))
     with cgutils.for_range(builder, depth) as loop:
         k = loop.index
         row = [emit_load(builder, _at(builder, b, (k, PANEL), (j, LANES))) for j in range(vectors)]
@@ -55,7 +63,9 @@ def _emit_tile(builder: Any, rows: int, vectors: int, arguments: Any) -> None:
                     emit_fma(builder, factor, row[j], builder.load(sums[i, j])), sums[i, j]
                 )
     for (i, j), slot in sums.items():
-        emit_store(builder, _at(builder, c, (i, c_row), (j, LANES)), builder.load(slot), counts[j])
+        first = emit_load(builder, _at(builder, start, (i, start_row), (j, LANES)), counts[j])
+        result = builder.fadd(first, builder.load(slot))
+        emit_store(builder, _at(builder, c, (i, c_row), (j, LANES)), result, counts[j])
 
 
 @intrinsic

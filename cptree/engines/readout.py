@@ -1,0 +1,88 @@
+"""A head's loss and gradients, by hand. On a few dozen rows, autograd costs more than the work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import final
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cptree.engines.workspace import Workspace
+from cptree.kernels import Array, Kernels
+from cptree.network import Network
+
+
+@final
+class Readout:
+    """The loss is the mean KL divergence from the truth, which for a class is the cross-entropy.
+
+    Answer k stands for row k of `truths`. Dropout acts on the input of each layer.
+    """
+
+    def __init__(self, network: Network, truths: np.ndarray, kernels: Kernels) -> None:
+        self.k, self.head, device = kernels, network.head, network.weights.device
+        self.truths = kernels.array(torch.from_numpy(truths).to(device))
+        self.space = space = Workspace(kernels, network.d, device)
+        self.output = space.product(self.head.output)
+        self.hidden = None if self.head.hidden is None else space.product(self.head.hidden)
+        _, units, outputs = self.head.output.weight.shape
+        features = network.d * (2 if self.head.pair else 1)
+        space.declare(x=features, x_mask=features, dx=features, logits=outputs)
+        if self.hidden:
+            space.declare(y=units, y_mask=units, y_kept=units, dy=units)
+        self.total = torch.zeros(1, dtype=torch.float64, device=device)
+        self._total = kernels.array(self.total)
+        self._draw: Callable[[Array], None] | None = None
+
+    def start_epoch(self, dropout: float, seed: int) -> None:
+        self.total.zero_()
+        self._draw = self.k.dropout(dropout, seed) if dropout else None
+
+    def __call__(self, states: Tensor, answers: Array) -> Tensor:
+        """Add the loss to `total`, fill the head's gradients, and return that of the states."""
+        k, w, n = self.k, self.space, len(answers)
+        w.reserve(n)
+        w.refresh()
+        d_states = torch.empty_like(states)
+        h, dh = k.array(states), k.array(d_states)
+        x, dx = (w.x[:n], w.dx[:n]) if self.head.pair else (h, dh)
+        if self.head.pair:
+            k.compare(h, x)
+        x = self._drop(x, w.x_mask[:n], w.x[:n])
+        (self._through_hidden if self.hidden else self._through_output)(x, answers, dx)
+        self._drop_backward(dx, w.x_mask[:n])
+        if self.head.pair:
+            k.compare_backward(h, dx, dh)
+        return d_states
+
+    def _through_hidden(self, x: Array, answers: Array, dx: Array) -> None:
+        assert self.hidden
+        w, n = self.space, len(x)
+        y, mask, dy = w.y[:n], w.y_mask[:n], w.dy[:n]
+        self.hidden.forward(x, y)
+        self.k.activate(y, self.head.activation)
+        self._through_output(self._drop(y, mask, w.y_kept[:n]), answers, dy)
+        self._drop_backward(dy, mask)
+        self.k.activate_backward(y, dy, self.head.activation)
+        self.hidden.gradients(x, dy)
+        self.hidden.backward(dy, dx, False)
+
+    def _through_output(self, x: Array, answers: Array, dx: Array) -> None:
+        logits = self.space.logits[: len(x)]
+        self.output.forward(x, logits)
+        self.k.divergence(logits, self.truths, answers, self._total)
+        self.output.gradients(x, logits)
+        self.output.backward(logits, dx, False)
+
+    def _drop(self, x: Array, mask: Array, out: Array) -> Array:
+        if not self._draw:
+            return x
+        self._draw(mask)
+        self.k.multiply(x, mask, out)
+        return out
+
+    def _drop_backward(self, dx: Array, mask: Array) -> None:
+        if self._draw:
+            self.k.multiply(dx, mask, dx)
