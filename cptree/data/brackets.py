@@ -16,9 +16,8 @@ from cptree.trees import WORD, Span, Tree
 _WRAPPERS = ("", "ROOT", "TOP", "S1")
 _BRACKETS = {"LRB": "(", "RRB": ")", "LSB": "[", "RSB": "]", "LCB": "{", "RCB": "}"}
 _ESCAPE = re.compile(r"-([LR][RSC]B)-|\\([/*()])", re.IGNORECASE)
-# What NLTK would take for a separator or an escape, and the character that hides them from it.
 _HIDDEN = r"[%\\]|[^\S \t\r\n]"
-_OPENS_TREE = re.compile(r"\s*\(\s*(?:[^\s()]*\s*\(|(?:[A-Z$.,:-]+|\d)\s+[^\s()]+\s*\)\s*$)")
+_OPENS_TREE = re.compile(r"\s*+\(\s*+(?:[^\s()]*+\s*+\(|(?:[A-Z$.,:-]+|\d)\s++[^\s()]++\s*\)\s*$)")
 
 
 def unescape(token: str) -> str:
@@ -57,14 +56,21 @@ def open_brackets(text: str) -> int:
     return hidden.count("(") - hidden.count(")")
 
 
+def bracket_pattern(text: str) -> re.Pattern[str]:
+    """Finds the text's brackets. One that belongs to a word comes with its backslash."""
+    return re.compile(_escaped_brackets(text) + "[()]")
+
+
+def _escaped_brackets(text: str) -> str:
+    r"""`\)` is a bracket within a word, unless the text reads well with it as in `(SYM \)`."""
+    if r"\(" in text or text.count("(") != text.count(")"):
+        return r"\\\(|\\\)(?=[^\s()]|\s*\))|"
+    return ""
+
+
 def _hide(text: str) -> str:
-    r"""Percent-encode what belongs to a word. `\)` is a word's bracket unless it is `(SYM \)`."""
-    escaped = (
-        r"\\\(|\\\)(?=[^\s()]|\s*\))|"
-        if text.count("(") != text.count(")") or r"\(" in text
-        else ""
-    )
-    return re.sub(escaped + _HIDDEN, lambda found: quote(found[0]), text)
+    """Percent-encode the characters of words that NLTK would take for something else."""
+    return re.sub(_escaped_brackets(text) + _HIDDEN, lambda found: quote(found[0]), text)
 
 
 def _parse(text: str) -> Any:

@@ -14,7 +14,7 @@ from typing import Any
 from cptree.data.corpus import SPLITS, Corpus
 from cptree.data.parsers.known import keep_parses
 from cptree.data.parsers.run import parse_corpus
-from cptree.data.request import DataRequest
+from cptree.data.request import DataRequest, without_password
 from cptree.data.store import task_arrays
 from cptree.data.vectors.sources import task_vectors
 from cptree.forest import UNLABELLED, NodeLabeller
@@ -67,9 +67,11 @@ def _trees(
     sentences = {name: [s for e in corpus.splits[name] for s in e.sentences] for name in SPLITS}
     texts = [s for s in chain.from_iterable(sentences.values()) if isinstance(s, str)]
     parsed, given = parse_corpus(texts, request.parser, corpus.tokenized, parses)
-    origins = ["parses.tsv"] * bool(given) + [request.parser] * (given < len(parsed))
+    parser = without_password(request.parser)
+    origins = ["parses.tsv"] * bool(given) + [parser] * (given < len(parsed))
     parsing = {
-        "parser": "listops" if request.dataset == "listops" else request.parser,
+        "parser": "listops" if request.dataset == "listops" else parser,
+        "corpus": parses.parent.name if parses else "",
         "trees": " and ".join(origins) or "given",
         "parses": keep_parses(parses) if parses and given else None,
     }
@@ -95,8 +97,9 @@ def _labeller(
     examples, phrases = corpus.splits[name], corpus.phrases[name]
 
     def label(sentence: int, start: int, end: int) -> int:
-        own = examples[sentence].spans.get((start, end))
-        return index.get(own or phrases.get(trees[sentence].words[start:end]), UNLABELLED)
+        example, words = examples[sentence], trees[sentence].words
+        own = example.target if end - start == len(words) else example.spans.get((start, end))
+        return index.get(own or phrases.get(words[start:end]), UNLABELLED)
 
     return label
 

@@ -11,13 +11,14 @@ from cptree.data.cache import cache_dir, digest, key_of, locked
 from cptree.data.corpora import listops, sick, sst, trec
 from cptree.data.corpus import Corpus
 from cptree.data.messages import notice
+from cptree.data.own.dataset import read_dataset, split_files
 from cptree.data.request import DataRequest
 from cptree.data.store import FORMAT, load_task, save_task
 from cptree.data.vectors import sources
 from cptree.errors import InputError
 from cptree.task import Task
 
-RECIPE = 1
+RECIPE = 2
 """Raise this when the same files come to give another task. Everything is then prepared anew."""
 
 POOR_COVERAGE = 0.8
@@ -83,16 +84,12 @@ def _corpus_identity(request: DataRequest) -> list[Any]:
     if request.built_in:
         files = _CORPORA[request.dataset].FILES
         return [request.dataset, *(file.identity(request.data_dir) for file in files)]
-    from cptree.data.own.dataset import split_files
-
     columns = request.text_column, request.second_column, request.label_column, request.score_column
     return [*columns, {s: [p.name, digest(p)] for s, p in split_files(request.path).items()}]
 
 
 def _read(request: DataRequest) -> Corpus:
     if not request.built_in:
-        from cptree.data.own.dataset import read_dataset
-
         return read_dataset(request)
     module = _CORPORA[request.dataset]
     paths = [file.fetch(request.data_dir) for file in module.FILES]

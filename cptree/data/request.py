@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -78,6 +79,11 @@ def check_parser(parser: str) -> None:
         raise InputError(
             f"--parser must be stanza, balanced or corenlp:http://HOST:PORT, not {parser!r}"
         )
+
+
+def without_password(parser: str) -> str:
+    """A parser or its address, as messages and stored records may show it."""
+    return re.sub(r"(?<=://)[^/]*@", "", parser)
 
 
 def expand_datasets(given: str) -> list[str]:

@@ -11,7 +11,6 @@ from random import Random
 from cptree.data.corpus import Corpus, Example
 from cptree.data.download import Published
 from cptree.data.limits import check_size, check_words
-from cptree.data.messages import quoted
 from cptree.errors import InputError
 from cptree.trees import WORD, Tree
 
@@ -88,6 +87,6 @@ def read_expression(text: str) -> Tree:
             break
         children[-1] += 1
     if children != [1] or len(words) < 2:
-        raise InputError(f"{quoted(text)} is not an expression such as [MAX 2 [MIN 4 7] 0]")
+        raise InputError("expected an expression such as [MAX 2 [MIN 4 7] 0]")
     check_words(len(words))
     return Tree(tuple(words), tuple(arity))

@@ -12,6 +12,7 @@ from cptree.data.corpus import single_spaced
 from cptree.data.messages import at
 from cptree.data.own.encoding import read_text
 from cptree.data.parsers.tokens import fixed_tokens, tidy
+from cptree.data.request import without_password
 from cptree.errors import InputError
 from cptree.trees import Tree
 
@@ -58,7 +59,7 @@ class Journal:
     """One line for each sentence that a parser has done, so that none is parsed twice."""
 
     def __init__(self, parser: str, tokenized: bool) -> None:
-        name = key_of([_JOURNAL_FORMAT, parser, tokenized])
+        name = key_of([_JOURNAL_FORMAT, without_password(parser), tokenized])
         self.path = cache_dir() / "parses" / f"{name}.jsonl"
 
     def read(self, texts: Collection[str]) -> dict[str, Tree]:

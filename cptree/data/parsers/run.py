@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from cptree.data.cache import locked
 from cptree.data.messages import notice, progress, quoted
 from cptree.data.parsers import balanced
 from cptree.data.parsers.known import Journal, read_parses
+from cptree.data.parsers.stanza_parser import StanzaParser, models_folder
 from cptree.data.parsers.tokens import words_of
+from cptree.data.request import without_password
 from cptree.trees import Tree
 
-Parse = Callable[[Sequence[str], bool], list[Tree | None]]
-"""(sentences, whether they are tokenised) -> a tree for each, or None where the parser failed."""
+Parse = Callable[[Sequence[str]], list[Tree | None]]
+"""Sentences -> a tree for each, or None where the parser failed."""
 
 BATCH = 100
 
@@ -29,23 +31,19 @@ def parse_corpus(
     missing = dict.fromkeys(text for text in wanted if text not in trees)
     if missing and parses:
         example = quoted(next(iter(missing)))
-        notice(
-            f"{parses} lacks {len(missing):,} sentences, such as {example}; {parser} parses them"
-        )
+        notice(f"{parses} lacks {len(missing):,} sentences, such as {example}")
     if missing:
         trees |= _parse_resumably(missing, parser, tokenized)
     return trees, given
 
 
 def _parse_resumably(texts: dict[str, None], parser: str, tokenized: bool) -> dict[str, Tree]:
-    journal = Journal(parser, tokenized)
-    with locked(journal.path, f"parsing with {parser}"):
+    journal, name = Journal(parser, tokenized), without_password(parser)
+    with locked(journal.path, f"parsing with {name}"):
         trees = journal.read(texts)
         if missing := [text for text in texts if text not in trees]:
             batches = parse_batches(missing, parser, tokenized)
-            with progress(
-                f"Parsing {len(missing):,} sentences with {parser}", len(texts)
-            ) as report:
+            with progress(f"Parsing {len(missing):,} sentences with {name}", len(texts)) as report:
                 for batch in batches:
                     journal.add(batch)
                     trees |= batch
@@ -55,27 +53,31 @@ def _parse_resumably(texts: dict[str, None], parser: str, tokenized: bool) -> di
 
 def parse_batches(texts: Sequence[str], parser: str, tokenized: bool) -> Iterator[dict[str, Tree]]:
     """Open the parser at once, and parse as the result is read."""
-    parse = _open(parser)
+    parse = _open(parser, tokenized)
     batches = (texts[start : start + BATCH] for start in range(0, len(texts), BATCH))
     return (_parse_batch(parse, batch, tokenized) for batch in batches)
 
 
 def _parse_batch(parse: Parse, texts: Sequence[str], tokenized: bool) -> dict[str, Tree]:
     trees = {}
-    for text, tree in zip(texts, parse(texts, tokenized), strict=True):
+    for text, tree in zip(texts, parse(texts), strict=True):
         if tree is None:
             notice(f"Warning: the parser failed on {quoted(text)}, which gets a balanced tree")
         trees[text] = tree or balanced.balanced(words_of(text, tokenized))
     return trees
 
 
-def _open(parser: str) -> Parse:
+def _open(parser: str, tokenized: bool) -> Parse:
     if parser == "balanced":
-        return balanced.parse
+        return partial(balanced.parse, tokenized=tokenized)
     if parser == "stanza":
-        from cptree.data.parsers import stanza_parser
+        return _stanza(models_folder(), tokenized)
+    from cptree.data.parsers.corenlp import CoreNLPParser
 
-        return stanza_parser.open_parser()
-    from cptree.data.parsers import corenlp
+    return CoreNLPParser(parser.removeprefix("corenlp:"), tokenized)
 
-    return partial(corenlp.parse, parser.removeprefix("corenlp:"))
+
+@lru_cache(maxsize=1)
+def _stanza(folder: Path, tokenized: bool) -> Parse:
+    """Loading takes seconds, which a program that predicts in a loop should pay once."""
+    return StanzaParser(folder, tokenized)

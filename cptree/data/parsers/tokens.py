@@ -6,6 +6,8 @@ import re
 import unicodedata
 
 from cptree.data.brackets import unescape
+from cptree.data.limits import MAX_WORDS, check_size, check_words
+from cptree.errors import InputError
 
 # Not \w, which would cut a word at each combining mark.
 _LETTER = r"[^\s!-/:-@\[-^`{-~¡-¿\u2010-\u2bff\u3001-\u303f\uff01\uff0c\uff1f\U0001f000-\U0001faff]"
@@ -20,8 +22,19 @@ _TOKEN = re.compile(
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same: composed accents and single plain spaces."""
-    visible = re.sub("[\u200b\ufeff\u00ad]", "", text)
+    visible = re.sub("[\0-\x08\u200b\u200e\u200f\ufeff\u00ad]", "", text)
     return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
+def checked_text(text: str) -> str:
+    """The tidy text of a sentence that is within the limits."""
+    check_size(text)
+    text = tidy(text)
+    if not text:
+        raise InputError("the sentence has no words")
+    if len(text) > MAX_WORDS:
+        check_words(len(_TOKEN.findall(text)))
+    return text
 
 
 def tokenize(text: str) -> list[str]:

@@ -19,6 +19,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from cptree.data import cache
 from cptree.data.limits import MAX_LINE
 from cptree.data.messages import at, cause, progress
 from cptree.data.vectors.lookup import Vector
@@ -37,54 +38,64 @@ def read_vectors(path: Path, tokens: Collection[str]) -> tuple[dict[str, Vector]
     """The vectors that the file has for these tokens, and its dimension. A first row wins."""
     wanted = {token.encode(errors="replace"): token for token in tokens}
     table: dict[str, Vector] = {}
-    try:
-        with _opened(path) as stream, at(str(path)):
-            dimension, rows = _rows(stream, wanted)
-            for token, row in rows:
-                table.setdefault(wanted[token], row)
-    except _DAMAGE as error:
-        raise InputError(
-            f"cannot read the vectors in {path}, corrupt or unreadable: {cause(error)}"
-        ) from None
+    with _opened(path, watched=True) as stream:
+        dimension, rows = _rows(stream, wanted)
+        for token, row in rows:
+            table.setdefault(wanted[token], row)
     return table, dimension
+
+
+def check_vectors(path: Path) -> None:
+    """Refuse a file whose first lines are not vectors."""
+    with _opened(path, watched=False) as stream:
+        _rows(stream, ())
 
 
 class _Watched(io.FileIO):
     """A file that reports how far it has been read, under any layers of decompression."""
 
-    report: Callable[[int], None]
+    report: Callable[[int], None] | None = None
 
     def readinto(self, buffer: Any) -> int | None:
         count = super().readinto(buffer)
-        self.report(self.tell())
+        if self.report:
+            self.report(self.tell())
         return count
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[io.BufferedReader]:
-    with ExitStack() as stack:
-        raw = stack.enter_context(_Watched(path))
-        title = f"Reading vectors from {path.name}"
-        raw.report = stack.enter_context(progress(title, path.stat().st_size, in_bytes=True))
-        stream: Any = io.BufferedReader(raw, _BUFFER)
-        if stream.peek(4).startswith(b"PK\x03\x04"):
-            archive = stack.enter_context(zipfile.ZipFile(stream))
-            stream = io.BufferedReader(_member(path, archive), _BUFFER)  # type: ignore[type-var]
-        if stream.peek(2).startswith(b"\x1f\x8b"):
-            stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _BUFFER)
-        if stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            stream = io.BufferedReader(io.BytesIO(stream.read().decode("utf-16").encode()), _BUFFER)
-        if stream.peek(3).startswith(codecs.BOM_UTF8):
-            stream.read(3)
-        yield stream
+def _opened(path: Path, watched: bool) -> Iterator[io.BufferedReader]:
+    try:
+        with ExitStack() as stack:
+            raw = stack.enter_context(_Watched(path))
+            if watched and (size := path.stat().st_size) >= cache.LARGE_FILE:
+                title = f"Reading vectors from {path.name}"
+                raw.report = stack.enter_context(progress(title, size, in_bytes=True))
+            with at(str(path)):
+                yield _unpacked(io.BufferedReader(raw, _BUFFER), stack)
+    except _DAMAGE as error:
+        raise InputError(f"{path} is corrupt or unreadable: {cause(error)}") from None
 
 
-def _member(path: Path, archive: zipfile.ZipFile) -> IO[bytes]:
+def _unpacked(stream: Any, stack: ExitStack) -> io.BufferedReader:
+    if stream.peek(4).startswith(b"PK\x03\x04"):
+        member: Any = _member(stack.enter_context(zipfile.ZipFile(stream)))
+        stream = stack.enter_context(io.BufferedReader(member, _BUFFER))
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _BUFFER)
+    if stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        stream = io.BufferedReader(io.BytesIO(stream.read().decode("utf-16").encode()), _BUFFER)
+    if stream.peek(3).startswith(codecs.BOM_UTF8):
+        stream.read(3)
+    return stream
+
+
+def _member(archive: zipfile.ZipFile) -> IO[bytes]:
     extras = re.compile(r"/$|__MACOSX|(^|/)(\.|readme|licen[cs]e|meta\.json)", re.IGNORECASE)
     names = [name for name in archive.namelist() if not extras.search(name)]
     if len(names) != 1:
         raise InputError(
-            f"{path} holds {len(names)} files {names[:6]}; unzip the one you want and name it"
+            f"the zip holds {len(names)} files {names[:6]}; unzip the one you want and name it"
         )
     return archive.open(names[0])
 
@@ -96,7 +107,6 @@ def _rows(stream: io.BufferedReader, wanted: Collection[bytes]) -> tuple[int, Ro
     first = next(lines, (1, b""))
     header = _HEADER.fullmatch(first[1])
     ahead = stream.peek(_BUFFER)
-    # "7 1" before "cat 0.5" is a header; so is any pair of counts before longer rows.
     count, dimension = map(int, header.groups()) if header else (None, _dimension(first[1], ahead))
     if not 0 < dimension <= MAX_DIMENSION:
         raise InputError(f"line {first[0]}: expected a word and 1 to {MAX_DIMENSION:,} numbers")

@@ -13,6 +13,7 @@ from cptree.data.download import Mirror, Published
 from cptree.data.request import DataRequest
 from cptree.data.vectors import hub
 from cptree.data.vectors.extracts import extract
+from cptree.data.vectors.files import check_vectors
 from cptree.data.vectors.lookup import Spellings, Vector, look_up, stacked, tokens_needed
 from cptree.errors import InputError
 
@@ -50,7 +51,9 @@ def fetch(request: DataRequest) -> None:
     choice = request.vector_choice
     if choice.startswith("hf:"):
         hub.locate(choice[3:])
-    elif choice == "glove" and not _file(request):
+    elif choice != "learned" and (path := _file(request)):
+        check_vectors(path)
+    elif choice == "glove":
         try:
             GLOVE.fetch(None)
         except InputError as error:

@@ -1,0 +1,102 @@
+"""Trees and vectors for new text, made as they were for the task that a model was trained on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cptree.data.brackets import looks_like_tree, read_tree
+from cptree.data.corpora import listops
+from cptree.data.corpus import single_spaced
+from cptree.data.limits import check_size
+from cptree.data.messages import at, notice, quoted
+from cptree.data.own.inputs import read_inputs
+from cptree.data.parsers.known import Journal, kept_parses, read_parses
+from cptree.data.parsers.run import parse_batches
+from cptree.data.parsers.tokens import checked_text, treebank_text
+from cptree.data.request import check_parser
+from cptree.data.vectors.lookup import UNKNOWN_RANGE, Spellings, Vector, stacked
+from cptree.data.vectors.sources import found_again
+from cptree.errors import InputError
+from cptree.trees import Tree
+
+__all__ = ["parse_texts", "read_inputs", "vectors_for"]
+
+
+def parse_texts(
+    texts: Sequence[str],
+    source: Mapping[str, Any],
+    parser: str | None = None,
+    data_dir: Path | None = None,
+) -> list[Tree]:
+    """A tree for each sentence or bracketed tree. `parser` replaces the one in `source`.
+
+    A sentence that preparation has seen gets the same tree again, without a parser.
+    """
+    if parser:
+        check_parser(parser)
+    trees: dict[str, Tree] = {}
+    forms: dict[str, tuple[str, str]] = {}
+    for text in dict.fromkeys(texts):
+        with at(quoted(text)):
+            if tree := _written_tree(text, source):
+                trees[text] = tree
+            else:
+                forms[text] = _forms(text, source["tokenized"])
+    if forms:
+        trees |= _parsed(forms, source, parser, data_dir)
+    return [trees[text] for text in texts]
+
+
+def _written_tree(text: str, source: Mapping[str, Any]) -> Tree | None:
+    check_size(text)
+    if source["parser"] == "listops" and (listops.is_expression(text) or not looks_like_tree(text)):
+        return listops.read_expression(text)
+    return read_tree(text) if looks_like_tree(text) else None
+
+
+def _forms(text: str, tokenized: bool) -> tuple[str, str]:
+    """The text as the corpus may have held it, and as a parser should get it."""
+    clean = checked_text(text)
+    return (single_spaced(text.strip()), treebank_text(clean)) if tokenized else (clean, clean)
+
+
+def _parsed(
+    forms: Mapping[str, tuple[str, str]],
+    source: Mapping[str, Any],
+    parser: str | None,
+    data_dir: Path | None,
+) -> dict[str, Tree]:
+    chosen, tokenized = parser or source["parser"], source["tokenized"]
+    wanted = {form for both in forms.values() for form in both}
+    known = Journal(chosen, tokenized).read(wanted)
+    # A balanced model never saw syntax; any other is best served by the parses it was trained on.
+    if source["parser"] != "balanced":
+        for path in _parse_files(source, data_dir):
+            known |= read_parses(path, wanted, tokenized)
+    new = dict.fromkeys(both[1] for both in forms.values() if known.keys().isdisjoint(both))
+    for batch in parse_batches(list(new), chosen, tokenized) if new else ():
+        known |= batch
+    return {text: known.get(held) or known[clean] for text, (held, clean) in forms.items()}
+
+
+def _parse_files(source: Mapping[str, Any], data_dir: Path | None) -> list[Path]:
+    """In rising order of authority."""
+    folders = [Path(data_dir), Path(data_dir) / source.get("corpus", "")] if data_dir else []
+    paths = [folder / "parses.tsv" for folder in dict.fromkeys(folders)]
+    paths += [kept_parses(source["parses"])] if source.get("parses") else []
+    return [path for path in paths if path.is_file()]
+
+
+def vectors_for(spellings: Spellings, source: Mapping[str, Any], dimension: int) -> Vector:
+    """A row for each lower-cased word, as preparation would have given it."""
+    description = source["vectors"]
+    if description["kind"] == "learned" or not spellings:
+        return stacked(spellings, {}, dimension, description.get("range", UNKNOWN_RANGE))
+    try:
+        found = found_again(spellings, description)
+    except InputError as error:
+        notice(f"Warning: new words are treated as unknown ({len(spellings):,} of them): {error}")
+        found = {}
+    return stacked(spellings, found, dimension)

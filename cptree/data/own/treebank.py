@@ -1,0 +1,92 @@
+"""A file of bracketed trees, with the targets on their nodes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cptree.data.brackets import bracket_pattern, looks_like_tree, open_brackets
+from cptree.data.messages import quoted
+from cptree.data.own.table import TITLE_ROWS, Row, title_note
+from cptree.errors import InputError
+
+_COMMENT = re.compile(r"\s*(#|//|%|;;|\*x\*|$)")
+_FUNCTION_TAGS = re.compile(
+    r"(?<=[^-=])(-(SBJ|OBJ|PRD|TMP|LOC|ADV|NOM|DTV|LGS|PUT|TPC|VOC|BNF|DIR|EXT|MNR|PRP|CLR|CLF|HLN|TTL))+"
+    r"([-=]\d+)*$"
+)
+_CATEGORY = re.compile(
+    r"(S|SBARQ?|SINV|SQ|FRAG|(WH)?(NP|PP|ADJP|ADVP)|VP|QP|PRN|PRT|INTJ|UCP|NML|XX?|_"
+    r"|DT|NNP?S?|VB[DGNPZ]?|JJ[RS]?|RB[RS]?|IN|CC|CD|PRP\$?|UH|NOUN|VERB|DET)([-=]\d+)*"
+)
+
+
+@dataclass(frozen=True)
+class Treebank:
+    path: Path
+    trees: list[tuple[int, str]]  # each with the line on which it begins
+    notes: tuple[str, ...]
+
+
+def is_treebank(text: str) -> bool:
+    """Whether trees stand alone here, rather than in the cells of a table."""
+    lines = [line.strip() for line in text.split("\n", 20 * TITLE_ROWS)[: 20 * TITLE_ROWS]]
+    lines = [line for line in lines if not _COMMENT.match(line)][:TITLE_ROWS]
+    start = next((k for k, line in enumerate(lines[:5]) if line.startswith("(")), None)
+    if start is None:
+        return False
+    if not any(looks_like_tree(" ".join(lines[start : start + count])) for count in (1, 5)):
+        return False
+    if lines[start].endswith(")"):
+        return not re.search(r"\)\s*[\t,;|]\s*[^\s(]|\)\s*[,;|]\s*\(", lines[start])
+    return open_brackets(lines[start]) > 0
+
+
+def read_treebank(path: Path, text: str) -> Treebank:
+    trees: list[tuple[int, str]] = []
+    title: list[Row] = []
+    for line, piece in _pieces(path, text):
+        if piece.startswith("("):
+            trees.append((line, piece))
+        elif _COMMENT.match(piece):
+            continue
+        elif trees:
+            raise InputError(f"{path}, line {line}: {quoted(piece)} stands outside any tree")
+        else:
+            title.append(Row(line, [piece]))
+    return Treebank(path, trees, title_note(path, title))
+
+
+def _pieces(path: Path, text: str) -> Iterator[tuple[int, str]]:
+    """Each tree, over however many lines, and the text between trees."""
+    marks = bracket_pattern(text)
+    depth, first, parts = 0, 0, []
+    for number, line in enumerate(text.split("\n"), 1):
+        start = 0
+        for mark in marks.finditer(line):
+            if not depth:
+                if mark[0] != "(" or line[start : mark.start()].strip():
+                    break
+                first, start = number, mark.start()
+            depth += {"(": 1, ")": -1}.get(mark[0], 0)
+            if not depth:
+                yield first, "\n".join([*parts, line[start : mark.end()]])
+                parts, start = [], mark.end()
+        if depth:
+            parts.append(line[start:])
+        else:
+            yield number, line[start:].strip()
+    if depth:
+        raise InputError(f"{path}, line {first}: the tree that begins here lacks a closing bracket")
+
+
+def bare_label(label: str) -> str:
+    """NP-SBJ-1 is NP."""
+    return _FUNCTION_TAGS.sub("", label)
+
+
+def has_syntax(labels: Iterable[str]) -> bool:
+    """Whether any of these is a parser's category or a placeholder, rather than a class."""
+    return any(map(_CATEGORY.fullmatch, labels))
