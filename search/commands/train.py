@@ -1,0 +1,116 @@
+"""`cptree train`: one trial in this process, without Ray or MLflow."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cptree.data.prepare import prepare
+from cptree.errors import Diverged, InputError
+from cptree.settings import Settings
+from search.commands.search_options import to_options, trial_options
+from search.design import check_options, designs, unread_keys
+from search.errors import SearchError
+from search.options import Options
+from search.space import Point, Range, Space
+
+if TYPE_CHECKING:
+    from cptree.training import Trainer
+
+DEFAULT_MODEL = "invariant-cp"
+
+
+@click.command("train")
+@trial_options
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Default 0."
+)
+@click.option("--test", is_flag=True, help="Also score the best epoch on the test set.")
+@click.option(
+    "--device", type=click.Choice(["cpu", "cuda"]), help="Default: a GPU if there is one."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.pass_context
+def command(
+    context: click.Context, seed: int, test: bool, device: str | None, as_json: bool, **given: Any
+) -> None:
+    """Run one trial in this process, exactly as a search would.
+
+    It trains one model (by default invariant-cp) on one task. Give one value with each --set.
+    """
+    options = to_options(context, {**given, "models": given["models"] or DEFAULT_MODEL})
+    try:
+        trainer, point = _trainer(options, seed, test, device)
+        while not trainer.finished:
+            epoch = trainer.run_epoch()
+            click.echo(
+                f"epoch {len(trainer.history):3}  loss {epoch.loss:.4f}  "
+                f"validation {epoch.validation:5.1f}  {epoch.seconds:.1f} s",
+                err=True,
+            )
+    except Diverged as error:
+        raise SearchError(f"the trial diverged: {error}") from None
+    except MemoryError:
+        raise SearchError("the trial ran out of memory: try a smaller d, r or bs") from None
+    result = {
+        "validation": trainer.validation,
+        **({"test": trainer.test().score} if test else {}),
+        "best_epoch": trainer.best_epoch,
+        "epoch_seconds": [epoch.seconds for epoch in trainer.history],
+        "curve": [epoch.validation for epoch in trainer.history],
+        "parameters": dict(trainer.parameters),
+        "config": point.config,
+        "seed": seed,
+    }
+    click.echo(json.dumps(result) if as_json else _in_words(result))
+
+
+def _trainer(options: Options, seed: int, test: bool, device: str | None) -> tuple[Trainer, Point]:
+    for key, axis in options.axes.items():
+        if isinstance(axis, Range) or len(axis) > 1:
+            raise InputError(f"train takes one value for {key}; `cptree launch` tries several")
+    requests, models = check_options(options)
+    if len(requests) > 1 or len(models) > 1:
+        raise InputError("train takes one task and one model; `cptree launch` compares several")
+    device = _device(device)
+    task = prepare(requests[0])
+    [design] = designs(options, requests[0], task, models)
+    for key in unread_keys(options, [design]):
+        click.echo(f"{design.model.name} does not read {key} here, so it is ignored.", err=True)
+    point = _typical(design.space)
+    click.echo(f"Training {design} with {point}, seed {seed}, on {device}.", err=True)
+
+    from cptree.training import Trainer, use_one_thread
+
+    use_one_thread()
+    task = task if test else task.without_test()
+    return Trainer(task, design.model, point.settings, seed, device), point
+
+
+def _device(wanted: str | None) -> str:
+    import torch
+
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda: torch sees no GPU")
+    return wanted or ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def _typical(space: Space) -> Point:
+    """On each axis the setting's default if the grid has it, and otherwise the middle value."""
+    values = {}
+    for key, axis in space.axes.items():
+        assert not isinstance(axis, Range)
+        default = getattr(Settings, key)
+        values[key] = default if default in axis else axis[len(axis) // 2]
+    return space.point(values)
+
+
+def _in_words(result: dict[str, Any]) -> str:
+    test = f", test {result['test']:.1f}" if "test" in result else ""
+    counts = result["parameters"]
+    return (
+        f"validation {result['validation']:.1f} at epoch {result['best_epoch']}{test} "
+        f"({counts['composition']:,} composition and {counts['trainable']:,} trainable parameters)"
+    )

@@ -1,0 +1,65 @@
+"""The grids, as data: Table 2 of the paper, and what the other tasks and models borrow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from cptree.settings import Value
+from cptree.task import Task
+from search.space import Axes
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One model's search on one task, before the user's changes."""
+
+    axes: Axes
+    base: Mapping[str, Value] = field(default_factory=dict)
+    seeds: int = 3
+    final_seeds: int = 5
+
+    def changed(self, axes: Axes | None = None, **base: Value) -> Grid:
+        """With these axes replaced, and these settings fixed."""
+        kept = {key: axis for key, axis in self.axes.items() if key not in base}
+        return replace(self, axes={**kept, **(axes or {})}, base={**self.base, **base})
+
+
+SST = Grid(
+    {"bs": (5, 10, 25), "d": (100, 200, 300), "r": (50, 100, 150), "s": (0, 500, 1000)},
+    {"dropout": 0.5, "tune_vectors": True},
+)
+SICK = Grid({"bs": (10, 25, 40), "d": (150, 200, 300), "r": (30, 50, 100), "s": (50, 100, 200)})
+TREC = Grid(
+    {"bs": (10, 25, 40), "d": (150, 200, 300), "r": (30, 50, 100), "s": (0, 50, 100)},
+    {"dropout": 0.5},
+)
+LISTOPS = Grid(
+    {"bs": (25,), "d": (32, 48), "r": (32,), "s": (0,)},
+    {"cp_init": "ones", "tune_vectors": True, "max_epochs": 8},
+    seeds=2,
+    final_seeds=2,
+)
+TASKS = {"sst5": SST, "sst2": SST, "sick-e": SICK, "sick-r": SICK, "trec": TREC, "listops": LISTOPS}
+
+TREENET_RATES = (0.001, 0.005, 0.008)
+RANKS = {"tensor-train": (10, 30), "binary-tucker": (10, 20, 50)}
+
+
+def paper_grid(dataset: str, model: str, task: Task | None) -> Grid:
+    """A user's own task gets the grid of the paper's task that is most like it."""
+    grid = TASKS.get(dataset) or _most_like(task)
+    if model == "treenet" and grid in (SICK, TREC):
+        return grid.changed({"lr": TREENET_RATES}, optimizer="adam", bs=25)
+    if model in RANKS:
+        return grid.changed({"r": RANKS[model][:1] if grid is LISTOPS else RANKS[model]})
+    return grid
+
+
+def _most_like(task: Task | None) -> Grid:
+    if task and task.pair:
+        return SICK
+    return SST if task and task.source.get("node_labels") else TREC
+
+
+RECIPES: Mapping[str, Callable[[str, str, Task | None], Grid]] = {"paper": paper_grid}

@@ -1,0 +1,138 @@
+"""Starting a local Ray that stays on loopback and dies with us, or joining a cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import secrets
+import shutil
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from cptree.errors import InputError
+from search.errors import SearchError
+from search.preflight import CODE_ROOT, USER_HOME
+from tracking.redaction import redact
+
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_DISABLE_IMPORT_WARNING": "1",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+_LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or Ray finds its address through 8.8.8.8.
+    # Nobody reads a local Ray's metrics and events, and on two cores they slow training.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_event_stats": "0",
+    "OMP_NUM_THREADS": "1",
+}
+_TOKEN = secrets.token_hex(32)  # One for the process, because Ray reads it only once.
+_PREFIX = "cptree-ray-"
+_LONGEST_TEMP = 20  # Ray adds about 80 characters, and a socket's path may have 103.
+
+
+@contextlib.contextmanager
+def connected(address: str | None, workers: int | None, shared_bytes: int) -> Iterator[Path]:
+    """Be connected to Ray, with a scratch folder. A caller's own connection is used as it is."""
+    address = address or os.environ.get("RAY_ADDRESS")  # A Ray job has this set.
+    with _scratch() as scratch, environment(_QUIET):
+        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+            yield scratch
+        elif address and address != "local":
+            with _cluster(address):
+                yield scratch
+        else:
+            with _local(scratch, workers, shared_bytes):
+                yield scratch
+
+
+@contextlib.contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextlib.contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    if address.startswith(("http://", "https://", "ray://")):
+        raise InputError(
+            f"--address {redact(address)} is not the head's HOST:PORT; "
+            "for a dashboard's address use `cptree submit`"
+        )
+    import ray
+
+    try:
+        _init(address=address)
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise SearchError(redact(f"cannot join the Ray cluster at {address}: {error}")) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextlib.contextmanager
+def _local(scratch: Path, workers: int | None, shared_bytes: int) -> Iterator[None]:
+    token = os.environ.get("RAY_AUTH_TOKEN", _TOKEN)
+    with environment({**_LOCAL, "RAY_AUTH_TOKEN": token, USER_HOME: str(Path.home())}):
+        import ray
+
+        # The variable comes too late where the caller has already imported Ray.
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+        # Without this file in its home, Ray asks the cloud metadata addresses where it is.
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+        try:
+            with environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
+                _init(
+                    address="local",
+                    num_cpus=workers,
+                    include_dashboard=False,
+                    # Ray's default is 30% of the memory. Checkpoints beyond this spill to disk.
+                    object_store_memory=2 * shared_bytes + 2**29,
+                    _temp_dir=str(scratch),
+                )
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _init(**arguments: Any) -> None:
+    import ray
+
+    # Workers look for modules in the driver's folder first, where a user may have a search.py.
+    with contextlib.chdir(CODE_ROOT):
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **arguments)
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    parent = Path(tempfile.gettempdir())
+    if len(str(parent)) > _LONGEST_TEMP and os.name == "posix":
+        parent = Path("/tmp")
+    for lock in parent.glob(f"{_PREFIX}*/in-use"):  # Left by launches that were killed.
+        with contextlib.suppress(OSError), FileLock(lock.with_name("lock"), timeout=0):
+            shutil.rmtree(lock.parent)
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+    try:
+        with FileLock(folder / "lock"):
+            (folder / "in-use").touch()
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,12 @@
+"""Strategies decide which trials to run, and how far. They know nothing of Ray or of files."""
+
+from __future__ import annotations
+
+from search.strategies.base import Arena, Curve, Need, Strategy
+from search.strategies.grid import WholeGrid
+from search.strategies.race import Race
+from search.strategies.tpe import Tpe
+
+__all__ = ["STRATEGIES", "Arena", "Curve", "Need", "Strategy"]
+
+STRATEGIES: dict[str, type[Strategy]] = {"grid": WholeGrid, "tpe": Tpe, "race": Race}
