@@ -121,20 +121,21 @@ class Trainer:
         return self.history[-1]
 
     def train(self, epoch: int) -> Tensor:
-        """One pass over the training split. Returns the mean loss, and never waits for a GPU."""
-        split, settings = self.task.splits["train"], self.settings
-        forest = split.forests[self.model.shape]
+        """One pass over the training split, in this epoch's order."""
         with self._randomness(epoch) as random, _flushing_denormals():
-            order = random.permutation(len(split))
-            self.readout.start_epoch(settings.dropout, int(random.integers(2**63)))
-            for batch in training_batches(
-                forest, self._answers, self.task.pair, order, settings.bs
-            ):
-                states, answers = self.engine.forward(batch)
-                word_gradient = self.engine.backward(self.readout(states, answers))
-                self.optimiser.step(word_gradient)
-                self.engine.refresh()
-        return self.readout.total / settings.updates_per_epoch(len(split))
+            order = random.permutation(len(self.task.splits["train"]))
+            return self.train_on(order, int(random.integers(2**63)))
+
+    def train_on(self, order: np.ndarray, seed: int) -> Tensor:
+        """Train on these examples and return the mean loss, without ever waiting for a GPU."""
+        forest, bs = self.task.splits["train"].forests[self.model.shape], self.settings.bs
+        self.readout.start_epoch(self.settings.dropout, seed)
+        for batch in training_batches(forest, self._answers, self.task.pair, order, bs):
+            states, answers = self.engine.forward(batch)
+            word_gradient = self.engine.backward(self.readout(states, answers))
+            self.optimiser.step(word_gradient)
+            self.engine.refresh()
+        return self.readout.total / self.settings.updates_per_epoch(len(order))
 
     def test(self) -> Evaluation:
         """The best epoch's results on the test split."""

@@ -7,6 +7,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# Tests run side by side, and threads that wait for a busy core are slower than none.
+os.environ["OMP_NUM_THREADS"] = "1"
 # No test may reach beyond loopback, and MLflow reads these when it is imported.
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1", MLFLOW_MODEL_CATALOG_URI="")
 

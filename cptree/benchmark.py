@@ -1,0 +1,142 @@
+"""How fast an epoch is, against the least time that its matrix products could take."""
+
+from __future__ import annotations
+
+import platform
+import statistics
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from cptree.batches import training_batches
+from cptree.catalogue import Model
+from cptree.cells.sums import ChildSum
+from cptree.cells.tensors import InvariantCP, TensorTrain
+from cptree.engines import has_dgl
+from cptree.engines.schedule import Scheduler
+from cptree.kernels import compiled
+from cptree.network import Network
+from cptree.settings import Settings
+from cptree.task import Task
+from cptree.training import Trainer
+
+# The maps that a cell applies to each child. It applies the others to each parent.
+_PER_CHILD: dict[type, tuple[str, ...]] = {
+    ChildSum: ("forget",),
+    InvariantCP: ("forget", "factors"),
+    TensorTrain: ("forget", "matrices", "vectors"),
+}
+_COUNTED_STEPS = 10
+
+
+@dataclass(frozen=True)
+class Timing:
+    model: str
+    operations: float  # in the cells' products, for one epoch
+    fast_seconds: float
+    dgl_seconds: float | None
+    operator_calls: float  # for one step of the GPU path
+
+
+def time_model(task: Task, model: Model, settings: Settings, device: str, epochs: int) -> Timing:
+    fast = Trainer(task, model, replace(settings, engine="fast"), 0, device)
+    fast_seconds, dgl_seconds = epoch_seconds(fast, epochs), None
+    if has_dgl():
+        reference = Trainer(task, model, replace(settings, engine="dgl"), 0, device)
+        dgl_seconds = epoch_seconds(reference, epochs)
+    calls = sum(operator_calls(task, model, settings).values())
+    operations = floor_operations(task, fast.network, settings.bs)
+    return Timing(model.name, operations, fast_seconds, dgl_seconds, calls)
+
+
+def epoch_seconds(trainer: Trainer, epochs: int) -> float:
+    """The median, after one epoch that loads kernels and builds graphs."""
+    return statistics.median([trainer.run_epoch().seconds for _ in range(1 + epochs)][1:])
+
+
+def product_rate(device: str) -> float:
+    """Operations a second of a large float32 `torch.mm`: the best seen, so the floor is low."""
+    best = 0.0
+    for n in (1024, 2048) if device == "cpu" else (4096, 8192):
+        a, b, out = torch.rand(3, n, n, device=device)
+        for _ in range(8):
+            start = time.perf_counter()
+            float(torch.mm(a, b, out=out)[0, 0])  # Reading the result waits for a GPU.
+            best = max(best, 2 * n**3 / (time.perf_counter() - start))
+    return best
+
+
+def floor_operations(task: Task, network: Network, bs: int) -> float:
+    """An epoch's forward, input-gradient and weight-gradient products in the leaf and the cell.
+
+    Each is counted once for each distinct subtree of a batch that needs it.
+    """
+    per_child = _PER_CHILD.get(type(network.cell), ())
+    sizes = {
+        name.removesuffix(".weight"): weight.numel()
+        for name, weight in network.cell.named_parameters()
+        if not name.endswith("bias")
+    }
+    child = sum(sizes.pop(name) for name in per_child)
+    leaf = network.leaf.gates.weight.numel() * (3 if network.tuned else 2)
+    split, scheduler = task.splits["train"], Scheduler(compiled, torch.device("cpu"), uniform=False)
+    order = np.random.default_rng(0).permutation(len(split))
+    answers = np.zeros(len(split), np.int32)
+    total = 0
+    for batch in training_batches(split.forests[network.cell.shape], answers, task.pair, order, bs):
+        s = scheduler(batch)
+        leaves, inner, children = (x.stop - x.start for x in (s.leaves, s.inner, s.children))
+        total += leaves * leaf + 3 * (inner * sum(sizes.values()) + children * child)
+    return 2.0 * total
+
+
+class _CallCounter(TorchDispatchMode):
+    """Counts the operators that would launch a kernel or a copy: all but views and allocations."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: Counter[str] = Counter()
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Iterable[Any] = (), kwargs: Any = None
+    ) -> Any:
+        name = func.overloadpacket.__name__
+        result = func(*args, **(kwargs or {}))
+        given = [x for x in (*args, result) if isinstance(x, torch.Tensor)]
+        if len({x.device for x in given}) > 1:
+            self.calls["transfer"] += 1
+        elif not func.is_view and not name.startswith("empty"):
+            self.calls[name] += 1
+        return result
+
+
+def operator_calls(task: Task, model: Model, settings: Settings) -> dict[str, float]:
+    """The operators in a mean training step of the GPU path, on torch's `meta` device.
+
+    That device holds no values, so reading one on the host is an error.
+    """
+    trainer = Trainer(task, model, replace(settings, engine="fast"), 0, "meta")
+    split = task.splits["train"]
+    order = np.random.default_rng(0).permutation(len(split))[: _COUNTED_STEPS * settings.bs]
+    with _CallCounter() as counter:
+        trainer.train_on(order, seed=0)
+    steps = settings.updates_per_epoch(len(order))
+    return {name: count / steps for name, count in counter.calls.items()}
+
+
+def hardware(device: str) -> str:
+    if device != "cpu":
+        return torch.cuda.get_device_name(device)
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return f"{line.partition(':')[2].strip()}, one thread"
+    return f"{platform.processor() or platform.machine()}, one thread"

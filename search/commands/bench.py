@@ -1,0 +1,105 @@
+"""`cptree bench`."""
+
+from __future__ import annotations
+
+import json
+import statistics
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from cptree.errors import InputError
+from search.commands.data_options import data_options, data_requests
+
+_COLUMNS = {
+    "GFLOP": ("gflop", "{:.0f}"),
+    "floor s": ("floor_seconds", "{:.2f}"),
+    "fast s": ("fast_seconds", "{:.2f}"),
+    "× floor": ("floor_ratio", "{:.2f}"),
+    "dgl s": ("dgl_seconds", "{:.1f}"),
+    "speed-up": ("speed_up", "{:.1f}"),
+    "GPU calls": ("operator_calls", "{:.0f}"),
+}
+
+
+@click.command("bench")
+@data_options
+@click.option("--models", metavar="NAMES", help="With commas. Default: the paper's five.")
+@click.option(
+    "--set", "changes", multiple=True, metavar="KEY=V", help="Default: d=200, r=50, bs=25, s=100."
+)
+@click.option(
+    "--epochs", type=click.IntRange(1), default=3, show_default=True, help="Epochs to time."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+def command(
+    models: str | None, changes: tuple[str, ...], epochs: int, as_json: bool, **data: Any
+) -> None:
+    """Time an epoch of each model on both engines, on one thread or a GPU. Default: sick-e."""
+    request, *others = data_requests(**{**data, "dataset": data["dataset"] or "sick-e"})
+    if others:
+        raise InputError("bench takes one task")
+    results = _measure(request, models, changes, epochs)
+    click.echo(json.dumps(results, indent=2) if as_json else _describe(results))
+
+
+def _measure(
+    request: Any, names: str | None, changes: tuple[str, ...], epochs: int
+) -> dict[str, Any]:
+    import torch
+
+    from cptree import benchmark
+    from cptree.catalogue import PAPER_MODELS, find_model
+    from cptree.data.prepare import prepare
+    from cptree.settings import Settings, parse_value
+    from cptree.training import use_one_thread
+    from search.grids import paper_grid
+
+    models = [find_model(name.strip()) for name in (names.split(",") if names else PAPER_MODELS)]
+    pairs = [change.partition("=") for change in changes]
+    config = {"d": 200, "r": 50, "bs": 25, "s": 100} | {k: parse_value(k, v) for k, _, v in pairs}
+    task, device = prepare(request), "cuda" if torch.cuda.is_available() else "cpu"
+    use_one_thread()
+    rate, timings = benchmark.product_rate(device), []
+    for model in models:
+        click.echo(f"Timing {model.name}", err=True)
+        values: dict[str, Any] = {**paper_grid(task.name, model.name, task).base, **config}
+        timings.append(benchmark.time_model(task, model, Settings(**values), device, epochs))
+        rate = max(rate, benchmark.product_rate(device))
+    rows = [_row(asdict(timing), rate) for timing in timings]
+    return {
+        "dataset": task.name,
+        "config": config,
+        "hardware": benchmark.hardware(device),
+        "gflop_per_second": rate / 1e9,
+        "models": rows,
+        "floor_ratio": statistics.geometric_mean(row["floor_ratio"] for row in rows),
+    }
+
+
+def _row(timing: dict[str, Any], rate: float) -> dict[str, Any]:
+    operations, fast, dgl = timing.pop("operations"), timing["fast_seconds"], timing["dgl_seconds"]
+    return timing | {
+        "gflop": operations / 1e9,
+        "floor_seconds": operations / rate,
+        "floor_ratio": fast * rate / operations,
+        "speed_up": dgl and dgl / fast,
+    }
+
+
+def _describe(results: dict[str, Any]) -> str:
+    config = ", ".join(f"{key}={value}" for key, value in results["config"].items())
+    width = max(len(row["model"]) for row in results["models"])
+    lines = [
+        f"One training epoch of {results['dataset']} at {config}",
+        f"{results['hardware']}: a large float32 product runs at "
+        f"{results['gflop_per_second']:.0f} GFLOP/s",
+        "",
+        " " * width + "".join(f"{title:>11}" for title in _COLUMNS),
+    ]
+    for row in results["models"]:
+        cells = ("-" if row[k] is None else form.format(row[k]) for k, form in _COLUMNS.values())
+        lines.append(row["model"].ljust(width) + "".join(f"{cell:>11}" for cell in cells))
+    lines += ["", f"Geometric mean: {results['floor_ratio']:.2f} times the floor"]
+    return "\n".join(lines)

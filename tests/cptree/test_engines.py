@@ -1,0 +1,113 @@
+import random
+
+import pytest
+import torch
+
+import cptree
+from cptree import engines
+from cptree.benchmark import operator_calls
+from cptree.catalogue import CELLS, PAPER_MODELS, Model
+from cptree.engines.check import check_engines
+from cptree.engines.passes import HAND_WRITTEN
+from cptree.settings import Settings
+from cptree.testing import check_network, random_network, random_tree
+from cptree.training import Trainer
+from cptree.trees import Tree
+from tests.cptree.tasks import KINDS, tiny_task
+
+needs_dgl = pytest.mark.skipif(not engines.has_dgl(), reason="DGL has no wheel for this Python")
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_every_engine_matches_the_recursion(name):
+    cptree.check_cell(CELLS[name])
+
+
+@pytest.mark.parametrize("name", PAPER_MODELS)
+def test_wide_states_and_many_rows(name):
+    network = random_network(CELLS[name], Settings(d=83, r=21), 0)
+    generator = random.Random(0)
+    check_network(network, [random_tree(generator, 30) for _ in range(12)])
+
+
+@pytest.mark.parametrize("name", ["binary-cp", "invariant-cp"])
+def test_a_zero_factor_keeps_its_gradient(name):
+    network = random_network(CELLS[name], Settings(d=6, r=3), 0)
+    with torch.no_grad():
+        # Factor 0 is zero for every child, and factor 1 for the word "a" alone.
+        network.cell.factors.weight[..., 0] = 0
+        network.cell.factors.bias[..., :2] = 0
+        network.vectors[0] = 0
+        network.leaf.gates.bias.zero_()
+    check_network(network, [Tree(tuple("abc"), (0, 0, 0, 3)), Tree(tuple("aab"), (0, 0, 0, 3))])
+    assert network.cell.factors.bias.grad[0, 1] != 0
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_a_batch_of_single_words(name):
+    task = tiny_task(trees=[Tree(("a",), (0,)), Tree(("b",), (0,))])
+    trainer = Trainer(task, Model(name), Settings(d=6, r=3), 0)
+    assert trainer.run_epoch().loss > trainer.run_epoch().loss
+
+
+@pytest.mark.parametrize("name", CELLS)
+@pytest.mark.parametrize("cp_init", ["paper", "ones"])
+def test_very_deep_and_very_wide_trees_train(name, cp_init):
+    deep = Tree(tuple("ab" * 1000 + "c"), (0, *(0, 2) * 2000))
+    wide = Tree(tuple("bcd" * 100), (*(0,) * 300, 300))
+    settings = Settings(d=8, r=3, s=4, cp_init=cp_init, tune_vectors=True)
+    if cp_init == "ones" and "cp_init" not in Model(name).options:
+        settings = Settings(d=8, r=3, s=4, optimizer="adam")
+    trainer = Trainer(tiny_task(trees=[deep, wide]), Model(name), settings, 0)
+    before = trainer.network.weights.clone()
+    trainer.train(1)
+    assert trainer.network.weights.isfinite().all() and trainer.network.vectors.isfinite().all()
+    assert not torch.equal(before, trainer.network.weights)
+
+
+@needs_dgl
+@pytest.mark.parametrize("name", PAPER_MODELS)
+def test_the_check_before_a_search_passes(name):
+    assert check_engines(tiny_task("pair-class"), Model(name), Settings(d=20, r=5)) < 1e-4
+
+
+@needs_dgl
+def test_the_check_before_a_search_finds_a_wrong_gradient(monkeypatch):
+    monkeypatch.setattr(HAND_WRITTEN[CELLS["child-sum"]], "pool_backward", lambda *_: None)
+    with pytest.raises(RuntimeError, match=r"child-sum on cpu: the engines differ .* gradient"):
+        check_engines(tiny_task(), Model("child-sum"), Settings(d=8))
+
+
+@needs_dgl
+def test_a_dgl_without_cuda_says_that_it_uses_the_cpu(capsys):
+    if torch.cuda.is_available():
+        pytest.skip("this DGL may have CUDA")
+    assert engines.engine_device("dgl", torch.device("cuda", 0)).type == "cpu"
+    assert "without CUDA" in capsys.readouterr().err
+
+
+def test_without_dgl_only_its_engine_is_missing(monkeypatch):
+    monkeypatch.setattr(engines, "find_spec", lambda name: None)
+    assert check_engines(tiny_task(), Model("child-sum"), Settings(d=8)) is None
+    with pytest.raises(cptree.InputError, match="needs DGL"):
+        Trainer(tiny_task(), Model("child-sum"), Settings(engine="dgl"), 0)
+
+
+@pytest.mark.parametrize(("name", "kind"), list(zip(CELLS, KINDS * 2, strict=False)))
+@pytest.mark.parametrize("optimizer", ["adadelta", "adam"])
+def test_the_gpu_path_makes_one_transfer_a_step_and_reads_nothing_back(name, kind, optimizer):
+    settings = Settings(
+        d=8, r=3, dropout=0.5, tune_vectors=True, averaging=0.9, optimizer=optimizer
+    )
+    calls = operator_calls(tiny_task(kind, examples=50), Model(name), settings)
+    assert calls["transfer"] == 1
+    assert "_local_scalar_dense" not in calls
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", CELLS)
+def test_a_gpu_trains_as_the_cpu_does(name):
+    settings = Settings(d=20, r=5, tune_vectors=True)
+    cpu, gpu = (Trainer(tiny_task("nodes"), Model(name), settings, 0, x) for x in ("cpu", "cuda"))
+    assert gpu.run_epoch().loss == pytest.approx(cpu.run_epoch().loss, rel=1e-4)
+    torch.testing.assert_close(gpu.network.weights.cpu(), cpu.network.weights, atol=1e-4, rtol=0)
