@@ -7,17 +7,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
+from unicodedata import normalize
 from urllib.parse import quote, unquote
 
-from cptree.data.limits import MAX_DEPTH, check_size, check_words
+from cptree.data.limits import check_depth, check_size, check_tree
 from cptree.errors import InputError
 from cptree.trees import WORD, Span, Tree
 
-_WRAPPERS = ("", "ROOT", "TOP", "S1")
+_WRAPPERS = ("", "ROOT", "TOP", "S1", "root")
 _BRACKETS = {"LRB": "(", "RRB": ")", "LSB": "[", "RSB": "]", "LCB": "{", "RCB": "}"}
 _ESCAPE = re.compile(r"-([LR][RSC]B)-|\\([/*()])", re.IGNORECASE)
-_HIDDEN = r"[%\\]|[^\S \t\r\n]"
-_OPENS_TREE = re.compile(r"\s*+\(\s*+(?:[^\s()]*+\s*+\(|(?:[A-Z$.,:-]+|\d)\s++[^\s()]++\s*\)\s*$)")
+# A non-breaking space within a word is part of it.
+_HIDDEN = r"[%\\]|(?<=[^\s()])[^\S \t\r\n](?=[^\s()])"
+_OPENS_TREE = re.compile(
+    r"""\s*+ \( \s*+ (?: [^\s()]*+ \s*+ \(
+    | (?:[A-Z$.,:-]++|\d) \s++ [^\s()]++ \s*+ \) \s*+ $
+    | (?:[A-Z]++|\d) \s [^()]++ \( [^\s()]++ \s )""",
+    re.VERBOSE,
+)
 
 
 def unescape(token: str) -> str:
@@ -27,9 +34,13 @@ def unescape(token: str) -> str:
     return _ESCAPE.sub(lambda found: found[2] or _BRACKETS[found[1].upper()], token)
 
 
-def looks_like_tree(text: str) -> bool:
-    """True for `(S (NP …` and `(UH Hi)`; false for a sentence that opens with an aside."""
+def opens_tree(text: str) -> bool:
     return bool(_OPENS_TREE.match(text))
+
+
+def looks_like_tree(text: str) -> bool:
+    """True for `(S (NP …))` and `(UH Hi)`; false for a sentence that opens with an aside."""
+    return opens_tree(text) and text.rstrip().endswith(")")
 
 
 def read_tree(text: str) -> Tree:
@@ -39,21 +50,14 @@ def read_tree(text: str) -> Tree:
 def read_labelled(text: str) -> tuple[Tree, dict[Span, str]]:
     """A tree without traces, binarisation marks or one-child nodes, and its spans' labels."""
     check_size(text)
-    hidden = _hide(text)
+    hidden = _hide(text if " " in text else text.replace("\xa0", " "))
     root = _parse(hidden)
     if _has_no_labels(root):
         root = _parse(hidden.replace("(", "(ROOT "))
     tree, labels = _flatten(root)
     if not tree.words:
         raise InputError("the tree has no words")
-    check_words(len(tree.words))
-    return tree, labels
-
-
-def open_brackets(text: str) -> int:
-    """How many more brackets the text opens than it closes."""
-    hidden = _hide(text)
-    return hidden.count("(") - hidden.count(")")
+    return check_tree(tree), labels
 
 
 def bracket_pattern(text: str) -> re.Pattern[str]:
@@ -75,8 +79,7 @@ def _hide(text: str) -> str:
 
 def _parse(text: str) -> Any:
     depths = list(accumulate(1 if mark == "(" else -1 for mark in re.findall(r"[()]", text)))
-    if max(depths, default=0) > MAX_DEPTH:
-        raise InputError(f"a tree is nested {max(depths):,} deep; the limit is {MAX_DEPTH}")
+    check_depth(max(depths, default=0))
     if depths and depths[-1]:
         excess = "opens" if depths[-1] > 0 else "closes"
         raise InputError(
@@ -119,21 +122,23 @@ def _flatten(root: Any) -> tuple[Tree, dict[Span, str]]:
         phrase = path[-1]
         node = next(phrase.unread, None)
         if isinstance(node, str):
-            words.append(unescape(unquote(node)))
+            words.append(normalize("NFC", unescape(unquote(node))))
             arity.append(WORD)
             phrase.children += 1
         elif node is not None:
+            if not len(node) and node.label() != node.label().upper():
+                raise InputError(
+                    f"({unquote(node.label())[:50]}) has a label or a word, and needs both"
+                )
             if node.label() != "-NONE-":
                 path.append(_Phrase(unquote(node.label()), len(words), iter(node)))
-        elif path.pop().children and path and _is_mark(phrase.label):
-            path[-1].children += phrase.children
-        elif phrase.children:
-            if phrase.children > 1:
+        elif path.pop().children and path:
+            spliced = _is_mark(phrase.label) and len(path) > 1
+            path[-1].children += phrase.children if spliced else 1
+            if phrase.children > 1 and not spliced:
                 arity.append(phrase.children)
-            if phrase.label.upper() not in _WRAPPERS:
+            if phrase.label not in _WRAPPERS and not spliced:
                 labels[phrase.start, len(words)] = phrase.label
-            if path:
-                path[-1].children += 1
     return Tree(tuple(words), tuple(arity)), labels
 
 

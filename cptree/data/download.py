@@ -18,7 +18,7 @@ from cptree.errors import InputError
 
 ANSWER_SECONDS = 5.0
 STALL_SECONDS = 30.0
-ATTEMPTS = 5
+ATTEMPTS = 5  # in a row that bring nothing new
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,10 @@ def _unzip(path: Path, member: str) -> None:
 
 def _transfer(url: str, partial: Path, name: str) -> None:
     """Complete `partial`, going on from where a broken connection or command left it."""
-    for _ in range(ATTEMPTS):
+    furthest, attempts = 0, 0
+    while attempts < ATTEMPTS:
         start = partial.stat().st_size if partial.exists() else 0
+        furthest, attempts = max(furthest, start), 1 if start > furthest else attempts + 1
         with answer(url, {"Range": f"bytes={start}-"} if start else {}) as response:
             if response.status_code == 416:  # Nothing is left to send.
                 return

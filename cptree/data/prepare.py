@@ -18,7 +18,7 @@ from cptree.data.vectors import sources
 from cptree.errors import InputError
 from cptree.task import Task
 
-RECIPE = 2
+RECIPE = 3
 """Raise this when the same files come to give another task. Everything is then prepared anew."""
 
 POOR_COVERAGE = 0.8

@@ -10,7 +10,7 @@ from random import Random
 
 from cptree.data.corpus import Corpus, Example
 from cptree.data.download import Published
-from cptree.data.limits import check_size, check_words
+from cptree.data.limits import check_size, check_tree
 from cptree.errors import InputError
 from cptree.trees import WORD, Tree
 
@@ -74,7 +74,7 @@ def read_expression(text: str) -> Tree:
     arity: list[int] = []
     children = [0]  # of each open bracket, after those of the text itself
     for token in re.findall(r"[][()]|[^][()\s,]+", text.upper()):
-        if token in "[(":
+        if token in "[(" and (children[-1] or len(children) == 1):
             children.append(0)
             continue
         if token in "])" and len(children) > 1 and children[-1] > 1:
@@ -88,5 +88,4 @@ def read_expression(text: str) -> Tree:
         children[-1] += 1
     if children != [1] or len(words) < 2:
         raise InputError("expected an expression such as [MAX 2 [MIN 4 7] 0]")
-    check_words(len(words))
-    return Tree(tuple(words), tuple(arity))
+    return check_tree(Tree(tuple(words), tuple(arity)))

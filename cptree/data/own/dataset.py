@@ -122,10 +122,8 @@ def _completed(given: Mapping[str, list[Example]], path: Path) -> dict[str, list
     distinct = len({example.key for example in splits["train"]})
     missing = [name for name in ("test", "validation") if not splits[name]]
     count = max(round(HELD_SHARE * distinct), 2)
-    if distinct < 2 + count * len(missing):
-        raise InputError(
-            f"{path} has {distinct} distinct training rows; it needs {2 + count * len(missing)} or more"
-        )
+    if distinct < (least := 2 + count * len(missing)):
+        raise InputError(f"{path} has {distinct} distinct training rows; it needs {least} or more")
     for name in missing:
         splits["train"], splits[name] = hold_out(splits["train"], count)
     return splits

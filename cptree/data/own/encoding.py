@@ -37,7 +37,13 @@ def read_text(path: Path) -> str:
     for number, content in enumerate(text.split("\n"), 1):
         if len(content) > MAX_LINE:
             raise _too_long(path, number)
-    return text.lstrip("\ufeff")
+    return _unfenced(text.lstrip("\ufeff"))
+
+
+def _unfenced(text: str) -> str:
+    """Text that was copied from a web page may come with its Markdown fence."""
+    fence = re.match(r"```\w*(?=\n)", text)
+    return text[fence.end() :].rstrip().removesuffix("```") if fence else text
 
 
 def _read(path: Path) -> bytes:

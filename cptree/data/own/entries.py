@@ -69,10 +69,8 @@ def _from_table(table: Table, wanted: Wanted) -> Content:
         Entry(table.place(row), both, columns.cell(table, row, target), _split(table, row, split))
         for row, both in zip(table.rows, sentences, strict=True)
     ]
-    note = (
-        f"{table.path.name}: sentences from {' and '.join(columns.title(table, k) for k in texts)}, "
-        f"targets from {columns.title(table, target)}"
-    )
+    names = " and ".join(columns.title(table, k) for k in texts)
+    note = f"{table.path.name}: sentences from {names}, targets from {columns.title(table, target)}"
     named_as_score = table.header is not None and plain(table.header[target]) in SCORES
     return Content(entries, (note, *table.notes), named_as_score)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cptree.data.own import columns
@@ -37,7 +38,7 @@ def _has_columns(table: Table, pair: bool) -> bool:
     if not table.rows or any(len(row.cells) != len(table.rows[0].cells) for row in table.rows):
         return False
     if table.path.suffix.lower() == ".csv":
-        return len(table.rows[0].cells) > 1
+        return True
     return len(table.rows[0].cells) > 1 + pair and "\t" in read_text(table.path)
 
 
@@ -60,10 +61,16 @@ def _paired(path: Path, trees: Sequence[tuple[str, ...]]) -> list[tuple[str, ...
 
 
 def _from_table(table: Table, wanted: Wanted, pair: bool) -> list[tuple[str, ...]]:
+    # A header such as `id,body` shows in having no cell of several words, as the next row has.
+    wordy = [any(" " in cell.strip() for cell in row.cells) for row in table.rows[:2]]
+    named = any(
+        flag and not flag.isdecimal() for flag in (wanted.text_column, wanted.second_column)
+    )
+    if table.header is None and table.rows[0].width > 1 and (named or wordy == [False, True]):
+        table = replace(table, header=table.rows[0], rows=table.rows[1:])
     if table.header is None and table.rows[0].width == 1 + pair and not wanted.text_column:
         chosen = tuple(range(1 + pair))
     else:
-        table = columns.with_header(table, wanted) if not wanted.text_column else table
         chosen = columns.sentence_columns(table, wanted, None)
     if len(chosen) != 1 + pair:
         expected = "pairs" if pair else "single sentences"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from cptree.data.messages import quoted
 from cptree.errors import InputError
@@ -21,7 +22,9 @@ def readings(text: str) -> dict[str, float]:
     """The value that the text has under each decimal mark that fits it."""
     if len(text) > 60:
         return {}
-    text = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)|\s*%$|^'", "", text.replace("−", "-"))
+    text = re.sub(
+        r"(?<=\d)[\s'’](?=\d{3}\b)|\s*%$|^'", "", normalize("NFKC", text).replace("−", "-")
+    )
     values = {}
     for mark, other in (".,", ",."):
         digits = text.replace(other, "") if _GROUPED[mark].fullmatch(text) else text

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
+from unicodedata import normalize
 
 from cptree.data.own.numbers import readings
 from cptree.data.parsers.tokens import tidy
@@ -28,16 +29,20 @@ def guess_kind(texts: Sequence[str], named_as_score: bool) -> Kind:
 
 
 def class_names(texts: Iterable[str]) -> Mapping[str, str]:
-    """Each spelling's class. Spellings that differ in case or spaces go by the commonest."""
+    """Each spelling's class. Spellings that differ in case, spaces or a full stop go by the commonest."""
     counts = Counter(texts)
     spellings: Counter[str] = Counter()
     for text, count in counts.items():
         spellings[_spelling(text)] += count
     names: dict[str, str] = {}
     # Between equals, the lower-cased one.
-    for spelling in sorted(spellings, key=lambda s: (-spellings[s], s.swapcase())):
-        names.setdefault(spelling.casefold(), spelling)
-    return {text: names[_spelling(text).casefold()] for text in counts}
+    for spelling in sorted(spellings, key=lambda s: (-spellings[s], len(s), s.swapcase())):
+        names.setdefault(_folded(spelling), spelling)
+    return {text: names[_folded(_spelling(text))] for text in counts}
+
+
+def _folded(spelling: str) -> str:
+    return re.sub(r"(?<=\w\w)\.$", "", normalize("NFKC", spelling).casefold())
 
 
 def _spelling(text: str) -> str:

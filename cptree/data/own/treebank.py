@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from cptree.data.brackets import bracket_pattern, looks_like_tree, open_brackets
+from cptree.data.brackets import bracket_pattern, opens_tree
 from cptree.data.messages import quoted
 from cptree.data.own.table import TITLE_ROWS, Row, title_note
 from cptree.errors import InputError
@@ -37,11 +37,20 @@ def is_treebank(text: str) -> bool:
     start = next((k for k, line in enumerate(lines[:5]) if line.startswith("(")), None)
     if start is None:
         return False
-    if not any(looks_like_tree(" ".join(lines[start : start + count])) for count in (1, 5)):
+    one_each = all(line.startswith("(") and line.endswith(")") for line in lines[start:])
+    if not (one_each and len(lines) > 2 * start + 1) and not any(
+        opens_tree(" ".join(lines[start : start + count])) for count in (1, 5)
+    ):
         return False
-    if lines[start].endswith(")"):
-        return not re.search(r"\)\s*[\t,;|]\s*[^\s(]|\)\s*[,;|]\s*\(", lines[start])
-    return open_brackets(lines[start]) > 0
+    return not _has_other_cells(lines[start])
+
+
+def _has_other_cells(line: str) -> bool:
+    """Whether anything but trees stands on a line."""
+    try:
+        return any(piece[:1] not in "()" for _, piece in _pieces(Path(), line))
+    except InputError:  # The tree goes on below.
+        return False
 
 
 def read_treebank(path: Path, text: str) -> Treebank:

@@ -31,7 +31,6 @@ class CoreNLPParser:
         self._properties = {
             "annotators": "tokenize,ssplit,parse",
             "parse.model": MODEL,
-            "parse.buildgraphs": "false",
             "ssplit.eolonly": "true",
             "timeout": str(1000 * _SECONDS),
             "outputFormat": "json",
@@ -73,8 +72,8 @@ class CoreNLPParser:
             raise self._error(f"answered HTTP {response.status_code}: {quoted(response.text, 150)}")
         try:
             sentences = json.loads(response.content, strict=False)["sentences"]
-            return [str(sentence["parse"]) for sentence in sentences]
-        except (ValueError, KeyError, TypeError):
+            return [str(sentence.get("parse", "")) for sentence in sentences]
+        except (ValueError, KeyError, TypeError, AttributeError):
             raise self._error(f"did not answer with parses: {quoted(response.text)}") from None
 
     def _post(self, body: str) -> Any:

@@ -10,7 +10,12 @@ from cptree.data.limits import MAX_WORDS, check_size, check_words
 from cptree.errors import InputError
 
 # Not \w, which would cut a word at each combining mark.
-_LETTER = r"[^\s!-/:-@\[-^`{-~¡-¿\u2010-\u2bff\u3001-\u303f\uff01\uff0c\uff1f\U0001f000-\U0001faff]"
+_LETTER = (
+    r"(?-i:[^\s!-/:-@\[-^`{-~¡«»¿°-±£-¥\u2010-\u2bff\u3001-\u303f\uff01\uff0c\uff1f"
+    r"\U0001f000-\U0001faff])"
+)
+# Terminal colour codes, control characters and marks of no width.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\xad\u200b\u200e\u200f\ufeff]")
 _TOKEN = re.compile(
     rf"""-[LR][RSC]B- | n't\b | '(?:s|re|ve|ll|d|m)\b | \.\.\. | -- | `` | ''
     | (?:[a-z]\.){{2,}} | (?:mrs?|ms|dr|st|vs)\. | \d+(?:[.,:]\d+)+
@@ -22,8 +27,7 @@ _TOKEN = re.compile(
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same: composed accents and single plain spaces."""
-    visible = re.sub("[\0-\x08\u200b\u200e\u200f\ufeff\u00ad]", "", text)
-    return " ".join(unicodedata.normalize("NFC", visible).split())
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
 def checked_text(text: str) -> str:

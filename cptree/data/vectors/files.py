@@ -85,6 +85,8 @@ def _unpacked(stream: Any, stack: ExitStack) -> io.BufferedReader:
         stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _BUFFER)
     if stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         stream = io.BufferedReader(io.BytesIO(stream.read().decode("utf-16").encode()), _BUFFER)
+    if b"\r" in (ahead := stream.peek(_BUFFER)) and b"\n" not in ahead:
+        stream = io.BufferedReader(io.BytesIO(stream.read().replace(b"\r", b"\n")), _BUFFER)
     if stream.peek(3).startswith(codecs.BOM_UTF8):
         stream.read(3)
     return stream

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,22 +50,15 @@ def _folder(model: str) -> Path | None:
 
 
 def _fetch(model: str, name: str, revision: str | None) -> Path:
-    from huggingface_hub import constants, hf_hub_download
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-    def download(offline: bool) -> Path:
-        folder = cache_dir() / "hub"
-        return Path(
-            hf_hub_download(
-                model, name, revision=revision, cache_dir=folder, local_files_only=offline
-            )
-        )
-
-    try:
-        return download(offline=True)
-    except FileNotFoundError:
-        pass
-    except ValueError:
-        raise InputError(f"hf:{model} is neither a folder nor the name of a hub model") from None
+    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model, re.ASCII) or re.search(
+        r"--|\.\.|[.-]($|/)", model
+    ):
+        raise InputError(f"hf:{model} is neither a folder nor the name of a hub model")
+    folder = cache_dir() / "hub"
+    if isinstance(kept := try_to_load_from_cache(model, name, folder, revision), str):
+        return Path(kept)
     if constants.HF_HUB_OFFLINE or not reachable(constants.ENDPOINT):
         raise InputError(
             f"{name} of hf:{model} is missing and the hub cannot be reached. Get "
@@ -73,24 +67,14 @@ def _fetch(model: str, name: str, revision: str | None) -> Path:
         )
     notice(f"Downloading {name} of {model}")
     try:
-        return download(offline=False)
+        return Path(hf_hub_download(model, name, revision=revision, cache_dir=folder))
     except Exception as error:  # The hub's client raises the errors of whichever HTTP library.
         raise InputError(f"cannot download {name} of hf:{model}: {cause(error)}") from None
 
 
 def piece_means(files: list[Path], words: Iterable[str]) -> tuple[dict[str, Vector], int]:
     """The mean row of each word's known pieces, for words that have any, and the dimension."""
-    from tokenizers import Tokenizer
-
-    try:
-        settings = json.loads(files[0].read_bytes()) | {"padding": None, "truncation": None}
-        tokenizer = Tokenizer.from_str(json.dumps(settings))
-    except Exception as error:  # tokenizers raises a bare Exception.
-        raise InputError(f"{files[0]} is corrupt: {cause(error)}") from None
-    unknown_token = settings["model"].get("unk_token")
-    unknown = (
-        tokenizer.token_to_id(unknown_token) if unknown_token else settings["model"].get("unk_id")
-    )
+    tokenizer, unknown = _tokenizer(files[0])
     table = _embedding_table(files[1])
     means = {}
     for word in words:
@@ -98,6 +82,23 @@ def piece_means(files: list[Path], words: Iterable[str]) -> tuple[dict[str, Vect
         if known := [piece for piece in ids if piece != unknown and piece < len(table)]:
             means[word] = table[known].mean(axis=0)
     return means, table.shape[1]
+
+
+def _tokenizer(path: Path) -> tuple[Any, int | None]:
+    """A tokenizer that neither pads nor truncates, and the id of its unknown piece."""
+    from tokenizers import Tokenizer
+
+    try:
+        settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": None}
+        tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
+        # Since version 1, tokenizers encodes with a compiled copy.
+        tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        model = settings["model"]
+    except Exception as error:  # tokenizers raises a bare Exception.
+        raise InputError(f"{path} is corrupt: {cause(error)}") from None
+    return tokenizer, model["vocab"].get(model["unk_token"]) if model.get(
+        "unk_token"
+    ) else model.get("unk_id")
 
 
 def _embedding_table(path: Path) -> Vector:
