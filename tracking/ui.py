@@ -10,9 +10,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 from tracking.errors import StudyError
+from tracking.mirror import view
 from tracking.mirror.connection import OFFLINE, cause, connect
 from tracking.mirror.experiment import studies
 from tracking.mirror.layout import STUDY_TAG
@@ -20,7 +21,6 @@ from tracking.redaction import redact
 
 HOST = "127.0.0.1"
 _START_SECONDS = 120
-_METRICS = ("validation_mean", "validation_std", "n", "composition_parameters")
 
 
 def free_port(wanted: int | None) -> int:
@@ -70,13 +70,10 @@ def summary_view(uri: str, name: str | None, study_id: str | None) -> str:
     chosen = named or own or found * (len(found) == 1)
     if not chosen:
         return "/"
-    view = {
-        "searchFilter": "tags.kind = 'summary'",
-        "orderByKey": "metrics.`validation_mean`",
-        "orderByAsc": "false",
-        "selectedColumns": ",".join(f"metrics.`{metric}`" for metric in _METRICS),
-    }
-    return f"/#/experiments/{chosen[0].experiment_id}/runs?{urlencode(view, quote_via=quote)}"
+    query = {"workflowType": "machine_learning"}
+    if view.TAG in chosen[0].tags:
+        query["viewStateShareKey"] = view.KEY
+    return f"/#/experiments/{chosen[0].experiment_id}/runs?{urlencode(query)}"
 
 
 def _came_up(server: subprocess.Popen[bytes], port: int) -> bool:

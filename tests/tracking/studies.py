@@ -1,12 +1,21 @@
 """Made-up studies: a model's true score rises with `d`, and its seeds scatter around it."""
 
+import tempfile
 import zlib
 from dataclasses import replace
+from functools import cache
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
 from tracking import predictions, records, selection
+from tracking.mirror import database
+from tracking.mirror.connection import connect
+from tracking.mirror.copier import Copier, Target
+from tracking.mirror.experiment import all_runs, studies
+from tracking.mirror.layout import KEY_TAG
+from tracking.mirror.reader import MlflowStudy
 from tracking.predictions import Predictions
 from tracking.records import Plan, TrialRecord
 
@@ -85,3 +94,46 @@ def search(study, plan, level=70.0):
         for seed in plan.final_seeds:
             study.save_record(*make_final(plan, seed, level))
     return plan
+
+
+def search_models(study, levels, **changes):
+    return [search(study, make_plan(model=m, **changes), level) for m, level in levels.items()]
+
+
+@cache
+def _empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        database.create(Path(folder) / "mlflow.db")
+        return (Path(folder) / "mlflow.db").read_bytes()
+
+
+def give_database(study):
+    """MLflow takes seconds to build its schema, so the tests do that once. Returns the URI."""
+    if not (study.folder / "mlflow.db").exists():
+        (study.folder / "mlflow.db").write_bytes(_empty_database())
+    return Target().uri_for(study)
+
+
+def copy_to_mlflow(study, **target):
+    """What the writer's process does, in this one."""
+    give_database(study)
+    copier = Copier(study, Target(**target))
+    copier.probe()
+    copier.open()
+    list(copier.last_steps())
+
+
+def runs_of(uri, kind=None):
+    client = connect(uri)
+    found = [run for e in studies(client) for run in all_runs(client, e.experiment_id)]
+    return [run for run in found if kind in (None, run.data.tags.get("kind"))]
+
+
+def assert_mirrored(study, uri):
+    """MLflow gives back the study, with one run for each trial and none RUNNING."""
+    snapshot, runs = study.read(), runs_of(uri)
+    assert MlflowStudy(uri).read() == snapshot
+    assert "RUNNING" not in {run.info.status for run in runs}
+    assert len({run.data.tags[KEY_TAG] for run in runs}) == len(runs)
+    trials = [run.data.tags["trial_id"] for run in runs if "trial_id" in run.data.tags]
+    assert sorted(trials) == sorted(snapshot.records)

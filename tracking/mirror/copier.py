@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from tracking import predictions, selection
-from tracking.mirror import database, layout
+from tracking.mirror import database, layout, view
 from tracking.mirror.connection import connect
 from tracking.mirror.experiment import Experiment, find_or_create
 from tracking.records import Plan, TrialRecord
@@ -130,6 +130,7 @@ class Copier:
         mark = hashlib.sha256(page.read_bytes()).hexdigest() if page.is_file() else ""
         run = layout.study_run(self._study.id, [p for _, p in sorted(self._plans.items())], mark)
         self._experiment.put(run, partial(self._attach, page))
+        self._client.set_experiment_tag(self._id, view.TAG, view.saved_view(self._plans.values()))
 
     def _attach_predictions(self, record: TrialRecord, run_id: str) -> None:
         self._attach(self._study.final_folder(record.id) / predictions.FILE, run_id)

@@ -1,0 +1,65 @@
+import json
+import socket
+
+import pytest
+
+from search.cli import execute
+from tests.tracking.studies import copy_to_mlflow, give_database, search_models
+from tracking.study import Study
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    study = Study(tmp_path_factory.mktemp("reported"))
+    search_models(study, {"child-sum": 70, "treenet": 90}, dataset="trec", grid={"d": [10, 20]})
+    copy_to_mlflow(study)
+    return study
+
+
+def report(capsys, *flags):
+    return execute(["report", *map(str, flags)]), *capsys.readouterr()
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "latex", "csv", "json", "html"])
+def test_the_folder_and_mlflow_give_the_same_report(study, capsys, form):
+    flags = "--format", form, "--paper"
+    code, from_folder, _ = report(capsys, "--out", study.folder, *flags)
+    assert code == 0 and "treenet" in from_folder and "91.3" in from_folder
+    assert report(capsys, "--tracking-uri", give_database(study), *flags)[:2] == (0, from_folder)
+
+
+def test_the_outputs_ending_chooses_the_format(study, tmp_path, capsys):
+    file, figures = tmp_path / "new" / "table.json", tmp_path / "figures"
+    code, out, _ = report(capsys, "--out", study.folder, "--output", file, "--figures", figures)
+    assert (code, out) == (0, "")
+    assert [cell["model"] for cell in json.loads(file.read_text())["cells"]] == [
+        "child-sum",
+        "treenet",
+    ]
+    assert {"trec-length.pdf", "trec-parameters.png"} <= {path.name for path in figures.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--out", "nothing"], "there is no study"),
+        (["--tracking-uri", "sqlite:///absent.db"], "there is no MLflow database"),
+        (["--tracking-uri", "sqlite:///junk.db"], "not a database"),
+        (["--tracking-uri", "mlruns"], "is not a tracking URI"),
+        (["--json", "--format", "csv"], "contradict"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, monkeypatch, capsys, flags, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "junk.db").write_text("some text " * 50)
+    code, out, err = report(capsys, *flags)
+    assert (code, out, err.count("\n")) == (2, "", 1) and cause in err
+    assert [path.name for path in tmp_path.iterdir()] == ["junk.db"]
+
+
+def test_a_server_that_is_down_is_named_without_its_password(capsys):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        uri = f"http://ann:hunter2@127.0.0.1:{closed.getsockname()[1]}"
+        code, _, err = report(capsys, "--tracking-uri", uri)
+    assert code == 1 and "connection refused" in err and "hunter2" not in err

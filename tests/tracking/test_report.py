@@ -1,0 +1,186 @@
+import csv
+import io
+import shutil
+import statistics
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from tests.tracking.browser import needs_chromium, open_page
+from tests.tracking.studies import TASK, make_final, make_plan, make_record, search, search_models
+from tracking.closing import closing_report
+from tracking.report import export, figures, latex, text
+from tracking.report.assembly import assemble
+from tracking.study import Study
+
+SCRIPT = "<script>document.title='run'</script>"
+NAMES = {"=1+1": 60, "_a%b & $c$": 70, r"[x]\input{y}|é中": 90, SCRIPT: 75}
+
+
+def cells(study, **options):
+    return {cell["model"]: cell for cell in export.document(assemble(study, **options))["cells"]}
+
+
+def test_a_cell_is_the_winners_final_runs(study):
+    plan, _ = search_models(study, {"child-sum": 70, "treenet": 90})
+    finals = [make_final(plan, seed, 70)[0].test for seed in plan.final_seeds]
+    cell = cells(study)["child-sum"]
+    assert (cell["scores"], cell["seeds"]) == (finals, [100, 101, 102])
+    assert cell["mean"] == pytest.approx(statistics.mean(finals))
+    assert cell["std"] == pytest.approx(statistics.stdev(finals))
+    assert cell["config"]["d"] == 20 and cell["settings"] == {"bs": 25, **cell["config"]}
+    assert cell["parameters"] == {"composition": 1600, "trainable": 2000}
+    assert (cell["configs_done"], cell["configs_planned"], cell["best"]) == (4, 4, False)
+    [found] = export.document(assemble(study))["comparisons"]
+    assert (found["model"], found["best"], found["significant"]) == ("child-sum", "treenet", True)
+
+
+def test_every_format_shows_the_same_figure_and_marks_the_best(study):
+    search_models(study, {"child-sum": 70, "treenet": 90})
+    report, best = assemble(study), cells(study)["treenet"]
+    figure = f"{best['mean']:.1f} ({best['std']:.1f})"
+    assert f"* {figure}" in text.as_text(report) and "n = 3" in text.as_text(report)
+    assert f"**{figure}**" in text.as_markdown(report)
+    assert rf"\textbf{{{figure}}}" in latex.as_latex(report)
+    rows = list(csv.DictReader(io.StringIO(export.as_csv(report))))
+    assert [row["best"] for row in rows] == ["False", "True"]
+    assert float(rows[1]["mean"]) == best["mean"] and float(rows[0]["difference"]) < 0
+
+
+def test_without_final_seeds_the_table_is_of_validation_scores(study):
+    search(study, make_plan(final_seeds=()))
+    cell = cells(study)["child-sum"]
+    assert (cell["split"], cell["complete"]) == ("validation", True)
+    assert cell["scores"] == cell["validation"]["scores"]
+    assert text.as_text(assemble(study)).startswith("Validation scores\n")
+
+
+def test_an_unfinished_study_says_what_it_lacks(study):
+    search_models(study, {"done": 60, "also": 65})
+    running = make_plan(model="running")
+    first, second, third, _ = running.configs
+    for config, seed, status in [
+        *((first, seed, "finished") for seed in running.seeds),
+        (second, 0, "diverged"),
+        (second, 1, "out_of_memory"),
+        (third, 0, "stopped"),
+    ]:
+        study.save_record(make_record(running, config, seed, level=99, status=status))
+    study.save_plan(running)
+    study.save_plan(make_plan(model="waiting", samples=30))
+    found, report = cells(study), assemble(study)
+    assert not report.complete and not found["running"]["best"] and found["also"]["best"]
+    assert (found["running"]["configs_done"], found["running"]["configs_tried"]) == (1, 3)
+    assert (found["waiting"]["mean"], found["waiting"]["configs_planned"]) == (None, 30)
+    for words in ("(unfinished)", "n=2 on validation †", "1 trial diverged", "out of memory"):
+        assert words in text.as_text(report)
+
+
+def test_trials_on_other_data_are_never_mixed_in(study):
+    search_models(study, {"child-sum": 90, "treenet": 90})
+    search(study, make_plan(data_hash="other vectors"), level=60)
+    assert list(cells(study)) == ["child-sum"] and cells(study)["child-sum"]["mean"] < 70
+    assert "treenet: left out" in assemble(study).notes[0]
+
+
+def test_a_new_winner_does_not_inherit_the_old_ones_test_scores(study):
+    search(study, make_plan())
+    wider = search(study, make_plan(grid={"d": [10, 20, 80], "s": [0, 50]}, final_seeds=()))
+    study.save_plan(replace(wider, final_seeds=(100, 101, 102)))
+    cell = cells(study)["child-sum"]
+    assert (cell["config"]["d"], cell["split"], cell["complete"]) == (80, "validation", False)
+    assert "1 earlier winner" in " ".join(assemble(study).notes)
+
+
+def test_lost_predictions_cost_the_comparison_and_not_the_table(study):
+    search_models(study, {"child-sum": 70, "treenet": 90})
+    before = cells(study)
+    file = study.winner_folder() / "predictions.npz"
+    file.write_bytes(file.read_bytes()[:100])
+    assert cells(study) == before
+    assert export.document(assemble(study))["comparisons"] == []
+    assert "predictions of treenet cannot be read" in assemble(study).notes[0]
+
+
+def test_published_figures_stand_beside_ours_with_the_differences(study):
+    search_models(study, {"invariant-cp": 80, "mine": 70}, dataset="sick-e", strategy="race")
+    found = cells(study, paper=True)
+    assert found["invariant-cp"]["published"] == {"mean": 84.2, "std": 0.4}
+    assert found["mine"]["published"] is None
+    shown = text.as_text(assemble(study, paper=True))
+    for words in ("published", "84.2 (0.4)", "not GloVe", "balanced", "by race", "2 seeds"):
+        assert words in shown
+    assert "published" not in text.as_text(assemble(study))
+
+
+def test_sampled_ranges_and_worded_axes_are_drawn(study):
+    grid = {"lr": [10 ** (-n / 3) for n in range(4, 13)], "optimizer": ["adam", "adadelta"]}
+    search(study, make_plan(grid=grid, seeds=(0,), final_seeds=(), strategy="tpe"))
+    drawn = {picture.name: picture for picture in figures.pictures(assemble(study))}
+    assert list(drawn) == ["toy-parameters", "toy-curves", "toy-tuning", "toy-effects"]
+    assert "not a whole grid" in drawn["toy-tuning"].caption
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """A finished study in which every text that a user chooses means something somewhere."""
+    study = Study(tmp_path_factory.mktemp("awkward"))
+    task = {**TASK, "labels": [SCRIPT, "50% & _more_"]}
+    search_models(study, NAMES, dataset="@50%_a&b", task=task, command=f"cptree launch {SCRIPT}")
+    return study, closing_report(study, cells=[("@50%_a&b", "=1+1")])
+
+
+def test_a_launch_leaves_the_page_and_figures_and_prints_its_own_cells(awkward):
+    study, closing = awkward
+    assert closing.complete and [cell["model"] for cell in closing.json["cells"]] == ["=1+1"]
+    assert closing.page.read_text().count("<figure") == 5
+    starts = [path.read_bytes()[:4] for path in (study.folder / "figures").iterdir()]
+    assert sorted(starts) == [b"%PDF"] * 5 + [b"\x89PNG"] * 5
+
+
+def test_users_text_stays_text_in_csv_and_markdown(awkward):
+    report = assemble(awkward[0])
+    rows = list(csv.DictReader(io.StringIO(export.as_csv(report))))
+    assert {row["model"] for row in rows} == {*NAMES} - {"=1+1"} | {"'=1+1"}
+    assert rows[0]["dataset"] == "'@50%_a&b"
+    assert r"\<script\>" in text.as_markdown(report) and r"\|é" in text.as_markdown(report)
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize("main", ["tables.tex", "paper.tex"])
+def test_the_latex_compiles_alone_and_inside_a_paper(awkward, tmp_path, main):
+    report = replace(assemble(awkward[0]), notes=["[a] 5% of #1 ~ ^ -- †"])
+    source = latex.as_latex(report)
+    assert r"\_a\%b \& \$c\$" in source and r"\textless{}script\textgreater{}" in source
+    (tmp_path / "tables.tex").write_text(source, encoding="utf-8")
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+        r"\input{tables}\typeout{the paper goes on}\end{document}"
+    )
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", main]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout
+    assert "Overfull" not in done.stdout
+    assert ("the paper goes on" in done.stdout) == (main == "paper.tex")
+
+
+@needs_chromium
+def test_the_page_works_in_a_browser_alone_and_runs_no_users_text(awkward, tmp_path):
+    study, closing = awkward
+    best = max(cells(study).values(), key=lambda cell: cell["mean"])
+    with open_page(width=420) as (page, blocked):
+        page.goto(shutil.copy(closing.page, tmp_path / "alone.html").as_uri())
+        assert page.title() == "Tree encoders on @50%_a&b"
+        assert page.locator("script").count() == 0
+        assert {*page.locator("#scores td:first-child").all_inner_texts()} == {*NAMES}
+        assert f"{SCRIPT}, 50% & _more_" in page.locator("dd").all_inner_texts()
+        assert page.locator("#scores strong").inner_text().startswith(f"{best['mean']:.1f}")
+        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 5
+        assert page.evaluate("document.documentElement.scrollWidth") <= 420
+        page.locator("summary").first.click()
+        assert page.locator("details[open] tbody tr").count() == 4
+        with page.expect_download() as download:
+            page.get_by_role("link", name="PDF").first.click()
+        assert download.value.path().read_bytes().startswith(b"%PDF")
+    assert blocked == []

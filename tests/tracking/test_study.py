@@ -1,0 +1,117 @@
+import errno
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from tests.tracking.studies import make_plan, make_record, search, search_models
+from tracking.errors import NewerFormat, StudyError
+from tracking.study import Study
+
+
+def first_record(**changes):
+    plan = make_plan()
+    return make_record(plan, next(iter(plan.configs)), 0, **changes)
+
+
+def test_reading_a_missing_study_creates_nothing(tmp_path):
+    assert Study(tmp_path / "new").read().records == {}
+    assert not (tmp_path / "new").exists()
+    with pytest.raises(StudyError, match="no study in"):
+        Study.existing(tmp_path)
+
+
+def test_a_later_launch_adds_cells_and_replaces_its_own(study):
+    search_models(study, {"a/b": 70, "a_b": 70})
+    wider = search(study, make_plan(model="a/b", grid={"d": [10, 20, 30], "s": [0, 50]}))
+    assert [plan.model for plan in study.read().plans] == ["a/b", "a_b"]
+    assert study.read().plans[0] == wider
+
+
+def test_only_a_stopped_trial_keeps_its_checkpoint(study):
+    record = first_record(status="stopped")
+    study.save_checkpoint(record.id, b"state")
+    study.save_record(record)
+    assert study.checkpoint(record.id) == b"state"
+    study.save_record(replace(record, status="finished"))
+    assert study.checkpoint(record.id) is None
+    assert study.read().records[record.id].finished
+
+
+@pytest.mark.parametrize("left", [b"", b'{"format": 1, "id', b"[]", b'{"format": 1}', b"\xff\0"])
+def test_a_damaged_record_is_named_and_the_others_are_intact(study, left):
+    search(study, make_plan())
+    before = study.read().records
+    path = next((study.folder / "trials").iterdir())
+    path.write_bytes(left)
+    after = study.read()
+    assert after.records == {id_: record for id_, record in before.items() if id_ != path.stem}
+    assert len(after.damaged) == 1 and str(path) in after.damaged[0]
+    study.save_record(before[path.stem])
+    assert study.read().damaged == ()
+
+
+def test_a_full_disk_keeps_what_was_there(study, monkeypatch):
+    record = first_record(status="stopped")
+    study.save_record(record)
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(StudyError, match="the disk is full") as failure:
+        study.save_record(replace(record, status="finished"))
+    assert failure.value.exit_code == 1
+    assert study.read().records == {record.id: record}
+    assert len(list((study.folder / "trials").iterdir())) == 1
+
+
+def test_a_busy_study_names_its_launch_and_is_freed_by_a_kill(study):
+    script = (
+        "import sys; from tracking.study import Study\n"
+        "with Study(sys.argv[1]).writing(): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, study.folder], **pipes) as launch:
+        launch.stdout.readline()
+        assert str(launch.pid) in study.running_launch()
+        with pytest.raises(StudyError, match=f"busy .*process {launch.pid}"), study.writing():
+            pass
+        launch.kill()
+    assert study.running_launch() is None
+    with study.writing():
+        assert str(os.getpid()) in study.running_launch()
+
+
+@pytest.mark.parametrize("name", ["file", "file/study"])
+def test_an_unwritable_folder_is_refused(tmp_path, name):
+    (tmp_path / "file").touch()
+    with pytest.raises(StudyError, match="cannot write"), Study(tmp_path / name).writing():
+        pass
+
+
+def test_a_newer_study_is_neither_read_nor_written(study):
+    (study.folder / "study.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(NewerFormat):
+        study.read()
+    with pytest.raises(NewerFormat), study.writing():
+        pass
+
+
+def test_the_winner_is_the_best_model_unless_one_is_named(study):
+    search_models(study, {"weak": 60, "strong": 80})
+    assert study.winner_run().model == "strong"
+    run = study.winner_run("toy", "weak")
+    assert json.loads((study.winner_folder(model="weak") / "model.json").read_text()) == {
+        "seed": run.seed
+    }
+    with pytest.raises(StudyError, match="it has strong, weak"):
+        study.winner_run(model="other")
+    search(study, make_plan("second", data_hash="second", final_seeds=()))
+    with pytest.raises(StudyError, match="several tasks"):
+        study.winner_run()
+    with pytest.raises(StudyError, match="--final-seeds"):
+        study.winner_run("second")
