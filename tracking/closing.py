@@ -29,6 +29,7 @@ def closing_report(
     # matplotlib and scipy take a second to import, which a launch need not wait for at its start.
     from tracking.report import assembly, export, figures, page, text
 
+    study.save_winners(study.read())
     report = assembly.assemble(study)
     pictures = figures.pictures(report)
     write_atomically(study.page, page.as_html(report, pictures).encode())

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
-from tracking import selection
+from tracking import predictions, selection
 from tracking.errors import NewerFormat, StudyError
 from tracking.files import PARTIAL, slug, write_atomically, write_failure
 from tracking.records import Plan, Snapshot, TrialRecord, digest
@@ -133,7 +133,7 @@ class Study:
 
     def predictions(self, trial: str) -> bytes | None:
         try:
-            return (self.final_folder(trial) / "predictions.npz").read_bytes()
+            return (self.final_folder(trial) / predictions.FILE).read_bytes()
         except OSError:
             return None
 
@@ -148,17 +148,25 @@ class Study:
         )
         if len(tasks := sorted({plan.dataset for plan in plans})) > 1:
             raise StudyError(f"the study has several tasks; choose --dataset {'|'.join(tasks)}")
-        ranked = []
-        for plan in _narrow(plans, "model", model, lambda plan: plan.model):
-            if run := selection.best_final_run(plan, snapshot.records):
-                won = selection.winner(plan, snapshot.records)
-                ranked.append((won.mean if won and won.scores else run.validation or 0.0, run))
-        if not ranked:
+        plans = _narrow(plans, "model", model, lambda plan: plan.model)
+        runs = selection.standing_runs(plans, snapshot.records)
+        if not runs:
             raise StudyError(
                 f"{self.folder} has no trained winner{f' for {model}' if model else ''} yet: "
                 "finish the search, with --final-seeds 1 or more"
             )
-        return max(ranked, key=lambda pair: pair[0])[1]
+        return runs[0]
+
+    def save_winners(self, snapshot: Snapshot) -> None:
+        """An index of the saved models, for programs that read nothing else of the study."""
+        tasks: dict[str, dict[str, Any]] = {}
+        plans = selection.current(snapshot.plans)
+        for dataset in dict.fromkeys(plan.dataset for plan in plans):
+            rivals = [plan for plan in plans if plan.dataset == dataset]
+            if runs := selection.standing_runs(rivals, snapshot.records):
+                models = {run.model: f"finals/{run.id}" for run in runs}
+                tasks[dataset] = {"best": runs[0].model, "models": models}
+        self._save_json("winners.json", {"format": FORMAT, "tasks": tasks})
 
     def _acquire(self) -> FileLock:
         # The short wait outlasts a reader that is only checking whether a launch is running.

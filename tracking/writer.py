@@ -93,6 +93,7 @@ class MlflowWriter:
         return self._state == "complete"
 
     def __enter__(self) -> MlflowWriter:
+        self._earlier = Bookmark.of(self._study)
         self._mark(behind=True)
         self._start()
         return self
@@ -115,6 +116,7 @@ class MlflowWriter:
         self._answered.wait(_PATIENCE)
         self._checking = False
         if self._state == "refused":
+            self._earlier.save(self._study)  # later commands must not follow a mistyped URI
             raise StudyError(f"MLflow at {self._where} refused a call: {self._cause}")
 
     def add_plan(self, plan: Plan) -> None:

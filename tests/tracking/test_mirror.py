@@ -134,6 +134,19 @@ def test_a_writer_that_dies_after_any_call_doubles_nothing(study, monkeypatch):
         assert len(connect(uri).get_metric_history(run.info.run_id, "loss")) == 6
 
 
+def test_a_broken_artifact_store_holds_up_no_run_and_is_filled_later(study):
+    search(study, make_plan(**SMALL))
+    (study.folder / "mlflow-artifacts").touch()
+    with pytest.raises(OSError, match="mlflow-artifacts"):
+        copy_to_mlflow(study)
+    assert_mirrored(study, give_database(study))
+    (study.folder / "mlflow-artifacts").unlink()
+    copy_to_mlflow(study)
+    assert {"predictions.npz", "MLmodel"} <= {
+        path.name for path in (study.folder / "mlflow-artifacts").rglob("*")
+    }
+
+
 def test_a_run_created_twice_by_a_late_request_is_removed(study):
     search(study, make_plan(**SMALL))
     copy_to_mlflow(study)

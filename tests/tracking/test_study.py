@@ -108,6 +108,9 @@ def test_the_winner_is_the_best_model_unless_one_is_named(study):
     assert json.loads((study.winner_folder(model="weak") / "model.json").read_text()) == {
         "seed": run.seed
     }
+    study.save_winners(study.read())
+    index = json.loads((study.folder / "winners.json").read_text())["tasks"]["toy"]
+    assert (index["best"], index["models"]["weak"]) == ("strong", f"finals/{run.id}")
     with pytest.raises(StudyError, match="it has strong, weak"):
         study.winner_run(model="other")
     search(study, make_plan("second", data_hash="second", final_seeds=()))

@@ -144,6 +144,7 @@ def test_a_server_that_refuses_a_real_call_fails_the_preflight(study):
             writer.preflight()
         server.shutdown()
     assert "hunter2" not in str(failure.value)
+    assert Bookmark.of(study) == Bookmark()
 
 
 @pytest.mark.parametrize("uri", ["mlruns", "file:///tmp/x", "127.0.0.1:5000", "http://a:hunter2"])

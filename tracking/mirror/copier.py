@@ -20,6 +20,9 @@ from tracking.study import Study
 MODEL_LOADER = "search.mlflow_model"
 """Saved models name this module, so it must keep its name and its `_load_pyfunc`."""
 
+# This project is not among them: MLflow would ask a package index for its name.
+_MODEL_REQUIREMENTS = ["nltk", "numba", "numpy", "pandas", "safetensors", "torch"]
+
 
 @dataclass(frozen=True)
 class Target:
@@ -105,6 +108,8 @@ class Copier:
             self._put_winner(plan, whole_only=False)
         for key in self._experiment.unfinished():
             self._experiment.remove(key)
+        if self._experiment.artifact_failure:
+            raise self._experiment.artifact_failure
 
     def _summarise(self, record: TrialRecord) -> None:
         plan = self._plans.get((record.dataset, record.model))
@@ -152,6 +157,6 @@ class Copier:
                 str(model),
                 loader_module=self._target.model_loader,
                 data_path=str(data),
-                pip_requirements=["cptree-search"],
+                pip_requirements=_MODEL_REQUIREMENTS,
             )
             self._client.log_artifacts(run_id, str(model), "model")

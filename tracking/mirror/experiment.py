@@ -26,10 +26,12 @@ def all_pages(search: Callable[..., Any], *arguments: Any, **options: Any) -> It
             return
 
 
-def all_runs(client: MlflowClient, experiment: str) -> list[Any]:
+def all_runs(client: MlflowClient, experiment: str, where: str = "") -> list[Any]:
     # A run created meanwhile shifts the pages and shows a run twice, which is not a double.
     return list(
-        {run.info.run_id: run for run in all_pages(client.search_runs, [experiment])}.values()
+        {
+            run.info.run_id: run for run in all_pages(client.search_runs, [experiment], where)
+        }.values()
     )
 
 
@@ -83,6 +85,7 @@ class Experiment:
     def __init__(self, client: MlflowClient, experiment: str) -> None:
         self._client = client
         self._id = experiment
+        self.artifact_failure: Exception | None = None
         self._known: dict[str, _Known] = {}
         for run in sorted(all_runs(client, experiment), key=lambda r: r.info.status == "RUNNING"):
             self._learn(run)
@@ -103,8 +106,13 @@ class Experiment:
         if known and (known.revision, known.status) == (revision, run.status):
             return
         known = known or self._create(run)
-        if attach:
-            attach(known.run_id)
+        try:
+            if attach:
+                attach(known.run_id)
+        except Exception as error:
+            # A broken artifact store must not hold up the runs. Without its revision, this one
+            # is put again by the next writer.
+            self.artifact_failure, revision = error, ""
         self._fill(known, run, revision)
         self._client.set_terminated(known.run_id, run.status, _milliseconds(run.ended_at))
         known.status, known.revision = run.status, revision

@@ -7,6 +7,7 @@ and a call to a dead server could not be abandoned.
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import queue
@@ -23,7 +24,7 @@ from tracking.mirror.copier import Copier, Target
 from tracking.records import Plan, TrialRecord
 from tracking.study import Study
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 15.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
 
 
 class _Service:
@@ -112,6 +113,7 @@ class _Service:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # collecting was over half the cost of listing MLflow's runs
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # MLflow prints to standard output
     # The URI may hold a password, so it comes through the pipe and not on the command line.

@@ -30,7 +30,7 @@ class MlflowStudy:
     def read(self) -> Snapshot:
         try:
             self._client = connect(self._uri)
-            runs = all_runs(self._client, self._experiment())
+            runs = all_runs(self._client, self._experiment(), "tags.kind != 'summary'")
         except StudyError:
             raise
         except Exception as error:

@@ -6,7 +6,7 @@ import csv
 import io
 import json
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -18,6 +18,7 @@ from tracking.selection import deviation
 
 FORMAT = 1
 
+_SOURCE_KEYS = ("parser", "trees", "parses", "tokenized", "coverage", "node_labels")
 _CSV_COLUMNS = (
     *("dataset", "model", "metric", "split", "mean", "std", "n", "best", "complete"),
     *("validation_mean", "validation_std", "config", "composition_parameters"),
@@ -57,7 +58,7 @@ def as_csv(report: Report) -> str:
     writer.writeheader()
     for column in report.columns:
         for cell in column.cells:
-            writer.writerow({key: _inert(entry) for key, entry in _row(cell, column).items()})
+            writer.writerow({key: inert(entry) for key, entry in _row(cell, column).items()})
     return text.getvalue()
 
 
@@ -106,8 +107,16 @@ def _provenance(cell: Cell) -> dict[str, Any]:
         "trial_seconds": round(cell.seconds, 1),
         "code_versions": sorted({record.code_version for record in cell.records}),
         "data_hash": cell.plan.data_hash,
-        "task": dict(cell.plan.task),
+        "task": _task(cell.plan.task),
     }
+
+
+def _task(task: Mapping[str, Any]) -> dict[str, Any]:
+    """A report gets published, so it leaves out the corpus's sentences and where files lay."""
+    source = task.get("source", {})
+    kept = {key: source[key] for key in _SOURCE_KEYS if key in source}
+    vectors = {k: v for k, v in source.get("vectors", {}).items() if k not in ("path", "mean")}
+    return {**task, "source": {**kept, "vectors": vectors}}
 
 
 def _comparisons(column: Column) -> dict[str, dict[str, Any]]:
@@ -134,7 +143,7 @@ def _row(cell: Cell, column: Column) -> dict[str, Any]:
     }
 
 
-def _inert(entry: Any) -> Any:
+def inert(entry: Any) -> Any:
     """A spreadsheet runs text that begins like a formula, unless an apostrophe leads it."""
     if not isinstance(entry, str):
         return entry

@@ -55,7 +55,7 @@ def _facts(column: Column) -> dict[str, str]:
         "Examples": ", ".join(f"{size:,} {name}" for name, size in task.get("splits", {}).items()),
         "Labels": ", ".join(task.get("labels") or ()),
         "Scores": " to ".join(map(wording.value, task.get("score_range") or ())),
-        "Trees": source.get("parser", ""),
+        "Trees": source.get("trees") or source.get("parser", ""),
         "Vectors": vectors.get("name", "") + (f", for {covered:.1%} of words" if covered else ""),
         "Search": _distinct(
             f"{plan.strategy}, {wording.count(len(plan.seeds), 'seed')} a config, "

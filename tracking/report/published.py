@@ -62,7 +62,7 @@ def _in_data(cell: Cell) -> Iterator[str]:
     if vectors.get("kind") != "glove":
         name = vectors.get("name") or vectors.get("kind", "unknown")
         yield f"the vectors are {name}, not GloVe 840B, so the scores are not comparable"
-    parser = source.get("parser", "an unknown parser")
+    parser = source.get("trees") or source.get("parser", "an unknown parser")
     if parser.startswith("parses"):
         yield "the trees come from a parses.tsv; the paper's are from CoreNLP's PCFG parser"
     elif not parser.startswith("corenlp"):
