@@ -13,7 +13,8 @@ from cptree.errors import InputError
 
 if TYPE_CHECKING:
     from cptree.cells.base import Cell
-    from cptree.prediction import Prediction, Predictor, load
+    from cptree.inference import Prediction
+    from cptree.prediction import Predictor, load
     from cptree.testing import check_cell
 
 __version__ = "0.1.0"
@@ -22,7 +23,7 @@ __all__ = ["Cell", "InputError", "Prediction", "Predictor", "check_cell", "load"
 # These need torch, which takes seconds to import.
 _LAZY = {
     "Cell": "cptree.cells.base",
-    "Prediction": "cptree.prediction",
+    "Prediction": "cptree.inference",
     "Predictor": "cptree.prediction",
     "check_cell": "cptree.testing",
     "load": "cptree.prediction",

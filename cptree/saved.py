@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from cptree import __version__
-from cptree.catalogue import Model
+from cptree.catalogue import CELLS, Model
 from cptree.errors import InputError
 from cptree.heads import Target
 from cptree.network import Network
@@ -74,7 +74,19 @@ class SavedModel:
         }
 
     @classmethod
-    def read(cls, folder: Path) -> SavedModel:
+    def read(cls, folder: Path, trust_code: bool = False) -> SavedModel:
+        saved = cls._read(folder)
+        if saved.model.source and not trust_code:
+            raise InputError(
+                f"opening {saved.model.name} runs the Python source in {folder / DESCRIPTION}; "
+                "if it is yours or you trust it, add --trust-code (in Python, trust_code=True)"
+            )
+        if not saved.model.source and saved.model.name not in CELLS:
+            raise InputError(f"{folder} holds a {saved.model.name!r} model; upgrade cptree")
+        return saved
+
+    @classmethod
+    def _read(cls, folder: Path) -> SavedModel:
         from safetensors import SafetensorError
         from safetensors.numpy import load
 

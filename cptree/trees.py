@@ -5,8 +5,11 @@ A tree is flat, in post-order, so nothing that walks, hashes or stores it recurs
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Literal, get_args
 
 Shape = Literal["nary", "binary", "chain"]
@@ -49,6 +52,17 @@ class Tree:
         return _binary(self) if shape == "binary" else _chain(self)
 
 
+@contextmanager
+def deep_nltk() -> Iterator[Any]:
+    """`nltk.Tree` without its limit of 500 levels, which guards recursive methods we never call."""
+    module: Any = import_module("nltk.tree.tree")  # Slow to import, and training never needs it.
+    limit, module.MAX_TREE_DEPTH = getattr(module, "MAX_TREE_DEPTH", None), sys.maxsize
+    try:
+        yield module.Tree
+    finally:
+        module.MAX_TREE_DEPTH = limit
+
+
 def from_nltk(root: Any) -> Tree:
     """Flatten an `nltk.Tree`, dropping its labels and every node with one child."""
     words: list[str] = []
@@ -71,12 +85,11 @@ def _binary(tree: Tree) -> Tree:
     """The right-factored Chomsky normal form: (a b c) becomes (a (b c))."""
     if max(tree.arity) <= 2:
         return tree
-    import nltk  # Slow to import, and training never needs it.
-
     built: list[Any] = []
-    for children, (start, _) in tree.nodes():
-        built.append(nltk.Tree("", [built[k] for k in children] or [tree.words[start]]))
-    built[-1].chomsky_normal_form(factor="right", horzMarkov=0)
+    with deep_nltk() as nltk_tree:
+        for children, (start, _) in tree.nodes():
+            built.append(nltk_tree("", [built[k] for k in children] or [tree.words[start]]))
+        built[-1].chomsky_normal_form(factor="right", horzMarkov=0)
     return from_nltk(built[-1])
 
 

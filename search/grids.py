@@ -36,9 +36,9 @@ TREC = Grid(
 )
 LISTOPS = Grid(
     {"bs": (25,), "d": (32, 48), "r": (32,), "s": (0,)},
-    {"cp_init": "ones", "tune_vectors": True, "max_epochs": 8},
+    {"cp_init": "ones", "tune_vectors": True, "max_epochs": 15},
     seeds=2,
-    final_seeds=2,
+    final_seeds=3,
 )
 TASKS = {"sst5": SST, "sst2": SST, "sick-e": SICK, "sick-r": SICK, "trec": TREC, "listops": LISTOPS}
 

@@ -53,7 +53,7 @@ def test_a_batch_of_single_words(name):
 @pytest.mark.parametrize("name", CELLS)
 @pytest.mark.parametrize("cp_init", ["paper", "ones"])
 def test_very_deep_and_very_wide_trees_train(name, cp_init):
-    deep = Tree(tuple("ab" * 1000 + "c"), (0, *(0, 2) * 2000))
+    deep = Tree(tuple("ab" * 1001), (0, 0, 0, 3, *(0, 2) * 1999))
     wide = Tree(tuple("bcd" * 100), (*(0,) * 300, 300))
     settings = Settings(d=8, r=3, s=4, cp_init=cp_init, tune_vectors=True)
     if cp_init == "ones" and "cp_init" not in Model(name).options:

@@ -1,0 +1,29 @@
+# Each target first makes .venv and installs what it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/cptree launch --dataset listops --out study/listops
+
+test: $(VENV)/dev-installed
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: $(VENV)/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cptree needs Python 3.11 or newer: name one with PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -c constraints.txt -e .
+	touch $@
+
+$(VENV)/dev-installed: $(VENV)/installed requirements-dev.txt
+	$(BIN)/python -m pip install -c constraints.txt -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,128 @@
+"""`cptree predict`."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cptree.errors import InputError
+from search.commands.winner_options import Winners, winner_options
+
+if TYPE_CHECKING:
+    from cptree.inference import Inference, Prediction
+
+Inputs = Sequence[tuple[str, ...]]
+
+
+@click.command("predict")
+@click.argument("texts", nargs=-1, metavar="[SENTENCE]...")
+@winner_options
+@click.option("--file", type=click.Path(path_type=Path), help="Plain lines, or any task's format.")
+@click.option("--text-column", metavar="COLUMN", help="The sentence's column in --file.")
+@click.option("--second-column", metavar="COLUMN", help="That of a pair's second sentence.")
+@click.option(
+    "--split",
+    type=click.Choice(["train", "validation", "test"]),
+    help="Predict a split of the task itself, and score it.",
+)
+@click.option("--format", "form", type=click.Choice(["text", "csv", "json"]), default="text")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+def command(
+    texts: tuple[str, ...],
+    file: Path | None,
+    text_column: str | None,
+    second_column: str | None,
+    split: str | None,
+    form: str,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Give a winner's labels or scores, with probabilities.
+
+    A SENTENCE is text or a bracketed tree. A model of pairs takes them two at a time.
+    """
+    if sum(map(bool, (texts, file, split))) != 1:
+        raise InputError("give sentences, --file or --split, and only one of them")
+    model, *others = Winners(**chosen).open()
+    if others:
+        raise InputError("predict uses one model; `cptree explain` sets several side by side")
+    summary: dict[str, Any] = {"dataset": model.saved.dataset, "model": model.saved.model.name}
+    if split:
+        predictions, score = _score_split(model, split)
+        inputs: Inputs = [()] * len(predictions)
+        summary |= {"split": split, "score": score}
+        click.echo(f"{summary['model']} scores {score:.2f} on the {split} split.", err=True)
+    else:
+        from cptree.data.new_text import read_inputs
+
+        pair = model.saved.target.pair
+        inputs = (
+            read_inputs(file, pair, text_column, second_column) if file else _group(texts, pair)
+        )
+        predictions = model.predict([text for item in inputs for text in item])
+    rows = list(zip(inputs, predictions, strict=True))
+    if as_json or form == "json":
+        listed = [{"input": item, **asdict(prediction)} for item, prediction in rows]
+        click.echo(json.dumps({**summary, "predictions": listed}, indent=2))
+    else:
+        click.echo(_as_csv(rows) if form == "csv" else _as_text(rows), nl=False)
+
+
+def _group(texts: Sequence[str], pair: bool) -> Inputs:
+    if not pair:
+        return [(text,) for text in texts]
+    if len(texts) % 2:
+        raise InputError("this model reads pairs: give two sentences for each, both in quotes")
+    return list(zip(texts[::2], texts[1::2], strict=True))
+
+
+def _score_split(model: Inference, name: str) -> tuple[list[Prediction], float]:
+    from cptree.data.prepare import prepared_with
+
+    saved = model.saved
+    task = prepared_with(saved.data_hash)
+    if task is None:
+        raise InputError(
+            f"the cache no longer has the {saved.dataset} that this model was trained on; "
+            "run `cptree prepare` with the study's data flags first"
+        )
+    split = task.splits[name]
+    probabilities = model.roots(split.forests[saved.model.shape], saved.vectors)
+    score = saved.target.score(saved.target.predictions(probabilities), split.targets)
+    return model.describe(probabilities), score
+
+
+def _as_text(rows: Sequence[tuple[tuple[str, ...], Prediction]]) -> str:
+    from cptree.explanation.text import printable, verdict
+
+    verdicts = [verdict(prediction) for _, prediction in rows]
+    width = max(map(len, verdicts))
+    lines = (
+        f"{answer:{width}}  {printable(' | '.join(item))}".rstrip()
+        for answer, (item, _) in zip(verdicts, rows, strict=True)
+    )
+    return "\n".join(lines) + "\n"
+
+
+def _as_csv(rows: Sequence[tuple[tuple[str, ...], Prediction]]) -> str:
+    from tracking.report.export import inert
+
+    item, first = rows[0]
+    key = "score" if first.label is None else "label"
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(
+        [*("text", "second")[: len(item)], key, *map("p({})".format, first.probabilities)]
+    )
+    for item, prediction in rows:
+        writer.writerow(
+            map(inert, [*item, getattr(prediction, key), *prediction.probabilities.values()])
+        )
+    return buffer.getvalue()
