@@ -29,7 +29,7 @@ def guess_kind(texts: Sequence[str], named_as_score: bool) -> Kind:
 
 
 def class_names(texts: Iterable[str]) -> Mapping[str, str]:
-    """Each spelling's class. Spellings that differ in case, spaces or a full stop go by the commonest."""
+    """Each spelling's class: the commonest of those that differ in case, spaces or a full stop."""
     counts = Counter(texts)
     spellings: Counter[str] = Counter()
     for text, count in counts.items():

@@ -34,6 +34,7 @@ def parse_corpus(
         notice(f"{parses} lacks {len(missing):,} sentences, such as {example}")
     if missing:
         trees |= _parse_resumably(missing, parser, tokenized)
+        _stanza.cache_clear()  # A search that follows needs the memory.
     return trees, given
 
 

@@ -69,18 +69,20 @@ def models_folder() -> Path:
 
 
 def _open_pipeline(folder: Path, tokenized: bool) -> Any:
+    state = "missing"
     if (folder / "resources.json").exists():
-        # A missing or damaged model raises all sorts of errors, and a download mends them all.
-        with suppress(Exception):
+        try:
             return _pipeline(folder, tokenized, download=None)
+        except Exception as error:  # A damaged model raises all sorts, which a download mends.
+            state = f"not usable ({cause(error)})"
     with locked(cache_dir() / "stanza" / "download", "downloading stanza's models"):
         if not reachable(os.environ.get("STANZA_RESOURCES_URL", _INDEX)):
-            raise _unavailable(folder, "no connection")
+            raise _unavailable(folder, state, "no connection")
         notice(f"Downloading stanza's English models, about 300 MB, to {folder}")
         try:
             return _pipeline(folder, tokenized, download="reuse_resources")
         except Exception as error:
-            raise _unavailable(folder, cause(error)) from None
+            raise _unavailable(folder, state, cause(error)) from None
 
 
 def _pipeline(folder: Path, tokenized: bool, download: str | None) -> Any:
@@ -97,9 +99,9 @@ def _pipeline(folder: Path, tokenized: bool, download: str | None) -> Any:
     )
 
 
-def _unavailable(folder: Path, reason: str) -> InputError:
+def _unavailable(folder: Path, state: str, reason: str) -> InputError:
     return InputError(
-        f"stanza's English models are missing or damaged and could not be downloaded ({reason}). "
+        f"stanza's English models are {state} and could not be downloaded ({reason}). "
         f"Get them elsewhere with stanza.download('en', 'DIR', processors='{PROCESSORS}') and "
         f"put the content of DIR in {folder}; or give a parses.tsv, or --parser balanced"
     )
