@@ -10,9 +10,9 @@ from typing import Any
 from unicodedata import normalize
 from urllib.parse import quote, unquote
 
-from cptree.data.limits import check_depth, check_size, check_tree
+from cptree.data.limits import check_depth, check_size, check_words
 from cptree.errors import InputError
-from cptree.trees import WORD, Span, Tree
+from cptree.trees import WORD, Span, Tree, deep_nltk
 
 _WRAPPERS = ("", "ROOT", "TOP", "S1", "root")
 _BRACKETS = {"LRB": "(", "RRB": ")", "LSB": "[", "RSB": "]", "LCB": "{", "RCB": "}"}
@@ -57,7 +57,8 @@ def read_labelled(text: str) -> tuple[Tree, dict[Span, str]]:
     tree, labels = _flatten(root)
     if not tree.words:
         raise InputError("the tree has no words")
-    return check_tree(tree), labels
+    check_words(len(tree.words))
+    return tree, labels
 
 
 def bracket_pattern(text: str) -> re.Pattern[str]:
@@ -85,10 +86,9 @@ def _parse(text: str) -> Any:
         raise InputError(
             f"the tree's brackets do not match: it {excess} {abs(depths[-1])} too many"
         )
-    import nltk  # Slow to import, and a cached task never needs it.
-
     try:
-        return nltk.Tree.fromstring(text)
+        with deep_nltk() as nltk_tree:
+            return nltk_tree.fromstring(text)
     except ValueError:
         raise InputError("this is not one bracketed tree") from None
 

@@ -11,7 +11,7 @@ from itertools import chain, combinations
 from pathlib import Path
 from typing import Any
 
-from cptree.data.corpus import SPLITS, Corpus
+from cptree.data.corpus import LONGEST_PHRASE, SPLITS, Corpus
 from cptree.data.parsers.known import keep_parses
 from cptree.data.parsers.run import parse_corpus
 from cptree.data.request import DataRequest, without_password
@@ -99,7 +99,9 @@ def _labeller(
     def label(sentence: int, start: int, end: int) -> int:
         example, words = examples[sentence], trees[sentence].words
         own = example.target if end - start == len(words) else example.spans.get((start, end))
-        return index.get(own or phrases.get(words[start:end]), UNLABELLED)
+        if own is None and end - start <= LONGEST_PHRASE:
+            own = phrases.get(words[start:end])
+        return index.get(own, UNLABELLED)
 
     return label
 

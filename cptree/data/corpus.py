@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from cptree.trees import Span, Tree
 
 SPLITS = ("train", "validation", "test")
+LONGEST_PHRASE = 100  # Longer ones never recur, and a deep tree's would take quadratic memory.
 
 Sentence = str | Tree
 Phrases = Mapping[tuple[str, ...], str | None]
@@ -40,6 +41,8 @@ def phrase_labels(trees: Iterable[tuple[Sequence[str], Mapping[Span, str]]]) -> 
     phrases: dict[tuple[str, ...], str | None] = {}
     for words, spans in trees:
         for (start, end), label in spans.items():
+            if end - start > LONGEST_PHRASE:
+                continue
             phrase = tuple(words[start:end])
             if phrases.setdefault(phrase, label) != label:
                 phrases[phrase] = None

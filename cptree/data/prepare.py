@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from cptree.data.vectors import sources
 from cptree.errors import InputError
 from cptree.task import Task
 
-RECIPE = 3
+RECIPE = 4
 """Raise this when the same files come to give another task. Everything is then prepared anew."""
 
 POOR_COVERAGE = 0.8
@@ -47,6 +48,18 @@ def prepare(request: DataRequest) -> Task:
 def prepared(request: DataRequest) -> Task | None:
     """The task if the cache has it. Never downloads or parses."""
     return _cached(request, _folder(request))
+
+
+def prepared_with(data_hash: str) -> Task | None:
+    """The cached task that a study or a saved model names by its data hash."""
+    for description in sorted(cache_dir().glob("tasks/*/task.json")):
+        # Searching the text spares loading every task's arrays.
+        with suppress(OSError, InputError):
+            if data_hash.encode() in description.read_bytes():
+                task = load_task(description.parent)
+                if task.data_hash == data_hash:
+                    return task
+    return None
 
 
 def _cached(request: DataRequest, folder: Path) -> Task | None:

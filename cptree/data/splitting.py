@@ -22,14 +22,24 @@ def hold_out(
     for example in examples:
         targets[example.key] = min(example.target, targets.get(example.key, example.target))
     sizes = Counter(targets.values())
-    keys = [key for key in targets if key not in never]
+    keys = sorted(targets, key=lambda key: (_stratum(targets[key]), _lot(key)))
+    allowed = {key for key in keys if key not in never}
     # A class's only example is of more use in training.
-    plentiful = [key for key in keys if isinstance(targets[key], float) or sizes[targets[key]] > 1]
-    keys = plentiful if len(plentiful) >= count else keys
-    keys.sort(key=lambda key: (_stratum(targets[key]), _lot(key)))
-    count = min(count, len(keys))
-    held = {keys[(2 * k + 1) * len(keys) // (2 * count)] for k in range(count)}
+    spare = {key for key in allowed if isinstance(targets[key], float) or sizes[targets[key]] > 1}
+    held = _evenly(keys, spare if len(spare) >= count else allowed, count)
     return [e for e in examples if e.key not in held], [e for e in examples if e.key in held]
+
+
+def _evenly(keys: Sequence[str], allowed: set[str], count: int) -> set[str]:
+    """Evenly spaced picks, each moved on to the next key that may be taken."""
+    count = min(count, len(allowed))
+    picked: set[str] = set()
+    for k in range(count):
+        position = (2 * k + 1) * len(keys) // (2 * count)
+        while keys[position] not in allowed or keys[position] in picked:
+            position = (position + 1) % len(keys)
+        picked.add(keys[position])
+    return picked
 
 
 def _stratum(target: str | float) -> str | float:

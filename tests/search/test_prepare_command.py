@@ -22,7 +22,7 @@ def test_json_of_a_labelled_task():
     document = json.loads(run("reviews.csv", flags=["--json"]))
     assert document["splits"] == {"train": 80, "validation": 10, "test": 10}
     assert document["labels"] == {"negative": 50, "positive": 50}
-    assert document["words"] == 245
+    assert document["words"] == 240
 
 
 def test_json_of_several_tasks_is_one_document():

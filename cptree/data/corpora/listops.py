@@ -10,7 +10,7 @@ from random import Random
 
 from cptree.data.corpus import Corpus, Example
 from cptree.data.download import Published
-from cptree.data.limits import check_size, check_tree
+from cptree.data.limits import check_size, check_words
 from cptree.errors import InputError
 from cptree.trees import WORD, Tree
 
@@ -88,4 +88,5 @@ def read_expression(text: str) -> Tree:
         children[-1] += 1
     if children != [1] or len(words) < 2:
         raise InputError("expected an expression such as [MAX 2 [MIN 4 7] 0]")
-    return check_tree(Tree(tuple(words), tuple(arity)))
+    check_words(len(words))
+    return Tree(tuple(words), tuple(arity))

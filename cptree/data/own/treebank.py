@@ -71,7 +71,8 @@ def read_treebank(path: Path, text: str) -> Treebank:
 def _pieces(path: Path, text: str) -> Iterator[tuple[int, str]]:
     """Each tree, over however many lines, and the text between trees."""
     marks = bracket_pattern(text)
-    depth, first, parts = 0, 0, []
+    depth = first = 0
+    parts: list[str] = []
     for number, line in enumerate(text.split("\n"), 1):
         start = 0
         for mark in marks.finditer(line):

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from cptree.data.cache import cache_dir, locked
 from cptree.data.download import reachable
-from cptree.data.limits import check_tree
 from cptree.data.messages import cause, notice
 from cptree.data.parsers.tokens import fixed_tokens
 from cptree.errors import InputError
@@ -57,9 +55,7 @@ def _tree(sentences: Sequence[Any], words: Sequence[str]) -> Tree | None:
         pending.extend(children)
     if not words or arity.count(WORD) != len(words):
         return None
-    with suppress(InputError):
-        return check_tree(Tree(tuple(words), tuple(reversed(arity))))
-    return None
+    return Tree(tuple(words), tuple(reversed(arity)))
 
 
 def models_folder() -> Path:

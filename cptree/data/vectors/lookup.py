@@ -42,7 +42,7 @@ def look_up(spellings: Spellings, table: Mapping[str, Vector]) -> dict[str, Vect
         by_piece = zip(*map(_pieces, forms), strict=False)
         rows = _first(forms, table) or [row for same in by_piece for row in _first(same, table)]
         if rows:
-            found[word] = np.mean(rows, axis=0, dtype=np.float32)
+            found[word] = np.asarray(np.mean(rows, axis=0), np.float32)
     return found
 
 

@@ -66,13 +66,12 @@ def test_an_aside_is_no_tree(text):
         ("(S a))", "closes 1 too many"),
         ("(S a) (S b)", "not one bracketed tree"),
         ("(S (-NONE- *))", "no words"),
-        ("(X " * (MAX_DEPTH + 1) + "a" + ")" * (MAX_DEPTH + 1), f"the limit is {MAX_DEPTH}"),
+        ("(X " * (MAX_DEPTH + 1) + "a" + ")" * (MAX_DEPTH + 1), f"the limit is {MAX_DEPTH:,}"),
         ("(X" + " a" * (MAX_WORDS + 1) + ")", f"the limit is {MAX_WORDS:,}"),
-        ("(X" + " a" * 600 + ")", "once binarised"),
         ("(S (N a) (b))", "needs both"),
         ("(" * (MAX_LINE + 1), f"limit of {MAX_LINE:,}"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_refusals(text, cause):
     assert cause in refusal(read_tree, text)
@@ -80,9 +79,8 @@ def test_refusals(text, cause):
 
 def test_trees_at_the_limits_take_every_shape():
     deep = read_tree("(X a " * MAX_DEPTH + "b" + ")" * MAX_DEPTH)
-    wide = read_tree("(X" + " a" * (MAX_DEPTH + 1) + ")")
-    long = read_tree("(X" + ("(X" + " a" * 100 + ")") * (MAX_WORDS // 100) + ")")
-    for tree in (deep, wide, long):
+    wide = read_tree("(X" + " a" * MAX_WORDS + ")")
+    for tree in (deep, wide):
         assert tree.shaped("binary").words == tree.shaped("chain").words == tree.words
 
 

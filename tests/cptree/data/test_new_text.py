@@ -31,7 +31,7 @@ def test_text_that_only_opens_like_a_tree_is_text():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(" ", "no words"), ("(S (NP a)", "brackets"), ("a " * 2001, "the limit")],
+    [(" ", "no words"), ("(S (NP a)", "brackets"), ("a " * 10_001, "the limit")],
     ids=range(3),
 )
 def test_bad_text(text, cause):

@@ -204,7 +204,7 @@ HALVES = numbered(["text", "score"], [0.5, 1.5] * 5)
             "line 13: the file is not all UTF-8",
         ),
         (BASE + "\0\1", "line 12: this is binary"),
-        (BASE + "a " * (MAX_WORDS + 1) + ",a", "line 12: a sentence has 2,001 words"),
+        (BASE + "a " * (MAX_WORDS + 1) + ",a", "line 12: a sentence has 10,001 words"),
         (BASE + "a" * MAX_LINE + ",a", "line 12: longer than the limit"),
         (b"a" * 9 * MAX_LINE, "line 1: longer than the limit"),
         ('{"text": "a", "label": "b"}\n{"text": ', "line 2: not JSON"),

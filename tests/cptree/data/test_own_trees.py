@@ -75,6 +75,12 @@ def test_a_treebank_may_begin_with_one_word_trees(tmp_path):
     assert result(tmp_path, content)["labels"] == {"no": 4, "yes": 4}
 
 
+def test_a_tree_may_be_thousands_of_levels_deep(tmp_path):
+    deep = "(1 (2 a) (2 b) " * 2000 + "(0 end)" + ")" * 2000
+    heights = result(tmp_path, CLEAN + deep)["trees"]["height"]
+    assert (heights["nary"]["max"], heights["binary"]["max"]) == (2000, 4000)
+
+
 def test_scores_on_roots(tmp_path):
     content = "".join(f"({k}.5 {tree})\n" for k, (tree, _) in enumerate(PARSES))
     assert result(tmp_path, content)["score_range"] == [0.5, 7.5]
@@ -90,7 +96,7 @@ def test_scores_on_roots(tmp_path):
         (CLEAN + "(1 a))\n", "line 10: ')' stands outside any tree"),
         (CLEAN + "plain text\n", "line 10: 'plain text' stands outside"),
         (CLEAN + "(ROOT (1 a) (2 b))\n", "line 10: the tree's root has no label"),
-        (CLEAN + "(1 " * 999 + "a" + ")" * 999, "line 10: a tree is nested 999 deep"),
+        (CLEAN + "(1 " * 9999 + "a" + ")" * 9999, "line 10: a tree is nested 9,999 deep"),
         ("".join(f"{tree}\n" for tree, _ in PARSES), "has the target 'S'"),
         (
             "tree,label\n(S (A a) b),x\n(S (A a) c),y\nplain,x\n",

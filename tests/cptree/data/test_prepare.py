@@ -10,7 +10,7 @@ import pytest
 from cptree.data import cache as cache_module
 from cptree.data.corpora import trec
 from cptree.data.download import Mirror, Published
-from cptree.data.prepare import prepare, prepared
+from cptree.data.prepare import prepare, prepared, prepared_with
 from cptree.data.request import PAPER_TASKS, DataRequest, expand_datasets
 from cptree.data.store import load_task, save_task, task_arrays
 from tests.cptree.data.samples import EXAMPLES, own, refusal, trec_dir, trec_files, write
@@ -89,6 +89,12 @@ def test_the_hash_is_of_the_content_alone(tmp_path):
     first, second = (own(write(tmp_path / name, REVIEWS)) for name in ("a.csv", "deep/b.txt"))
     assert (first.name, second.name) == ("a", "b")
     assert first.data_hash == second.data_hash
+
+
+def test_a_task_is_found_by_its_hash():
+    tasks = [own(EXAMPLES / name) for name in ("reviews.csv", "similarity.tsv")]
+    assert [prepared_with(task.data_hash).words for task in tasks] == [task.words for task in tasks]
+    assert prepared_with("soup") is None
 
 
 @pytest.mark.parametrize("name", ["arrays.npz", "task.json"])
