@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import platform
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,12 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
+Node = Mapping[str, Any]
+
 TRIALS_PER_GPU = 4
 """These models are small, and one alone leaves a card waiting for its kernels to be launched."""
+
+_WORKER_BYTES = 600e6
 
 
 @dataclass(frozen=True)
@@ -28,26 +33,58 @@ class Slot:
 
 
 def plan_slots(
-    nodes: Iterable[Mapping[str, Any]], trials_per_gpu: int | None, most: int | None
+    nodes: Iterable[Node], trials_per_gpu: int | None, most: int | None, held: Sequence[Slot] = ()
 ) -> list[Slot]:
-    """From the entries of `ray.nodes()`. Nodes take turns, so that `most` spreads over them."""
-    per_node = [
-        _on_node(node, trials_per_gpu or TRIALS_PER_GPU, most) for node in nodes if node["Alive"]
+    """From the entries of `ray.nodes()`. Cards and nodes take turns, so that `most` spreads.
+
+    The `held` slots of living nodes stay as they are, since their workers hold the resources.
+    """
+    alive = {node["NodeID"]: node for node in nodes if node["Alive"]}
+    slots = [slot for slot in held if slot.node in alive]
+    most = most or sum(_room(node) for node in alive.values())
+    taken = {slot.node for slot in slots}
+    fresh = [node for id_, node in alive.items() if _cards(node) and id_ not in taken]
+    slots += _on_gpus(fresh, trials_per_gpu or TRIALS_PER_GPU, most - len(slots))
+    cores = _on_cores([node for node in alive.values() if not _cards(node)])
+    known = set(slots)
+    slots += [slot for slot in cores if slot not in known][: most - len(slots)]
+    return sorted(slots, key=lambda slot: not slot.gpu)
+
+
+def _on_gpus(nodes: Sequence[Node], trials_per_gpu: int, most: int) -> list[Slot]:
+    """Ray fills one card before the next. So a node's cards all get the same number of trials,
+    which divide each exactly: a card that is full cannot take another's."""
+    trials = [0] * len(nodes)
+    for load in range(1, trials_per_gpu + 1):
+        for k, node in enumerate(nodes):
+            cards = _cards(node)
+            room = min(_room(node) - trials[k], most - sum(trials))
+            if load == 1 or room >= cards:
+                trials[k] += min(cards, room)
+    return [
+        _slot(node, index, math.floor(1e4 / math.ceil(total / _cards(node))) / 1e4)
+        for node, total in zip(nodes, trials, strict=True)
+        for index in range(total)
     ]
-    slots = [slot for slot in chain.from_iterable(zip_longest(*per_node)) if slot]
-    return sorted(slots, key=lambda slot: not slot.gpu)[:most]
 
 
-def _on_node(node: Mapping[str, Any], trials_per_gpu: int, most: int | None) -> list[Slot]:
-    cores, cards = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
-    trials = min(cores, cards * trials_per_gpu or cores, most or cores)
-    shares = [0.0] * trials
-    if cards:
-        # Ray fills one card before the next. So each card is divided exactly among its own
-        # trials, and a card that is full cannot take another's.
-        loads = [trials // cards + (card < trials % cards) for card in range(cards)]
-        shares = [math.floor(1e4 / load) / 1e4 for load in loads for _ in range(load)]
-    return [Slot(node["NodeID"], node["NodeManagerHostname"], *item) for item in enumerate(shares)]
+def _on_cores(nodes: Sequence[Node]) -> list[Slot]:
+    per_node = [[_slot(node, index) for index in range(_room(node))] for node in nodes]
+    return [slot for slot in chain.from_iterable(zip_longest(*per_node)) if slot]
+
+
+def _slot(node: Node, index: int, gpu: float = 0.0) -> Slot:
+    return Slot(node["NodeID"], node["NodeManagerHostname"], index, gpu)
+
+
+def _room(node: Node) -> int:
+    """How many workers its cores and its memory allow."""
+    fitting = max(int(node["Resources"].get("memory", 2**60) // _WORKER_BYTES), 1)
+    return min(int(node["Resources"].get("CPU", 0)), fitting)
+
+
+def _cards(node: Node) -> int:
+    return int(node["Resources"].get("GPU", 0))
 
 
 def describe(slots: Sequence[Slot], gpu_names: Collection[str] = ()) -> str:
@@ -64,6 +101,13 @@ def describe(slots: Sequence[Slot], gpu_names: Collection[str] = ()) -> str:
         local = {slot.host for slot in slots} == {platform.node()} and _processor()
         parts.append(count(cores, "CPU core") + (f" ({local})" if local else ""))
     return " and ".join(parts) + (f", over {nodes} nodes" if nodes > 1 else "")
+
+
+def local_cores() -> int:
+    """Those that this process may use, which Slurm and taskset narrow."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def count(number: int, noun: str) -> str:

@@ -58,13 +58,21 @@ class Greet(Job):
     def run(self, device: str) -> Iterator[Greeting]:
         if USER_HOME in os.environ:  # A local Ray has a home of its own, but caches are the user's.
             os.environ["HOME"] = os.environ[USER_HOME]
-        from cptree.training import use_one_thread
-
-        use_one_thread()
+        _start_torch()
         gpu = _try_gpu() if device == "cuda" else ""
         gc.freeze()  # Torch's objects live for ever, so collections need not visit them.
         card = os.environ.get("CUDA_VISIBLE_DEVICES", "") if gpu else ""
         yield Greeting(socket.gethostname(), code_version(), gpu, card)
+
+
+def _start_torch() -> None:
+    try:
+        from cptree.training import use_one_thread
+    except ImportError as error:
+        raise SearchError(
+            f"{socket.gethostname()} cannot train ({error}): install cptree-search on every node"
+        ) from None
+    use_one_thread()
 
 
 def _try_gpu() -> str:
@@ -75,7 +83,7 @@ def _try_gpu() -> str:
     except (AssertionError, RuntimeError) as error:
         raise SearchError(
             f"Ray sees a GPU on {socket.gethostname()} that torch cannot use ({error}): install "
-            "a CUDA build of torch, or hide the GPU with CUDA_VISIBLE_DEVICES="
+            "a CUDA build of torch, or hide the GPU from Ray with CUDA_VISIBLE_DEVICES="
         ) from None
     return torch.cuda.get_device_name()
 
@@ -91,4 +99,7 @@ class CheckEngines(Job):
     def run(self, device: str) -> Iterator[float | None]:
         from cptree.engines.check import check_engines
 
-        yield check_engines(self.task(), self.model, self.settings, device)
+        try:
+            yield check_engines(self.task(), self.model, self.settings, device)
+        except MemoryError:  # The trials will record this.
+            yield None

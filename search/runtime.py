@@ -16,9 +16,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from cptree.errors import InputError
+from search.cluster.bundle import code_archive
+from search.cluster.joining import require_joinable
 from search.errors import SearchError
-from search.preflight import CODE_ROOT, USER_HOME
+from search.placement import local_cores
+from search.preflight import CODE_ROOT, USER_HOME, code_version
 from tracking.redaction import redact
 
 _QUIET = {
@@ -36,6 +38,7 @@ _LOCAL = {
     "OMP_NUM_THREADS": "1",
 }
 _TOKEN = secrets.token_hex(32)  # One for the process, because Ray reads it only once.
+_IN_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _PREFIX = "cptree-ray-"
 _LONGEST_TEMP = 20  # Ray adds about 80 characters, and a socket's path may have 103.
 
@@ -48,7 +51,7 @@ def connected(address: str | None, workers: int | None, shared_bytes: int) -> It
         if "ray" in sys.modules and sys.modules["ray"].is_initialized():
             yield scratch
         elif address and address != "local":
-            with _cluster(address):
+            with _cluster(address, scratch):
                 yield scratch
         else:
             with _local(scratch, workers, shared_bytes):
@@ -70,26 +73,34 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _cluster(address: str) -> Iterator[None]:
-    if address.startswith(("http://", "https://", "ray://")):
-        raise InputError(
-            f"--address {redact(address)} is not the head's HOST:PORT; "
-            "for a dashboard's address use `cptree submit`"
-        )
-    import ray
+def _cluster(address: str, scratch: Path) -> Iterator[None]:
+    # Ray prefers the variable to its argument.
+    with environment({"RAY_ADDRESS": address}):
+        require_joinable(address)
+        import ray
 
-    try:
-        _init(address=address)
-    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise SearchError(redact(f"cannot join the Ray cluster at {address}: {error}")) from None
+        try:
+            _init(address=address, runtime_env=_code_for_workers(scratch))
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            cause = f"cannot join the Ray cluster at {address}: {error}"
+            raise SearchError(redact(cause)) from None
     try:
         yield
     finally:
         ray.shutdown()
 
 
+def _code_for_workers(scratch: Path) -> dict[str, str]:
+    if _IN_A_JOB in os.environ:  # Its submitter has chosen the code.
+        return {}
+    code_version()  # It is cached, so later edits to the source do not look like other code.
+    (scratch / "code.zip").write_bytes(code_archive())
+    return {"working_dir": str(scratch / "code.zip")}
+
+
 @contextlib.contextmanager
 def _local(scratch: Path, workers: int | None, shared_bytes: int) -> Iterator[None]:
+    cores = min(local_cores(), workers or local_cores())
     token = os.environ.get("RAY_AUTH_TOKEN", _TOKEN)
     with environment({**_LOCAL, "RAY_AUTH_TOKEN": token, USER_HOME: str(Path.home())}):
         import ray
@@ -102,7 +113,8 @@ def _local(scratch: Path, workers: int | None, shared_bytes: int) -> Iterator[No
             with environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
                 _init(
                     address="local",
-                    num_cpus=workers,
+                    # Left to itself, Ray heeds a container's quota but not the process's cores.
+                    num_cpus=cores if cores < (os.cpu_count() or 1) else None,
                     include_dashboard=False,
                     # Ray's default is 30% of the memory. Checkpoints beyond this spill to disk.
                     object_store_memory=2 * shared_bytes + 2**29,

@@ -1,0 +1,119 @@
+"""`cptree submit`."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from search.commands.search_options import search_options, to_options
+from search.options import Options
+from tracking.redaction import redact
+
+if TYPE_CHECKING:
+    from search.cluster.client import JobsClient
+
+_ACTIONS = ("attach", "stop", "listing")
+_HELP = {
+    "address": "The dashboard of the cluster's head: http://HEAD:8265.",
+    "out": "The study's folder on the head. A relative one is kept in ~/cptree-studies.",
+    "tracking_uri": "MLflow, as the head reaches it. Default: mlflow.db in the study.",
+}
+
+_say = partial(click.echo, err=True)
+
+
+class _Submit(click.Command):
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        for option in self.params:
+            if isinstance(option, click.Option) and option.name in _HELP:
+                option.help = _HELP[option.name]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["command"] = shlex.join(["cptree", "submit", *args])
+        return super().parse_args(ctx, args)
+
+
+@click.command("submit", cls=_Submit)
+@search_options
+@click.option("--dry-run", is_flag=True, help="Print the plan, as the head sees it.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.option("--detach", is_flag=True, help="Print the job's name and leave it running.")
+@click.option("--attach", metavar="JOB", help="Follow a job that was submitted earlier.")
+@click.option("--stop", metavar="JOB", help="Stop a job. The same command resumes it.")
+@click.option("--list", "listing", is_flag=True, help="List the cluster's searches.")
+@click.pass_context
+def command(
+    context: click.Context, dry_run: bool, as_json: bool, detach: bool, **given: Any
+) -> int:
+    """Run `launch` as a Ray job on a cluster, follow its log and return its exit code.
+
+    The code, your cells and your data go with it. Ctrl-C leaves the job running.
+    """
+    from search.cluster import submission
+    from search.cluster.client import JobsClient
+
+    attach, stop, listing = (given.pop(name) for name in _ACTIONS)
+    _require_one_action(context)
+    options = to_options(context, given)
+    client = JobsClient(options.address)
+    if attach is not None:
+        return submission.follow(client, client.state(attach).id)
+    if stop is not None:
+        _say(submission.stop(client, stop))
+        if as_json:
+            click.echo(json.dumps(asdict(client.state(stop))))
+    elif listing:
+        _list(client, as_json)
+    else:
+        job = _send(client, options, context.meta["command"], dry_run, as_json)
+        if not detach:
+            return submission.follow(client, job)
+        click.echo(json.dumps({"id": job}) if as_json else job)
+    return 0
+
+
+def _require_one_action(context: click.Context) -> None:
+    typed = {
+        option.name: option.opts[0]
+        for option in context.command.params
+        if context.get_parameter_source(str(option.name)) is ParameterSource.COMMANDLINE
+        and option.name not in ("address", "as_json", "config")
+    }
+    action = next((typed[name] for name in _ACTIONS if name in typed), None)
+    if action and (others := [flag for flag in typed.values() if flag != action]):
+        raise click.UsageError(f"{action} starts no search, and cannot go with {others[0]}")
+
+
+def _send(client: JobsClient, options: Options, typed: str, dry_run: bool, as_json: bool) -> str:
+    from search.cluster import submission
+    from search.cluster.inputs import with_inputs
+    from search.cluster.order import Order, credentials
+
+    options = with_inputs(options, dry_run, _say)
+    shown = redact(typed, options.tracking_uri)
+    job = submission.new_job()
+    submission.send(client, job, Order(options, shown, dry_run, as_json, credentials(options)))
+    if options.tasks:
+        _say(f"Sent {', '.join(task.name for task in options.tasks.values())}, as prepared here.")
+    _say(f"Submitted job {job}. {submission.how_to_return(client, job)}")
+    if not (options.tracking_uri or dry_run):
+        _say("The study stays on the head. With --tracking-uri you could report on it from here.")
+    return job
+
+
+def _list(client: JobsClient, as_json: bool) -> None:
+    jobs = client.jobs()
+    if as_json:
+        click.echo(json.dumps({"jobs": list(map(asdict, jobs))}))
+        return
+    for job in jobs:
+        click.echo(f"{job.id}  {job.status.lower():9}  {job.command}")
+    if not jobs:
+        _say(f"No search has been submitted to {client.address}.")
