@@ -16,7 +16,8 @@ from cptree.data.cache import cache_dir, digest, locked, replacing, writing
 from cptree.data.messages import cause, notice, progress
 from cptree.errors import InputError
 
-ANSWER_SECONDS = 5.0
+CONNECT_SECONDS = 4.0
+ANSWER_SECONDS = 10.0
 STALL_SECONDS = 30.0
 ATTEMPTS = 5  # in a row that bring nothing new
 
@@ -157,7 +158,11 @@ def answer(url: str, headers: dict[str, str]) -> Any:
     def ask() -> None:
         try:
             plain = {**headers, "Accept-Encoding": "identity"}
-            outcome.set_result(requests.get(url, headers=plain, stream=True, timeout=STALL_SECONDS))
+            outcome.set_result(
+                requests.get(
+                    url, headers=plain, stream=True, timeout=(CONNECT_SECONDS, STALL_SECONDS)
+                )
+            )
         except Exception as error:
             outcome.set_exception(error)
 

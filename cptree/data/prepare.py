@@ -70,9 +70,9 @@ def _cached(request: DataRequest, folder: Path) -> Task | None:
 
 
 def _prepare_anew(request: DataRequest, folder: Path) -> Task:
-    notice(f"Preparing {request.name}")
     corpus = _read(request)
     sources.fetch(request)
+    notice(f"Preparing {request.name}")
     task = build_task(request, corpus, _parses(request))
     if _folder(request) != folder:
         raise InputError(f"a file of {request.name} changed while it was being read; try again")

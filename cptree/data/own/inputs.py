@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from cptree.data.cache import reading
 from cptree.data.own import columns
 from cptree.data.own.encoding import read_text
 from cptree.data.own.formats import read_file
@@ -20,11 +22,24 @@ def read_inputs(
 ) -> list[tuple[str, ...]]:
     """Each row's sentence or pair, as text or bracketed trees. Other columns are ignored."""
     path, wanted = Path(path), Wanted(text_column, second_column)
+    with reading(path):
+        if path.is_fifo():
+            # A pipe can be read once, and telling a format takes several looks.
+            with TemporaryDirectory() as folder, path.open("rb") as stream:
+                copy = Path(folder, path.name)
+                copy.write_bytes(stream.read())
+                return _read(copy, wanted, pair)
+    return _read(path, wanted, pair)
+
+
+def _read(path: Path, wanted: Wanted, pair: bool) -> list[tuple[str, ...]]:
     found = read_file(path, wanted)
     if isinstance(found, Treebank):
         inputs = _from_lines(path, found.trees, pair=False)
         inputs = _paired(path, inputs) if pair else inputs
-    elif found.unit == "line" and not (found.header or text_column or _has_columns(found, pair)):
+    elif found.unit == "line" and not (
+        found.header or wanted.text_column or _has_columns(found, pair)
+    ):
         inputs = _from_lines(path, list(enumerate(read_text(path).split("\n"), 1)), pair)
     else:
         inputs = _from_table(found, wanted, pair) if found.rows else []

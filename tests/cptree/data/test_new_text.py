@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import numpy as np
@@ -95,6 +96,15 @@ PAIRS = [("A cat, asleep", "A cat"), ("A dog", "No dog")]
 )
 def test_files_to_predict_for(tmp_path, name, content, expected):
     assert read_inputs(write(tmp_path / name, content), len(expected[0]) == 2) == expected
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd")
+def test_a_pipe_loses_no_line():
+    out, into = os.pipe()
+    os.write(into, b"Good soup, really\nBad bread, sadly\n")
+    os.close(into)
+    assert read_inputs(f"/dev/fd/{out}", False) == SINGLE
+    os.close(out)
 
 
 def test_a_flag_names_the_column_to_predict_for(tmp_path):
