@@ -7,7 +7,7 @@ import statistics
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Literal
 
 from cptree.task import Task
@@ -20,6 +20,8 @@ from tracking.records import TrialRecord, trial_id_of
 
 Phase = Literal["search", "closing", "final", "done"]
 """Closing completes one seed group, where a budget ended the search before any was whole."""
+
+_WITHIN_REACH = 1.0  # points behind the leader, which a config's last seeds can still make up
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,8 @@ class CellSearch:
             self._admit(point)
 
     def begin(self, affordable: Callable[[], float] = lambda: math.inf) -> None:
+        """Start the strategy, or start it afresh."""
+        self._queue.clear()
         examples = len(self.task.splits["train"])
         arena = Arena(self.design.space, self.design.seeds, examples, self.curve, affordable)
         self._rounds = self.design.strategy.rounds(arena)
@@ -146,9 +150,14 @@ class CellSearch:
         return max(viable, key=viable.__getitem__) if viable else next(fresh, None)
 
     def contenders(self) -> list[Point]:
-        """The configs in training whose finished seeds are ahead of the leader."""
-        bar = self.leader.mean if self.leader else math.inf
-        points = {work.need.point for work in self.running.values() if not work.final}
+        """The configs in training, or next in line, that may soon become the favourite."""
+        if not self.searching:
+            return []
+        needs = [*(work.need for work in self.running.values()), *islice(self._queue, 1)]
+        points = list(dict.fromkeys(need.point for need in needs))
+        if not self.leader:
+            return points
+        bar = self.leader.mean - _WITHIN_REACH
         return [p for p in points if (s := self._standing(p)) and s[0] and s[1] > bar]
 
     def _standing(self, point: Point) -> tuple[int, float] | None:

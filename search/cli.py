@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -56,10 +57,10 @@ def cptree() -> None:
     """Compare tree encoders: a paper's whole model selection in one command."""
 
 
-def execute(args: Sequence[str] | None = None) -> int:
+def execute(args: Sequence[str] | None = None, command: click.Command = cptree) -> int:
     """Run a command line and return its exit code."""
     try:
-        code = cptree.main(args, prog_name="cptree", standalone_mode=False)
+        code = command.main(args, prog_name="cptree", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return BAD_INPUT
@@ -85,4 +86,7 @@ def _fail(cause: str, code: int) -> int:
 
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
+    # Labels and file names come from users, and a pipe's encoding may lack their letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(execute(args))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from cptree.data.request import BUILT_IN_TASKS
+from cptree.data.request import BUILT_IN_TASKS, without_password
 from cptree.errors import InputError
 from search.options import Options
 from search.space import Axes, Range
@@ -39,6 +39,7 @@ def write(options: Options) -> str:
     values = {
         "format": FORMAT,
         **options.data,
+        "parser": (parser := options.data.get("parser")) and without_password(parser),
         "models": list(options.models) or None,
         "recipe": options.recipe,
         "seeds": options.seeds,

@@ -52,7 +52,7 @@ class Design:
 
 def check_options(options: Options) -> tuple[list[DataRequest], list[Model]]:
     """Find every mistake that can be found before the data is read."""
-    requests = data_requests(**options.data)
+    requests = list(options.tasks) or data_requests(**options.data)
     if (options.seeds or 0) > FIRST_FINAL_SEED:
         raise InputError(f"--seeds can be at most {FIRST_FINAL_SEED}")
     models = _find_models(options)
@@ -78,7 +78,8 @@ def unread_keys(options: Options, planned: Sequence[Design]) -> list[str]:
 def _find_models(options: Options) -> list[Model]:
     from cptree.catalogue import PAPER_MODELS, find_model
 
-    models = [find_model(name) for name in dict.fromkeys(options.models or PAPER_MODELS)]
+    names = dict.fromkeys(options.models or PAPER_MODELS)
+    models = [options.cells.get(name) or find_model(name) for name in names]
     for name, count in Counter(model.name for model in models).items():
         if count > 1:
             raise InputError(f"two models are both called {name!r}: rename one")

@@ -24,7 +24,7 @@ from search.progress import Display
 from search.schedule import Schedule
 
 MOST_LOSSES = 5  # of a worker on one job, with no progress in between
-MOST_CRASHES = 3  # in a cell where nothing has worked
+MOST_CRASHES = 12  # in a row in one cell; where nothing has ever worked, two configs suffice
 
 Share = Callable[[Any], Callable[[], Any]]
 """Stores a large value once, and returns a small function that fetches it on any worker."""
@@ -68,8 +68,7 @@ class Driver:
         self._differences: list[float | None] = []
         self._begun = False
         self._losses: Counter[object] = Counter()
-        self._crashes: Counter[CellSearch] = Counter()
-        self._working: set[CellSearch] = set()
+        self._crashes: dict[CellSearch, list[Work]] = {}  # since the cell's last outcome
 
     @property
     def done(self) -> bool:
@@ -194,7 +193,7 @@ class Driver:
 
     def _begin(self) -> None:
         # Only now, so that a launch that is refused leaves the study's plans as they were.
-        self._schedule.require_enough_budget()
+        self._schedule.start()
         self._begun = True
         gpus = {hello.gpu for hello in self._greeted.values()} - {""}
         self._ledger.about["hardware"] = describe(self._slots, gpus)
@@ -227,7 +226,7 @@ class Driver:
         return self._shared[key]
 
     def _trained(self, work: Work, outcome: Outcome) -> None:
-        self._working.add(work.cell)
+        self._crashes.pop(work.cell, None)
         self._ledger.save_outcome(work, outcome)
         self._display.ended(work, outcome)
 
@@ -248,9 +247,11 @@ class Driver:
     def _give_up(self, work: Work, cause: str) -> None:
         cell = work.cell
         cell.abandoned.add(work.id)
-        self._crashes[cell] += 1
-        if cell not in self._working and self._crashes[cell] >= MOST_CRASHES:
-            raise SearchError(f"every trial of {cell.design} has failed: {cause}")
+        crashes = self._crashes.setdefault(cell, [])
+        crashes.append(work)
+        configs = {crashed.need.point for crashed in crashes}
+        if len(crashes) >= MOST_CRASHES or (len(configs) > 1 and not cell.epochs):
+            raise SearchError(f"the trials of {cell.design} keep failing: {cause}")
         self.problems.append(f"{work} failed: {cause}")
         self._display.say(self.problems[-1])
 

@@ -6,10 +6,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cptree.errors import InputError
 from search.space import Axes
+
+if TYPE_CHECKING:
+    from cptree.catalogue import Model
+    from cptree.data.request import DataRequest
+    from cptree.task import Task
 
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(d|h|min|m|s)\s*")
@@ -37,6 +42,10 @@ class Options:
     address: str | None = None
     workers: int | None = None
     trials_per_gpu: int | None = None
+
+    # What `cptree submit` brought along, in place of another machine's files.
+    tasks: Mapping[DataRequest, Task] = field(default_factory=dict)
+    cells: Mapping[str, Model] = field(default_factory=dict)
 
 
 def parse_duration(text: str) -> float:

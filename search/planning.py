@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +10,10 @@ from search.cell_search import CellSearch
 from search.costs import Probe
 from search.design import Design, check_options, designs, unread_keys
 from search.options import Options
-from search.placement import count
+from search.placement import count, describe, local_cores, plan_slots
 from search.progress import advice, roughly
 from search.schedule import Schedule
-from search.space import Range
+from search.space import Axis, Range
 from tracking.study import Study
 
 
@@ -55,7 +54,7 @@ def dry_run(options: Options) -> tuple[str, dict[str, Any]]:
     records = Study(options.out).read().records
     planned, cells, unprepared = [], [], []
     for request in requests:
-        task = prepared(request)
+        task = options.tasks.get(request) or prepared(request)
         planned += (of_task := designs(options, request, task, models))
         if task:
             cells += [CellSearch(design, task, records) for design in of_task]
@@ -94,20 +93,17 @@ def _estimate(schedule: Schedule, options: Options) -> tuple[float, str]:
             settings = tuple(point.settings for point in cell.costs.probe_points())
             probe = Probe(cell.task.without_test, cell.design.model, settings)
             cell.costs.add_probe(next(probe.run(device)))
-    schedule.require_enough_budget()
+    schedule.start()
     return schedule.seconds_left(), words
 
 
 def _local_resources(options: Options) -> tuple[str, int, str]:
     import torch
 
-    from search.placement import describe, plan_slots
-
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    resources = {"CPU": options.workers or cores or 1, "GPU": torch.cuda.device_count()}
+    resources = {"CPU": options.workers or local_cores(), "GPU": torch.cuda.device_count()}
     node = {"Alive": True, "NodeID": "", "NodeManagerHostname": "", "Resources": resources}
     slots = plan_slots([node], options.trials_per_gpu, options.workers)
-    return slots[0].device, len(slots), f"this machine's {describe(slots)}"
+    return slots[0].device, len(slots), f"{describe(slots)} like this machine's"
 
 
 def _totals(planned: Sequence[Design]) -> dict[str, int]:
@@ -118,7 +114,10 @@ def _totals(planned: Sequence[Design]) -> dict[str, int]:
 
 
 def _axes(design: Design) -> str:
-    return " ".join(
-        f"{key}={axis if isinstance(axis, Range) else ','.join(map(str, axis)).lower()}"
-        for key, axis in design.space.axes.items()
-    )
+    return " ".join(f"{key}={_values(axis)}" for key, axis in design.space.axes.items())
+
+
+def _values(axis: Axis) -> str:
+    if isinstance(axis, Range):
+        return str(axis)
+    return ",".join(map(str, axis if len(axis) <= 8 else [*axis[:3], "...", axis[-1]])).lower()

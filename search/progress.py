@@ -16,6 +16,7 @@ from search.options import show_duration
 from search.placement import count
 from search.schedule import Schedule
 
+_LIVE_SECONDS = 2.0
 _LOG_SECONDS = 30.0
 _LONG_SECONDS = 2 * 3600
 
@@ -76,7 +77,7 @@ class Display:
             )
 
     def refresh(self) -> None:
-        interval = 2.0 if self._live else _LOG_SECONDS
+        interval = _LIVE_SECONDS if self._live else _LOG_SECONDS
         if self._shown is None or time.monotonic() - self._shown < interval:
             return
         self._shown = time.monotonic()

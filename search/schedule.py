@@ -15,6 +15,8 @@ from search.space import Point
 CLOSING_SECONDS = 6.0
 """After the last trial: stopping Ray, the last MLflow runs and the report."""
 
+_AMPLE_EPOCHS = 1e12
+
 
 class Schedule:
     def __init__(
@@ -32,8 +34,24 @@ class Schedule:
         self._start = clock() - elapsed
         self._since: dict[Work, float] = {}
         self._datasets = list(dict.fromkeys(cell.design.dataset for cell in cells))
+        # Until costs are measured a budget counts as ample, which shows whether any work is left.
         for cell in cells:
-            cell.begin(partial(self._affordable, cell))
+            cell.begin(lambda: _AMPLE_EPOCHS if budget else math.inf)
+
+    def start(self) -> None:
+        """With the costs and the workers known, refuse a budget or plan within it."""
+        if self.budget is None:
+            return
+        if (slack := self.slack()) < 0:
+            # With a margin, since the next launch will measure a little differently.
+            least = math.ceil(1.2 * (self.budget - slack) / 10) * 10
+            raise InputError(
+                f"--budget {show_duration(self.budget)} is too small for a full table, which needs "
+                f"one config of each model and its final runs: give at least {show_duration(least)}"
+            )
+        for cell in self.cells:
+            if cell.searching:
+                cell.begin(partial(self._affordable, cell))
 
     @property
     def done(self) -> bool:
@@ -70,15 +88,6 @@ class Schedule:
     def elapsed(self) -> float:
         return self._clock() - self._start
 
-    def require_enough_budget(self) -> None:
-        if self.budget is not None and (slack := self.slack()) < 0:
-            # With a margin, since the next launch will measure a little differently.
-            least = math.ceil(1.2 * (self.budget - slack) / 10) * 10
-            raise InputError(
-                f"--budget {show_duration(self.budget)} is too small for a full table, which needs "
-                f"one config of each model and its final runs: give at least {show_duration(least)}"
-            )
-
     def seconds_left(self) -> float:
         search = sum(self._search_seconds(cell) for cell in self.cells)
         left = search / self.workers + self._closing_seconds()
@@ -108,8 +117,9 @@ class Schedule:
         """The seconds of each trial that stands between a cell and its place in the table."""
         if cell.phase == "done" or not (point := cell.favourite()):
             return []
-        finals = max([point, *cell.contenders()], key=cell.costs.trial_seconds)
-        return [*self._trials(cell, point, final=False), *self._trials(cell, finals, final=True)]
+        dearest = max([point, *cell.contenders()], key=cell.costs.trial_seconds)
+        group = [] if cell.leader else self._trials(cell, dearest, final=False)
+        return group + self._trials(cell, dearest, final=True)
 
     def _trials(self, cell: CellSearch, point: Point, final: bool) -> list[float]:
         seconds = []
@@ -130,8 +140,8 @@ class Schedule:
         return max(total * costs.mean_trial_seconds() - done, 0.0)
 
     def _affordable(self, cell: CellSearch) -> float:
-        if self.budget is None or not cell.costs.known:
-            return math.inf
+        if not cell.costs.known:
+            return _AMPLE_EPOCHS
         searching = [other for other in self.cells if other.searching]
         pool = self.slack() * self.workers + sum(other.spent for other in searching)
         share = pool / len(searching) - cell.spent

@@ -11,12 +11,11 @@ from cptree.data.prepare import prepare
 from cptree.data.request import DataRequest
 from search import config_file
 from search.cell_search import CellSearch
+from search.cluster.survey import Survey
 from search.design import check_options, designs
 from search.driver import Driver
-from search.errors import SearchError
 from search.ledger import Ledger
 from search.options import Options
-from search.placement import Slot, plan_slots
 from search.planning import cached_trials, describe_plan
 from search.progress import Display, console
 from search.runtime import connected
@@ -93,7 +92,7 @@ def _schedule(
     started: float,
 ) -> Schedule:
     before = time.time()
-    tasks = [prepare(request) for request in requests]
+    tasks = [options.tasks.get(request) or prepare(request) for request in requests]
     preparing = time.time() - before
     if options.budget and preparing > _LONGEST_CHARGED_PREPARATION * options.budget:
         started += preparing
@@ -109,18 +108,16 @@ def _search(options: Options, schedule: Schedule, ledger: Ledger, signals: Signa
     tasks = {cell.design.dataset: cell.task for cell in schedule.cells}
     shared = sum(task.vectors.nbytes for task in tasks.values())
     display = Display(schedule, options.search, console())
-    with connected(options.address, options.workers, shared) as scratch:
-        import ray
-
+    unfinished = [cell.design for cell in schedule.cells if cell.phase != "done"]
+    useful = sum(max(d.configs * len(d.seeds), len(d.final_seeds)) for d in unfinished)
+    most = min(useful, options.workers or useful)
+    with connected(options.address, most, shared) as scratch:
         from search.tuning import run_on_tune
         from search.worker import Shared
 
-        def survey() -> list[Slot]:
-            return plan_slots(ray.nodes(), options.trials_per_gpu, options.workers)
-
+        survey = Survey(options.trials_per_gpu, most)
         signals.install()
-        if not survey():
-            raise SearchError("no node of the Ray cluster has a free core, and a trial needs one")
+        survey.require_resources(display.say)
         driver = Driver(schedule, ledger, display, Shared.put)
         try:
             run_on_tune(driver, survey, scratch, signals.check)

@@ -11,6 +11,7 @@ import click
 
 from search.commands.search_options import search_options, to_options
 from search.errors import SearchError
+from search.options import Options
 
 
 class _Launch(click.Command):
@@ -31,6 +32,10 @@ def command(context: click.Context, dry_run: bool, as_json: bool, **given: Any) 
     Run it again at any time: it trains only what the study lacks.
     """
     options = to_options(context, given)
+    run(options, context.meta["command"], context.meta["started"], dry_run, as_json)
+
+
+def run(options: Options, command: str, started: float, dry_run: bool, as_json: bool) -> None:
     if dry_run:
         from search import planning
 
@@ -39,7 +44,7 @@ def command(context: click.Context, dry_run: bool, as_json: bool, **given: Any) 
         return
     from search.session import launch
 
-    result = launch(options, context.meta["command"], context.meta["started"])
+    result = launch(options, command, started)
     click.echo(json.dumps(result.closing.json) if as_json else result.closing.text)
     if result.failure:
         raise SearchError(result.failure)

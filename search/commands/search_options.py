@@ -12,6 +12,7 @@ import click
 
 from cptree.errors import InputError
 from search import config_file
+from search.cluster.lasting import with_lasting_study
 from search.commands.data_options import data_options
 from search.grids import RECIPES
 from search.options import Options, parse_duration
@@ -129,7 +130,7 @@ def to_options(context: click.Context, given: Mapping[str, Any]) -> Options:
         grids = {m: {k: a for k, a in grid.items() if k not in shared} for m, grid in grids.items()}
         for model, grid in by_model.items():
             grids.setdefault(model, {}).update(grid)
-    return Options(data=data, axes=axes, grids=grids, **own)
+    return with_lasting_study(Options(data=data, axes=axes, grids=grids, **own))
 
 
 def _assigned(assignments: Sequence[str]) -> dict[str, Axis]:

@@ -1,0 +1,168 @@
+"""Flags, study.toml and keywords, up to the plan."""
+
+import json
+
+import pytest
+
+from cptree.errors import InputError
+from search import config_file
+from search.api import parse_options
+from search.cli import execute
+from search.design import check_options, designs
+from search.options import parse_duration, show_duration
+
+STUDY = """
+dataset = "sick-e"
+models = ["child-sum", "invariant-cp"]
+seeds = 2
+final-seeds = 0
+
+[set]
+bs = 25
+d = [100, 200]
+
+[grid.invariant-cp]
+d = [50]
+r = [10, 20, 30]
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def planned(config=None, **values):
+    options = parse_options(values, config)
+    requests, models = check_options(options)
+    return {design.model.name: design for design in designs(options, requests[0], None, models)}
+
+
+def dry_run(capsys, flags):
+    assert execute(["launch", "--dry-run", "--json", *flags.split()]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_table_1_is_planned_without_data(capsys, tmp_path, monkeypatch):
+    monkeypatch.setenv("CPTREE_CACHE", str(tmp_path / "cache"))
+    plan = dry_run(capsys, "--dataset all")
+    assert (plan["configs"], plan["trials"], plan["cached"]) == (1215, 3645, 0)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_each_task_has_the_papers_settings():
+    def first(dataset, model):
+        return planned(dataset=dataset, models=model)[model].space.grid[0].settings
+
+    sst, sick, trec = (first(name, "child-sum") for name in ("sst2", "sick-r", "trec"))
+    assert [(s.dropout, s.tune_vectors) for s in (sst, sick, trec)] == [
+        (0.5, True),
+        (0.0, False),
+        (0.5, False),
+    ]
+    assert [first(name, "treenet").optimizer for name in ("sst5", "sick-e", "trec")] == [
+        "adadelta",
+        "adam",
+        "adam",
+    ]
+
+
+def test_set_replaces_an_axis_only_where_it_is_read():
+    cells = planned(dataset="trec", set={"r": 50, "lr": [0.1, 0.2], "dropout": "0,0.5"})
+    assert [design.configs for design in cells.values()] == [54, 54, 54, 54, 36]
+    assert list(cells["child-sum"].space.axes) == ["bs", "d", "s", "dropout"]
+
+
+def test_final_seeds_are_never_search_seeds():
+    design = planned(dataset="trec", seeds=1000)["treenet"]
+    assert len(design.final_seeds) == 5 and not set(design.final_seeds) & set(design.seeds)
+
+
+def test_a_file_has_a_grid_for_each_model_and_flags_override_it(tmp_path, capsys):
+    (tmp_path / "study.toml").write_text(STUDY)
+    assert dry_run(capsys, "--config study.toml")["trials"] == 2 * (2 * 3 + 3 * 3)
+    assert dry_run(capsys, "--seeds 1 --set d=1,2,3,4 --config study.toml")["trials"] == 12 + 36
+    assert dry_run(capsys, "--config study.toml --models treenet")["configs"] == 3 * 2 * 3
+    cells = planned("study.toml", seeds=4, set={"r": 7})
+    assert len(cells["child-sum"].seeds) == 4 and not cells["child-sum"].final_seeds
+    assert cells["invariant-cp"].space.axes == {
+        "bs": (25,),
+        "d": (50,),
+        "r": (7,),
+        "s": (50, 100, 200),
+    }
+
+
+def test_a_saved_file_gives_the_same_options_from_any_folder(tmp_path, monkeypatch):
+    (tmp_path / 'my "odd", dätä.csv').touch()
+    values = {
+        "dataset": 'my "odd", dätä.csv',
+        "models": "treenet,cells.py:Mine",
+        "set": {"lr": "1e-4:1e-2:log", "tune_vectors": [True, False], "weight_decay": 1e-9},
+        "grid": {"Mine": {"d": [3, 4]}},
+        "search": "tpe",
+        "budget": "1h30m",
+        "final_seeds": 0,
+        "tracking_uri": "postgresql://user:secret@localhost/db",
+    }
+    options = parse_options(values)
+    (tmp_path / "saved.toml").write_text(text := config_file.write(options), "utf-8")
+    monkeypatch.chdir("/")
+    again = parse_options({}, tmp_path / "saved.toml")
+    assert "secret" not in text and config_file.write(again) == text
+    assert again.data["dataset"] == str(tmp_path / values["dataset"])
+    assert again.models == ("treenet", f"{tmp_path}/cells.py:Mine")
+    for name in ("axes", "grids", "search", "budget", "final_seeds"):
+        assert getattr(again, name) == getattr(options, name)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("launch --dataset trek", "unknown task 'trek'"),
+        ("launch --dataset trec --models child_sum", "unknown model 'child_sum'"),
+        ("launch --dataset trec --set depth=3", "unknown setting 'depth'"),
+        ("launch --dataset trec --set d", "KEY=VALUE"),
+        ("launch --dataset trec --set d=0", "d must be"),
+        ("launch --dataset trec --set d=10:20", "needs --search tpe"),
+        ("launch --dataset trec --samples 5", "--samples needs"),
+        ("launch --dataset trec --budget 20", "such as 90s"),
+        ("launch --dataset trec --seeds 0", "--seeds"),
+        ("launch --dataset trec --sedes 2", "--seeds"),
+        ("launch --dataset listops --out taken/study", "taken"),
+        ("launch --config missing.toml", "missing.toml"),
+        ("launch", "--dataset is needed"),
+        ("train --dataset trec --set d=1,2", "one value for d"),
+        ("train --dataset all", "one task"),
+        ("lunch", "lunch"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_work(line, cause, capsys, tmp_path):
+    (tmp_path / "taken").touch()
+    assert execute(line.split()) == 2
+    output = capsys.readouterr()
+    assert not output.out and output.err.count("\n") == 1 and cause in output.err
+    assert not (tmp_path / "study").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("seeds = ", "not valid TOML"),
+        ("seed = 3", "did you mean seeds"),
+        ("seeds = 2.5", "seeds"),
+        ("format = 2", "upgrade"),
+        ("set = 3", "must be a table"),
+        ("[grid.treenet]\nwidth = 3", "grid.treenet: unknown setting 'width'"),
+        ("[grid.tree-net]\nd = 3", "'tree-net' names no model"),
+    ],
+)
+def test_a_bad_file_is_refused(text, cause, tmp_path):
+    (tmp_path / "study.toml").write_text(f'dataset = "trec"\n{text}')
+    with pytest.raises(InputError, match=cause):
+        planned("study.toml")
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("45s", 45), ("1m30s", 90), ("2h5m", 7500)])
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds and show_duration(seconds) == text
