@@ -20,9 +20,9 @@ def run(*names, flags=()):
 
 def test_json_of_a_labelled_task():
     document = json.loads(run("reviews.csv", flags=["--json"]))
-    assert document["splits"] == {"train": 80, "validation": 10, "test": 10}
-    assert document["labels"] == {"negative": 50, "positive": 50}
-    assert document["words"] == 240
+    assert document["splits"] == {"train": 240, "validation": 30, "test": 30}
+    assert document["labels"] == {"negative": 150, "positive": 150}
+    assert document["words"] == 197
 
 
 def test_json_of_several_tasks_is_one_document():
