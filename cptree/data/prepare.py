@@ -19,7 +19,7 @@ from cptree.data.vectors import sources
 from cptree.errors import InputError
 from cptree.task import Task
 
-RECIPE = 4
+RECIPE = 5
 """Raise this when the same files come to give another task. Everything is then prepared anew."""
 
 POOR_COVERAGE = 0.8

@@ -22,7 +22,7 @@ def test_json_of_a_labelled_task():
     document = json.loads(run("reviews.csv", flags=["--json"]))
     assert document["splits"] == {"train": 240, "validation": 30, "test": 30}
     assert document["labels"] == {"negative": 150, "positive": 150}
-    assert document["words"] == 197
+    assert document["words"] == 189
 
 
 def test_json_of_several_tasks_is_one_document():

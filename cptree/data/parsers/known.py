@@ -16,7 +16,7 @@ from cptree.data.request import without_password
 from cptree.errors import InputError
 from cptree.trees import Tree
 
-_JOURNAL_FORMAT = 1
+_JOURNAL_FORMAT = 2  # Raise it also when the same text comes to give other tokens.
 
 
 def read_parses(path: Path, texts: Collection[str], tokenized: bool) -> dict[str, Tree]:
