@@ -57,8 +57,7 @@ def test_the_browser_opens_on_the_best_configs_and_compares_them(served):
 
         page.locator("label:has(input[value=CHART])").click()
         expect(page.locator(".parcoords")).to_contain_text("validation_mean", timeout=90_000)
-        # The loss and the validation score of each config.
-        expect(page.locator(".scatterlayer .trace")).to_have_count(16, timeout=90_000)
+        expect(page.locator(".scatterlayer .js-line")).to_have_count(8, timeout=90_000)
 
         page.locator("label:has(input[value=TABLE])").click()
         for row in range(2):

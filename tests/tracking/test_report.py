@@ -122,6 +122,19 @@ def test_sampled_ranges_and_worded_axes_are_drawn(study):
     assert "not a whole grid" in drawn["toy-tuning"].caption
 
 
+def test_a_raced_grid_shows_its_stopped_configs_apart(study):
+    plan = make_plan(strategy="race", final_seeds=())
+    *dropped, last = plan.configs
+    for config in dropped:
+        study.save_record(make_record(plan, config, 0, epochs=5, status="stopped"))
+    for seed in plan.seeds:
+        study.save_record(make_record(plan, last, seed))
+    study.save_plan(replace(plan, winner=last))
+    report = assemble(study)
+    assert report.complete and "1/4 (4 tried)" in text.as_text(report)
+    assert "stopped early" in figures.pictures(report)[0].caption
+
+
 @pytest.fixture(scope="module")
 def awkward(tmp_path_factory):
     """A finished study in which every text that a user chooses means something somewhere."""

@@ -54,7 +54,20 @@ def connect(uri: str) -> MlflowClient:
 
     for name in ("mlflow", "alembic", "urllib3"):  # they log whole URIs and tracebacks
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    if not uri.startswith(("http", "databricks")):
+        _reach_database(uri)
     return MlflowClient(uri, registry_uri=uri)
+
+
+def _reach_database(uri: str) -> None:
+    """Fail at once, where MLflow would try again for 100 seconds."""
+    from mlflow.store.db.utils import create_sqlalchemy_engine
+
+    engine = create_sqlalchemy_engine(uri)
+    try:
+        engine.connect().close()
+    finally:
+        engine.dispose()
 
 
 def is_outage(error: BaseException) -> bool:
@@ -74,6 +87,7 @@ def is_outage(error: BaseException) -> bool:
 def cause(error: BaseException, uri: str) -> str:
     """One short line without credentials."""
     text = " ".join(redact(str(error), uri).split()) or type(error).__name__
+    text = re.sub(r" (\[SQL:|\(Background on this error).*", "", text)
     if isinstance(error, StudyError):
         return text
     if isinstance(error, ImportError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from tracking.statistics import expected_best, length_bins, scores
 KINDS = ("-length", "-parameters", "-curves", "-tuning", "-effects")
 """How the names of the files end."""
 
+_BELOW_FINISHED = 3.0  # points
 _MOST_LEVELS = 7  # an axis with more values than this is drawn as continuous
 
 
@@ -85,6 +87,7 @@ def _by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
         _dots(axes, [(_size(group), group.mean) for group in cell.whole], style)
         axes.plot(*zip(*sorted(best.items()), strict=True), **style)
     partial = _unfinished_configs(axes, cells, canvas)
+    stopped = _stopped_configs(axes, cells, canvas)
     axes.set(xscale="log", xlabel="composition parameters", ylabel=_label("validation", column))
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
@@ -95,6 +98,7 @@ def _by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
         "Validation score against parameter count",
         "A dot is a config's mean over its seeds; a line joins the best of each size. "
         + "Hollow marks finished on some seeds only. " * partial
+        + "Crosses were stopped early, at that score; low ones are cut off. " * stopped
         + "The paper's Fig. 3b.",
     )
 
@@ -109,12 +113,34 @@ def _unfinished_configs(axes: Axes, cells: list[Cell], canvas: Canvas) -> bool:
     return bool(found)
 
 
+def _stopped_configs(axes: Axes, cells: list[Cell], canvas: Canvas) -> bool:
+    """Most of a raced grid. Their scores are lower bounds, so they must not set the scale."""
+    low, drawn = axes.get_ylim()[0], False
+    for cell in cells:
+        reached = [
+            (_size(group), score)
+            for group in cell.groups
+            if not group.scores and all(record.status == "stopped" for record in group.records)
+            if (score := _best_so_far(group)) >= low - _BELOW_FINISHED
+        ]
+        if reached:
+            colour, drawn = canvas.style(cell.model)["color"], True
+            points = np.array(reached).T
+            axes.scatter(*points, s=9, marker="x", color=colour, alpha=0.5, linewidths=0.6)
+    return drawn
+
+
+def _best_so_far(group: Group) -> float:
+    reached = [record.validation for record in group.records if record.validation is not None]
+    return statistics.fmean(reached) if reached else -math.inf
+
+
 def _size(group: Group) -> int:
-    return group.finished[0].parameters.get("composition", 0)
+    return (group.finished or group.records)[0].parameters.get("composition", 0)
 
 
 def _dots(axes: Axes, points: list[tuple[Any, float]], style: dict[str, Any]) -> None:
-    axes.scatter(*zip(*points, strict=True), s=7, color=style["color"], alpha=0.3, linewidths=0)
+    axes.scatter(*zip(*points, strict=True), s=9, color=style["color"], alpha=0.4, linewidths=0)
 
 
 def _learning_curves(column: Column, canvas: Canvas) -> Iterator[Picture]:

@@ -54,8 +54,8 @@ def _character(character: str) -> str:
         return "{}"
     if character.isascii() or character in _SPECIAL:
         return _SPECIAL.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    accented = letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS
+    parts = unicodedata.normalize("NFD", character)
+    accented = len(parts) == 2 and parts[0].isascii() and parts[1] in _ACCENTS
     if character in "ßæÆøØœŒ" or (accented and ord(character) < 0x180):
         return character
     # XeTeX and LuaTeX take any character; pdfTeX would stop at this one.

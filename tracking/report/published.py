@@ -42,7 +42,7 @@ def _differences(cell: Cell) -> Iterator[str]:
     yield from _in_search(cell)
     settings = cell.settings
     if updates := settings.get("min_updates"):
-        yield f"no trial stops early before {updates:,} updates, which the paper allows"
+        yield f"early stopping waits for {updates:,} updates, and the paper's does not"
     if (epochs := settings.get("max_epochs", 100)) != 100:
         yield f"at most {epochs} epochs, not 100"
     if cell.model == "treenet":
@@ -62,6 +62,8 @@ def _in_data(cell: Cell) -> Iterator[str]:
     if vectors.get("kind") != "glove":
         name = vectors.get("name") or vectors.get("kind", "unknown")
         yield f"the vectors are {name}, not GloVe 840B, so the scores are not comparable"
+    else:
+        yield "a word that GloVe lacks is also looked up by its cased spelling and by its pieces"
     parser = source.get("trees") or source.get("parser", "an unknown parser")
     if parser.startswith("parses"):
         yield "the trees come from a parses.tsv; the paper's are from CoreNLP's PCFG parser"
