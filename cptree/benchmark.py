@@ -43,7 +43,7 @@ class Timing:
     operations: float  # in the cells' products, for one epoch
     fast_seconds: float
     dgl_seconds: float | None
-    operator_calls: float  # for one step of the GPU path
+    operator_calls: float | None  # for one step of the GPU path
 
 
 def time_model(task: Task, model: Model, settings: Settings, device: str, epochs: int) -> Timing:
@@ -52,7 +52,9 @@ def time_model(task: Task, model: Model, settings: Settings, device: str, epochs
     if has_dgl():
         reference = Trainer(task, model, replace(settings, engine="dgl"), 0, device)
         dgl_seconds = epoch_seconds(reference, epochs)
-    calls = sum(operator_calls(task, model, settings).values())
+    calls = None
+    with suppress(RuntimeError):  # A user's cell may not run on the `meta` device.
+        calls = sum(operator_calls(task, model, settings).values())
     operations = floor_operations(task, fast.network, settings.bs)
     return Timing(model.name, operations, fast_seconds, dgl_seconds, calls)
 

@@ -103,7 +103,8 @@ def _require_usable(model: Model) -> None:
             raise InputError("it must be a subclass of cptree.Cell")
         if found.shape not in SHAPES:
             raise InputError(f"its shape is {found.shape!r}, not one of {', '.join(SHAPES)}")
-        require_contract(model.build(Settings(d=12, r=4)), d=12)
+        # Sizes that most numbers of attention heads divide.
+        require_contract(model.build(Settings(d=240, r=12)), d=240)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     except Exception as error:

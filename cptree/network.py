@@ -35,7 +35,8 @@ class Network(nn.Module):
         self.cell = cell
         self.leaf = Leaf(vectors.shape[1], settings.d)
         self.head = Head(target, settings.d, settings.s)
-        self.to(device)
+        self.to(device, torch.float32)
+        vectors = np.ascontiguousarray(vectors, np.float32)
         with warnings.catch_warnings():  # Frozen vectors stay in the memory that trials share.
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             self.vectors = torch.from_numpy(vectors).to(device, copy=self.tuned)

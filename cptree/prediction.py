@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import final
+from typing import Any, final
+
+import numpy as np
 
 from cptree.errors import InputError
 from cptree.inference import Inference, Prediction
@@ -29,10 +31,12 @@ class Predictor:
         """
         if isinstance(inputs, str):
             raise InputError("predict takes a list of inputs: put the sentence in a list")
+        if isinstance(inputs, Mapping) or hasattr(inputs, "columns"):
+            raise InputError("predict takes a list of inputs: pass a table's column, or its rows")
         return self._inference.predict([text for item in inputs for text in self._sentences(item)])
 
     def _sentences(self, item: str | Sequence[str]) -> Sequence[str]:
-        texts = [item] if isinstance(item, str) or not isinstance(item, Iterable) else list(item)
+        texts: list[Any] = list(item) if isinstance(item, tuple | list | np.ndarray) else [item]
         pair = self._inference.saved.target.pair
         if len(texts) != 1 + pair or not all(isinstance(text, str) for text in texts):
             wanted = "a pair of sentences" if pair else "one sentence"

@@ -41,7 +41,8 @@ def check_cell(cell_type: type[Cell], *, d: int = 10, r: int = 3) -> None:
     """Run the shared cell tests, and raise `AssertionError` at the first that fails.
 
     They check the shapes of `forward`, that it keeps nodes apart, that every parameter gets a
-    gradient, and that every engine gives the values and gradients of a plain recursion.
+    gradient, that every engine gives the values and gradients of a plain recursion, and that the
+    cell makes its tensors on its inputs' device.
     """
     for seed in range(3):
         network = random_network(cell_type, Settings(d=d, r=r, tune_vectors=True), seed)
@@ -51,6 +52,17 @@ def check_cell(cell_type: type[Cell], *, d: int = 10, r: int = 3) -> None:
             raise AssertionError(str(error)) from None
         generator = random.Random(seed)
         check_network(network, [random_tree(generator, words) for words in (1, 2, 2, 3, 5, 9, 14)])
+    _check_device(network.cell, d)
+
+
+def _check_device(cell: Cell, d: int) -> None:
+    """Torch's `meta` device stands in for a GPU, though it lacks operators that a GPU has."""
+    h = torch.zeros(2, 2, d, device="meta")
+    try:
+        copy.deepcopy(cell).to("meta")(h, h)
+    except RuntimeError as error:
+        if "expected device" in str(error) or "same device" in str(error):
+            raise AssertionError(f"forward makes a tensor on the CPU: {error}") from None
 
 
 def check_network(network: Network, parsed: Sequence[Tree]) -> None:

@@ -29,6 +29,7 @@ from cptree.settings import Settings, best_epoch
 from cptree.task import Task
 
 CHECKPOINT_FORMAT = 1
+_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "ALLOC_FAILED")
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Trainer:
         self.task, self.model, self.settings, self.seed = task, model, settings, seed
         self.history: list[Epoch] = []
         self.device = engine_device(settings.engine, torch.device(device))
+        if self.device.type == "cuda":  # Or a user's cell would lose digits in cuDNN's layers.
+            torch.backends.cudnn.allow_tf32 = False
         self.kernels = kernels or kernels_for(self.device)
         target = Target(task.pair, task.labels, task.score_range)
         with _memory_errors(), self._randomness(0):
@@ -230,10 +233,10 @@ def _flushing_denormals() -> Iterator[None]:
 
 @contextmanager
 def _memory_errors() -> Iterator[None]:
-    """Torch reports a lack of memory as a `RuntimeError`."""
+    """Torch, CUDA and its libraries report a lack of memory as a `RuntimeError`."""
     try:
         yield
     except RuntimeError as error:
-        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+        if any(sign in str(error) for sign in _NO_MEMORY):
             raise MemoryError(str(error).splitlines()[0]) from None
         raise

@@ -43,9 +43,12 @@ def probe(states: Tensor) -> Tensor:
 
 def require_close(found: dict[str, Tensor], expected: dict[str, Tensor], what: str) -> float:
     """The largest difference, relative to its tensor's largest entry."""
+    sizes = {name: float(values.abs().max()) for name, values in expected.items()}
+    # A gradient that is truly zero, like that of a bias before a softmax, is all rounding.
+    least = 1e-3 * max(sizes.values()) + 1e-12
     largest = 0.0
     for name, values in expected.items():
-        difference = float((found[name] - values).abs().max() / (values.abs().max() + 1e-12))
+        difference = float((found[name] - values).abs().max()) / max(sizes[name], least)
         if not difference <= TOLERANCE:
             raise RuntimeError(f"{what} by {difference:.2g} in {name}")
         largest = max(largest, difference)
@@ -56,13 +59,24 @@ def check_engines(
     task: Task, model: Model, settings: Settings, device: str | torch.device = "cpu"
 ) -> float | None:
     """Compare the engines on one batch. Returns their difference, or None without DGL."""
-    forest = task.splits["train"].forests[model.shape]
-    sentences = np.arange(min(len(forest), 20), dtype=np.int32)
-    batch = Batch(forest, sentences, all_nodes(forest, sentences), NO_ANSWERS)
-    fast = Trainer(task, model, replace(settings, engine="fast"), 0, device)
-    found = values_and_gradients(fast.network, fast.engine, batch)
+    found = _one_batch(task, model, replace(settings, engine="fast"), device)
     if not has_dgl():
         return None
-    reference = Trainer(task, model, replace(settings, engine="dgl"), 0, "cpu")
-    expected = values_and_gradients(reference.network, reference.engine, batch)
+    expected = _one_batch(task, model, replace(settings, engine="dgl"), "cpu")
     return require_close(found, expected, f"{model.name} on {device}: the engines differ")
+
+
+def _one_batch(
+    task: Task, model: Model, settings: Settings, device: str | torch.device
+) -> dict[str, Tensor]:
+    """States and gradients; then the loss after a step, which the head and the optimiser decide."""
+    trainer = Trainer(task, model, replace(settings, dropout=0.0), 0, device)
+    split = task.splits["train"]
+    forest = split.forests[model.shape]
+    sentences = np.arange(min(len(forest), 20), dtype=np.int32)
+    batch = Batch(forest, sentences, all_nodes(forest, sentences), NO_ANSWERS)
+    results = values_and_gradients(trainer.network, trainer.engine, batch)
+    trainer.network.gradients.zero_()
+    examples = np.arange(min(len(split), settings.bs))
+    losses = [trainer.train_on(examples, 0).cpu() for _ in range(2)]
+    return results | {"the loss": torch.cat(losses)}

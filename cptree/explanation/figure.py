@@ -20,7 +20,7 @@ from cptree.inference import Prediction
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#d55e00", "#009e73", "#56b4e9", "#e69f00", "#cc79a7", "#0072b2", "#f0e442", "#999999")
-_STYLE = {"text.parse_math": False, "font.size": 9, "pdf.fonttype": 42}
+_STYLE: Any = {"text.parse_math": False, "font.size": 9, "pdf.fonttype": 42}
 _LETTER, _LEVEL, _ROW = 0.075, 0.36, 0.27  # inches
 _LARGEST = 60  # inches; a larger picture takes gigabytes to draw
 
@@ -87,7 +87,8 @@ class _Drawing:
         figure = self._figure(
             max(self.edges[-1], 3.2 + 1.7 * len(models)), self.height + rows + 0.5
         )
-        top, bottom = figure.subfigures(2, height_ratios=[self.height, rows])
+        grid = figure.add_gridspec(2, 1, height_ratios=[self.height, rows])
+        top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         self._tree(top.subplots(), {k: (str(k), "#333333") for k in self.e.shown})
         panels = bottom.subplots(1, len(models), sharey=True, squeeze=False)[0]
         for axes, (name, answers) in zip(panels, models.items(), strict=True):
@@ -101,9 +102,10 @@ class _Drawing:
         return figure
 
     def _mark(self, answer: Prediction) -> tuple[str, Any]:
-        if answer.label is None:
-            return f"{answer.score:.2g}", self.scale.cmap(self.scale.norm(answer.score))
-        return f"{100 * answer.probabilities[answer.label]:.0f}", self.colours[answer.label]
+        if answer.label is not None:
+            return f"{100 * answer.probabilities[answer.label]:.0f}", self.colours[answer.label]
+        score: Any = answer.score
+        return f"{score:.1f}" if abs(score) < 10 else f"{score:.0f}", self.scale.to_rgba(score)
 
     def _tree(self, axes: Axes, marks: Mapping[int, tuple[str, Any]]) -> None:
         for k, node in enumerate(self.e.nodes):

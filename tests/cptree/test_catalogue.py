@@ -2,6 +2,7 @@ import pickle
 from pathlib import Path
 
 import pytest
+import torch
 
 import cptree
 from cptree.catalogue import find_model
@@ -88,6 +89,10 @@ def test_an_edit_renames_the_cells_that_it_can_affect(model_from, old, new, chan
         ("h.mean(1)", "h", r"\[nodes, d\]"),
         ("h.mean(1)", "h.mean(1) - h.mean((0, 1))", "its children alone"),
         ("GAIN * x", "torch.dropout(x, 0.5, True)", "no dropout"),
+        ("h.mean(1)", "h.relu_().mean(1)", "line 11: RuntimeError: .* in-place"),
+        ("h.mean(1)", "h.mean(1).squeeze()", r"shape \[1, 2, 240\]"),
+        ("torch.nn.Linear(d, r)", "torch.nn.LazyLinear(r)", "lazy"),
+        ("torch.nn.Linear(r, d)", "torch.nn.utils.spectral_norm(torch.nn.Linear(r, d))", "buffer"),
         ("class A(cptree.Cell):", "class A(cptree.Cell):\n    shape = 'ternary'", "ternary"),
     ],
 )
@@ -108,3 +113,23 @@ def test_the_shared_tests_find_an_unused_parameter(model_from):
     source = SOURCE.replace("self.map =", "self.spare = torch.nn.Linear(1, 1)\n        self.map =")
     with pytest.raises(AssertionError, match=r"cell\.spare\.weight is never used"):
         cptree.check_cell(model_from(source).cell_type)
+
+
+def test_the_shared_tests_find_a_tensor_that_would_stay_on_the_cpu(model_from):
+    source = SOURCE.replace("GAIN * x", "x * torch.ones(x.shape)")
+    with pytest.raises(AssertionError, match="on the CPU"):
+        cptree.check_cell(model_from(source).cell_type)
+
+
+def test_attention_passes_though_its_bias_has_no_gradient():
+    class Attention(cptree.Cell):
+        def __init__(self, d):
+            super().__init__()
+            self.score = torch.nn.Linear(d, 1)
+            self.gain = torch.nn.Parameter(torch.tensor(0.5, dtype=torch.float64))
+
+        def forward(self, h, c):
+            weights = self.score(h).softmax(1)
+            return self.gain * (weights * h).sum(1), (weights * c).sum(1)
+
+    cptree.check_cell(Attention)

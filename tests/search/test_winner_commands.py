@@ -101,7 +101,17 @@ def test_python_predicts_for_text_trees_and_new_words(classes, scores):
 
 
 @pytest.mark.parametrize(
-    "inputs", ["a cat", ["a cat"], [("a", "b", "c")], [("a", None)], [("a", " ")], [3]]
+    "inputs",
+    [
+        "a cat",
+        ["a cat"],
+        [("a", "b", "c")],
+        [("a", None)],
+        [("a", " ")],
+        [3],
+        [{"a": "x", "b": "y"}],
+        {("a", "b"): 1},
+    ],
 )
 def test_python_refuses_what_is_not_a_list_of_pairs(scores, inputs):
     with pytest.raises(cptree.InputError):

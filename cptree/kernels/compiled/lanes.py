@@ -15,7 +15,7 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 
 def _has_avx512() -> bool:
@@ -33,6 +33,10 @@ INTS = ir.VectorType(ir.IntType(32), LANES)
 INDEX = ir.IntType(64)
 _MASK = ir.VectorType(ir.IntType(1), LANES)
 _ALIGNMENT = ir.IntType(32)(4)
+
+
+# Typed loosely, because callers do not pass an intrinsic's first parameter.
+intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -108,6 +112,11 @@ def emit_store(builder: Any, address: Any, value: Any, count: Any = None) -> Non
             emit_call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
 
 
+def _is_matrix(given: Any) -> bool:
+    """Any other array fails to compile, where it would be misread."""
+    return (given.dtype, given.ndim, given.layout) == (types.float32, 2, "C")
+
+
 def _emit_address(context: Any, builder: Any, matrix_type: Any, arguments: Any) -> Any:
     matrix = context.make_array(matrix_type)(context, builder, arguments[0])
     return cgutils.get_item_pointer(context, builder, matrix_type, matrix, arguments[1:3])
@@ -120,7 +129,7 @@ def load(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return emit_load(builder, _emit_address(context, builder, matrix, arguments), arguments[3])
 
-    return vector(matrix, types.int64, types.int64, types.int64), emit
+    return (vector(matrix, *[types.int64] * 3), emit) if _is_matrix(matrix) else None
 
 
 @intrinsic
@@ -129,7 +138,7 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, count: Any, value: An
         address = _emit_address(context, builder, matrix, arguments)
         emit_store(builder, address, arguments[4], arguments[3])
 
-    return types.void(matrix, types.int64, types.int64, types.int64, vector), emit
+    return (types.void(matrix, *[types.int64] * 3, vector), emit) if _is_matrix(matrix) else None
 
 
 def _lanewise(operation: Callable[..., Any]) -> Any:

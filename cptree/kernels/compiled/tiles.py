@@ -11,7 +11,6 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from cptree.kernels.compiled.lanes import (
     FLOATS,
@@ -23,6 +22,7 @@ from cptree.kernels.compiled.lanes import (
     emit_load,
     emit_splat,
     emit_store,
+    intrinsic,
 )
 
 # The sums take 24 of AVX-512's 32 registers, or 12 of AVX2's 16.
