@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,15 @@ class JobsClient:
             "runtime_env": {"working_dir": code_uri},
             "metadata": {"cptree": command},
         }
-        self._call("POST", "jobs/", json=request)
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        while True:
+            try:
+                self._call("POST", "jobs/", json=request)
+                return
+            except Unreachable as error:  # A head that has just started cannot yet run jobs.
+                if "No available agent" not in str(error) or time.monotonic() > deadline:
+                    raise
+            time.sleep(1)
 
     def state(self, job: str) -> JobState:
         answer = self._call("GET", _job(job), missing_ok=True)

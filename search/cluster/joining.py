@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import socket
+from typing import Any
 from urllib.parse import urlsplit
 
 from cptree.errors import InputError
@@ -20,13 +22,19 @@ def require_joinable(address: str) -> None:
     if address == "auto":  # Ray finds the cluster that this machine is a node of.
         return
     _require_listening(address)
-    from ray._private.services import find_node_ids
-
-    if _node_ids(address).isdisjoint(find_node_ids()):
+    if not any(map(_is_here, _nodes(address))):
         raise SearchError(
             f"this machine is not a node of the cluster at {address}: use `cptree submit`, "
             f"or join with `ray start --address {address} --num-cpus 0`"
         )
+
+
+def _is_here(node: Any) -> bool:
+    """Every node's socket has the same path, and a container's processes show on its host."""
+    from ray._private.services import find_node_ids
+
+    reachable = os.name == "nt" or os.access(node.raylet_socket_name, os.F_OK)
+    return reachable and node.node_id.hex() in find_node_ids()
 
 
 def _require_listening(address: str) -> None:
@@ -47,7 +55,7 @@ def _require_listening(address: str) -> None:
         raise SearchError(f"no Ray cluster answers at {address} ({cause})") from None
 
 
-def _node_ids(address: str) -> set[str]:
+def _nodes(address: str) -> list[Any]:
     """By a plain call, since Ray's client for it retries, and aborts without a token."""
     import grpc
     from ray._private.gcs_utils import create_gcs_channel
@@ -69,4 +77,4 @@ def _node_ids(address: str) -> set[str]:
             f"what answers at {address} is not a Ray head, whose port is usually 6379; "
             "for a dashboard's address use `cptree submit`"
         ) from None
-    return {node.node_id.hex() for node in nodes}
+    return list(nodes)
