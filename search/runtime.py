@@ -48,7 +48,7 @@ def connected(address: str | None, workers: int | None, shared_bytes: int) -> It
     """Be connected to Ray, with a scratch folder. A caller's own connection is used as it is."""
     address = address or os.environ.get("RAY_ADDRESS")  # A Ray job has this set.
     with _scratch() as scratch, environment(_QUIET):
-        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        if _already_connected():
             yield scratch
         elif address and address != "local":
             with _cluster(address, scratch):
@@ -56,6 +56,16 @@ def connected(address: str | None, workers: int | None, shared_bytes: int) -> It
         else:
             with _local(scratch, workers, shared_bytes):
                 yield scratch
+
+
+def check_address(address: str | None) -> None:
+    """Before the data is prepared, which may take an hour."""
+    if address and address != "local" and not _already_connected():
+        require_joinable(address)
+
+
+def _already_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,8 @@ from search.ledger import Ledger
 from search.options import Options
 from search.planning import cached_trials, describe_plan
 from search.progress import Display, console
-from search.runtime import connected
+from search.reaper import reaping
+from search.runtime import check_address, connected, environment
 from search.schedule import Schedule
 from search.signals import Signals
 from tracking.closing import Closing, closing_report
@@ -46,6 +48,7 @@ def launch(options: Options, command: str, started: float | None = None) -> Resu
     hint = f"Interrupted. {study.folder} keeps every finished trial: run the same command to go on."
     with Signals(hint) as signals:
         requests, models = check_options(options)
+        check_address(options.address)
         mlflow = MlflowWriter(
             study,
             options.tracking_uri,
@@ -111,7 +114,9 @@ def _search(options: Options, schedule: Schedule, ledger: Ledger, signals: Signa
     unfinished = [cell.design for cell in schedule.cells if cell.phase != "done"]
     useful = sum(max(d.configs * len(d.seeds), len(d.final_seeds)) for d in unfinished)
     most = min(useful, options.workers or useful)
-    with connected(options.address, most, shared) as scratch:
+    with reaping() as marks, contextlib.ExitStack() as stack:
+        with environment(marks):
+            scratch = stack.enter_context(connected(options.address, most, shared))
         from search.tuning import run_on_tune
         from search.worker import Shared
 

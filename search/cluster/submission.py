@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import secrets
 import time
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _PART_BYTES = 64 * 2**20  # Ray takes 100 MiB at once.
 _PATIENCE = 300.0  # seconds without an answer
+_RAYS_OWN = re.compile(r"^Running entrypoint for job|-- Runtime env is setting up")
 _RESUME = "Its study keeps every finished trial: submit the same command to go on."
 
 
@@ -91,7 +93,7 @@ class _Follower:
         for line in [*lines, rest] if ended and rest else lines:
             if line.startswith(OUTPUT_MARK):
                 click.echo(line.removeprefix(OUTPUT_MARK))
-            elif not line.startswith("Running entrypoint for job"):
+            elif not _RAYS_OWN.search(line):
                 click.echo(redact(line), err=True)
 
 
