@@ -128,4 +128,7 @@ def _standard_error(resampled: Array, *observed: Array) -> tuple[float, float]:
     # Drawing n seeds from n shows only (n - 1) / n of their variance.
     variance = resampled.var(ddof=1) + sum(part / n for part, n in from_seeds)
     doubt = sum(part**2 / (n - 1) for part, n in from_seeds)
-    return math.sqrt(variance), min(variance**2 / doubt, 1e6) if doubt else 1e6
+    # Two or three seeds often agree by luck, which the formula would take for certainty.
+    counts = [n for _, n in from_seeds]
+    most = sum(counts) - 2 if min(counts) < 4 else 1e6
+    return math.sqrt(variance), min(variance**2 / doubt, most) if doubt else most

@@ -57,7 +57,9 @@ def test_the_browser_opens_on_the_best_configs_and_compares_them(served):
 
         page.locator("label:has(input[value=CHART])").click()
         expect(page.locator(".parcoords")).to_contain_text("validation_mean", timeout=90_000)
-        expect(page.locator(".scatterlayer .js-line")).to_have_count(8, timeout=90_000)
+        expect(page.locator(".scatterlayer .js-line").first).to_be_visible(timeout=90_000)
+        for run in summaries:
+            expect(page.get_by_text(f"{run.info.run_name} (validation)")).to_be_attached()
 
         page.locator("label:has(input[value=TABLE])").click()
         for row in range(2):

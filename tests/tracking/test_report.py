@@ -23,7 +23,7 @@ def cells(study, **options):
 
 
 def test_a_cell_is_the_winners_final_runs(study):
-    plan, _ = search_models(study, {"child-sum": 70, "treenet": 90})
+    plan, _ = search_models(study, {"child-sum": 70, "treenet": 95})
     finals = [make_final(plan, seed, 70)[0].test for seed in plan.final_seeds]
     cell = cells(study)["child-sum"]
     assert (cell["scores"], cell["seeds"]) == (finals, [100, 101, 102])

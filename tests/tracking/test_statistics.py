@@ -26,7 +26,7 @@ def simulate(rng, metric, seeds, seed_noise, advantage=0.0, models=5):
 
 
 @pytest.mark.parametrize("metric", ["accuracy", "pearson"])
-@pytest.mark.parametrize(("seeds", "seed_noise", "models"), [(5, 0, 5), (5, 0.3, 5), (3, 0.3, 2)])
+@pytest.mark.parametrize(("seeds", "seed_noise", "models"), [(5, 0, 5), (5, 0.3, 5), (2, 0.3, 5)])
 def test_no_true_difference_is_claimed_about_five_times_in_a_hundred_or_less(
     metric, seeds, seed_noise, models
 ):
