@@ -48,8 +48,6 @@ class Launch:
         self._mark = uuid.uuid4().hex
         self._logs = [out.with_suffix(ending) for ending in (".out", ".err")]
         marked = {**os.environ, "KILLS_MARK": self._mark, "CPTREE_CHECKPOINT_SECONDS": "0.3"}
-        # Ray's workers would otherwise write their titles over their environment.
-        marked["SPT_NOENV"] = "1"
         with self._logs[0].open("w") as stdout, self._logs[1].open("w") as stderr:
             command = [*program, *arguments, "--out", str(out), "--json"]
             self.driver = subprocess.Popen(command, env=marked, stdout=stdout, stderr=stderr)
@@ -141,7 +139,7 @@ def _strike_driver(launch: Launch, number: signal.Signals, ordeal: Ordeal) -> No
     if number != signal.SIGKILL and code and "Plan" in launch.log:
         assert code == 130 and "same command" in launch.log, (code, launch.log)
         assert "Traceback" not in launch.log, launch.log
-    assert not (left := launch.survivors()), [process.cmdline() for process in left]
+    assert not (left := launch.survivors()), [process.name() for process in left]
     _require_no_reruns(launch.out, ordeal)
 
 

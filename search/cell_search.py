@@ -59,6 +59,7 @@ class CellSearch:
         self._queue: deque[Need] = deque()
         self._rounds: Iterator[list[Need]] = iter(())
         self._last: Point | None = None
+        self._chosen: Point | None = None  # for closing
         self._asked: dict[Point, None] = {}  # in the strategy's order
         self._begun: dict[Point, None] = {}  # those with a record
         for point in design.strategy.known_configs(design.space):
@@ -117,10 +118,15 @@ class CellSearch:
             self.finished += record.finished
             self._rank(point)
 
-    def close(self) -> None:
-        """End the search with what it has."""
+    def close(self, in_time: Callable[[], bool]) -> None:
+        """End the search. Without a leader, complete the best config that is `in_time`."""
         self.phase, self.cut_short = "closing", True
         self._queue.clear()
+        if not self.leader and (candidates := self._candidates()):
+            for point in [*candidates, min(candidates, key=self.costs.trial_seconds)]:
+                self._chosen = point
+                if in_time():
+                    break
         self._advance()
 
     def trial_id(self, point: Point, seed: int, final: bool = False) -> str:
@@ -145,9 +151,9 @@ class CellSearch:
         """The leader or, while there is none, the config that is nearest to becoming it."""
         if self.leader:
             return self.leading_point
-        viable = {point: standing for point in self._begun if (standing := self._standing(point))}
-        fresh = (p for p in chain(self._asked, self.points) if self._standing(p))
-        return max(viable, key=viable.__getitem__) if viable else next(fresh, None)
+        if self._chosen and self._standing(self._chosen):
+            return self._chosen
+        return next(iter(self._candidates()), None)
 
     def contenders(self) -> list[Point]:
         """The configs in training, or next in line, that may soon become the favourite."""
@@ -159,6 +165,12 @@ class CellSearch:
             return points
         bar = self.leader.mean - _WITHIN_REACH
         return [p for p in points if (s := self._standing(p)) and s[0] and s[1] > bar]
+
+    def _candidates(self) -> list[Point]:
+        """The begun configs that can still win, best first, and the strategy's first choice."""
+        viable = {point: standing for point in self._begun if (standing := self._standing(point))}
+        first = (p for p in chain(self._asked, self.points) if self._standing(p))
+        return [*sorted(viable, key=viable.__getitem__, reverse=True), *islice(first, 1)]
 
     def _standing(self, point: Point) -> tuple[int, float] | None:
         """Finished seeds and their mean, or else the best score so far. None after a failure."""

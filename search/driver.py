@@ -161,7 +161,8 @@ class Driver:
         if chores.open:
             return None
         if not self._begun:
-            if any(other.open for other in self._chores.values()):
+            present = {other.device for other in self._slots} & self._chores.keys()
+            if any(self._chores[device].open for device in present):
                 return None
             self._begin()
         work = self._schedule.take()

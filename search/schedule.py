@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -16,6 +17,10 @@ CLOSING_SECONDS = 6.0
 """After the last trial: stopping Ray, the last MLflow runs and the report."""
 
 _AMPLE_EPOCHS = 1e12
+_OVERRUN = 0.03  # of a budget: rather this than a worse config in the table
+
+Owed = tuple[list[float], list[float]]
+"""The seconds of each trial that a cell's place in the table lacks: a seed group, final runs."""
 
 
 class Schedule:
@@ -62,13 +67,13 @@ class Schedule:
         while not self.done:
             waiting = [cell for cell in self.cells if cell.waiting]
             if owing := [cell for cell in waiting if not cell.searching]:
-                return self._start_work(max(owing, key=self._longest_trial))
+                return self._start_work(max(owing, key=self._urgency))
             if self.slack() > 0:
                 return self._start_work(min(waiting, key=self._turn)) if waiting else None
             # One at a time, so that final runs that end early leave their time to the others.
             if not (searching := [cell for cell in self.cells if cell.searching]):
                 break
-            max(searching, key=self._longest_trial).close()
+            max(searching, key=self._urgency).close(self._in_time)
         return None
 
     def settle(self, work: Work) -> None:
@@ -93,6 +98,9 @@ class Schedule:
         left = search / self.workers + self._closing_seconds()
         return left if self.budget is None else max(min(left, self.budget - self.elapsed()), 0)
 
+    def _in_time(self) -> bool:
+        return self.slack() >= -_OVERRUN * (self.budget or 0)
+
     def _start_work(self, cell: CellSearch) -> Work:
         work = cell.take()
         self._since[work] = self._clock()
@@ -106,20 +114,20 @@ class Schedule:
         return not cell.mid_group, spent
 
     def _closing_seconds(self) -> float:
-        """To a full table, if every search ended now."""
-        owed = [trial for cell in self.cells for trial in self._owed(cell)]
-        rounds = math.ceil(len(owed) / self.workers)
-        even = sum(owed) / self.workers
-        # Whole trials do not share out evenly, which matters when few are left.
-        return CLOSING_SECONDS + max(even, max(owed, default=0), rounds * min(owed, default=0))
+        """To a full table, if every search ended now: the longest trials go first."""
+        owed = [self._owed(cell) for cell in self.cells]
+        trials = sorted((t for group, finals in owed for t in group + finals), reverse=True)
+        ends = [0.0] * self.workers
+        for seconds in trials:
+            heapq.heapreplace(ends, ends[0] + seconds)
+        return CLOSING_SECONDS + max(*ends, *map(_chain, owed), 0.0)
 
-    def _owed(self, cell: CellSearch) -> list[float]:
-        """The seconds of each trial that stands between a cell and its place in the table."""
+    def _owed(self, cell: CellSearch) -> Owed:
         if cell.phase == "done" or not (point := cell.favourite()):
-            return []
+            return [], []
         dearest = max([point, *cell.contenders()], key=cell.costs.trial_seconds)
         group = [] if cell.leader else self._trials(cell, dearest, final=False)
-        return group + self._trials(cell, dearest, final=True)
+        return group, self._trials(cell, dearest, final=True)
 
     def _trials(self, cell: CellSearch, point: Point, final: bool) -> list[float]:
         seconds = []
@@ -149,8 +157,13 @@ class Schedule:
             share += sum(self._trials(cell, point, final=False))  # Already set aside.
         return cell.epochs + max(share, 0) / cell.costs.mean_epoch_seconds()
 
-    def _longest_trial(self, cell: CellSearch) -> float:
-        return max(self._owed(cell), default=0.0)
+    def _urgency(self, cell: CellSearch) -> float:
+        return _chain(self._owed(cell))
 
     def _running_for(self, work: Work) -> float:
         return self._clock() - self._since[work]
+
+
+def _chain(owed: Owed) -> float:
+    """The least time for a cell on any number of workers: its final runs wait for its group."""
+    return sum(max(trials, default=0.0) for trials in owed)

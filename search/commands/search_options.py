@@ -134,7 +134,7 @@ def to_options(context: click.Context, given: Mapping[str, Any]) -> Options:
 
 
 def _assigned(assignments: Sequence[str]) -> dict[str, Axis]:
-    axes = {}
+    axes: dict[str, Axis] = {}
     for assignment in assignments:
         key, equals, values = assignment.partition("=")
         if not equals:

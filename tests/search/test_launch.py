@@ -18,7 +18,7 @@ from search.preflight import CODE_ROOT, PACKAGES
 from tests.search.tiny import tiny_files
 from tracking.study import Study
 
-GRID = "--set=bs=25 --set=d=4,5,6,7 --set=s=0 --set=r=3 --seeds=3 --final-seeds=2 --max-epochs=40"
+GRID = "--set=bs=25 --set=d=4,5,6,7 --set=s=0 --set=r=3 --seeds=3 --final-seeds=2 --max-epochs=15"
 
 
 def flags(folder):

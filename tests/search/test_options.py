@@ -5,11 +5,14 @@ import json
 import pytest
 
 from cptree.errors import InputError
+from cptree.settings import KEYS
 from search import config_file
 from search.api import parse_options
 from search.cli import execute
+from search.commands import launch
 from search.design import check_options, designs
 from search.options import parse_duration, show_duration
+from search.preflight import CODE_ROOT
 
 STUDY = """
 dataset = "sick-e"
@@ -166,3 +169,14 @@ def test_a_bad_file_is_refused(text, cause, tmp_path):
 @pytest.mark.parametrize(("text", "seconds"), [("45s", 45), ("1m30s", 90), ("2h5m", 7500)])
 def test_durations(text, seconds):
     assert parse_duration(text) == seconds and show_duration(seconds) == text
+
+
+def test_the_manuals_file_works_and_the_manual_names_every_option(tmp_path):
+    manual = (CODE_ROOT / "docs" / "configuration.md").read_text("utf-8")
+    (tmp_path / "study.toml").write_text(manual.split("```toml")[1].split("```")[0])
+    assert {name: d.configs for name, d in planned("study.toml").items()} == {
+        "child-sum": 2,
+        "invariant-cp": 8,
+    }
+    flags = [param.opts[0] for param in launch.command.params if "column" not in param.name]
+    assert [name for name in (*flags, *KEYS) if f"`{name}" not in manual] == []

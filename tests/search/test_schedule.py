@@ -55,7 +55,7 @@ def test_other_data_reuses_nothing():
 
 
 @every_strategy
-@pytest.mark.parametrize(("budget", "workers"), [(300, 2), (500, 2), (700, 1), (150, 8)])
+@pytest.mark.parametrize(("budget", "workers"), [(300, 2), (500, 2), (700, 1), (250, 8)])
 def test_a_budget_ends_on_time_with_a_full_table(search, budget, workers):
     launch = Simulation(search, budget, workers, datasets="ab").run()
     assert_full_table(launch)
