@@ -19,8 +19,9 @@ from numba.extending import models, overload, register_model
 
 
 def _has_avx512() -> bool:
-    if numba.config.CPU_FEATURES is not None:
-        return "+avx512f" in numba.config.CPU_FEATURES
+    chosen = getattr(numba.config, "CPU_FEATURES", None)
+    if chosen is not None:
+        return "+avx512f" in chosen
     try:
         return bool(binding.get_host_cpu_features().get("avx512f"))
     except RuntimeError:  # LLVM cannot list every processor's features.
