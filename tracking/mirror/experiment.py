@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,12 +29,21 @@ def all_pages(search: Callable[..., Any], *arguments: Any, **options: Any) -> It
 
 
 def all_runs(client: MlflowClient, experiment: str, where: str = "") -> list[Any]:
-    # A run created meanwhile shifts the pages and shows a run twice, which is not a double.
-    return list(
-        {
-            run.info.run_id: run for run in all_pages(client.search_runs, [experiment], where)
-        }.values()
-    )
+    with _collecting_rarely():
+        runs = all_pages(client.search_runs, [experiment], where)
+        # A run created meanwhile shifts the pages and shows a run twice, which is not a double.
+        return list({run.info.run_id: run for run in runs}.values())
+
+
+@contextlib.contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Python's garbage collector otherwise takes over half the time of listing many runs."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def studies(client: MlflowClient) -> list[Any]:

@@ -7,7 +7,6 @@ and a call to a dead server could not be abandoned.
 from __future__ import annotations
 
 import contextlib
-import gc
 import json
 import os
 import queue
@@ -113,7 +112,6 @@ class _Service:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # collecting was over half the cost of listing MLflow's runs
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # MLflow prints to standard output
     # The URI may hold a password, so it comes through the pipe and not on the command line.
