@@ -142,6 +142,8 @@ class Schedule:
             return 0.0
         design, costs = cell.design, cell.costs
         total = design.strategy.full_trials(design.space, len(design.seeds))
+        if self.budget:  # A race then widens, as far as the whole grid.
+            total = design.configs * len(design.seeds)
         # What the first whole group still lacks is counted with the closing.
         total -= 0 if cell.leader else min(len(design.seeds), total)
         done = cell.epochs * costs.mean_epoch_seconds()

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
+from benchmarks.replay import Recording
 from cptree.data.prepare import prepare
 from cptree.errors import InputError
 from search.api import parse_options
@@ -23,6 +24,7 @@ from search.placement import Slot
 from search.preflight import CheckEngines, Greet, Greeting, code_version
 from search.progress import Display
 from search.schedule import Schedule
+from search.strategies import STRATEGIES
 from tests.search.tiny import tiny_files
 from tracking import selection
 from tracking.study import Study
@@ -140,6 +142,15 @@ def test_train_gives_the_trial_of_a_search(calm, tmp_path, capsys):
             record.test if test else None,
         )
     assert (result["best_epoch"], result["parameters"]) == (record.best_epoch, record.parameters)
+
+
+def test_a_recorded_grid_replays(calm):
+    [plan] = calm.study.read().plans
+    recording = Recording.of(plan, calm.records)
+    scores = [group.scores for group in selection.groups(plan, calm.records)]
+    held_out = [max(scores, key=lambda pair: pair[1 - seed])[seed] for seed in (0, 1)]
+    judged = recording.judge(STRATEGIES["grid"]())
+    assert not recording.lacking and judged == [(score, 1.0) for score in held_out]
 
 
 def test_more_seeds_and_a_wider_grid_train_only_what_is_new(tmp_path):
