@@ -47,7 +47,8 @@ _LONGEST_TEMP = 20  # Ray adds about 80 characters, and a socket's path may have
 def connected(address: str | None, workers: int | None, shared_bytes: int) -> Iterator[Path]:
     """Be connected to Ray, with a scratch folder. A caller's own connection is used as it is."""
     address = address or os.environ.get("RAY_ADDRESS")  # A Ray job has this set.
-    with _scratch() as scratch, environment(_QUIET):
+    # Ray reports a lost node on standard output, which belongs to the table.
+    with _scratch() as scratch, environment(_QUIET), contextlib.redirect_stdout(sys.stderr):
         if _already_connected():
             yield scratch
         elif address and address != "local":
