@@ -1,0 +1,61 @@
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from search.errors import SearchError
+from search.preflight import CODE_ROOT, Greet
+from tests.search.cluster.loopback import ray_environment
+from tests.search.tiny import tiny_files
+
+SEARCH = (
+    "--models=child-sum --set=bs=25 --set=d=4 --set=s=0 --seeds=14 --final-seeds=0 --max-epochs=1 "
+    "--trials-per-gpu=2 --json"
+)
+
+
+@pytest.fixture(scope="module")
+def searched(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gpus")
+    flags = [f"--{key}={value}" for key, value in tiny_files(folder).items()]
+    command = [sys.executable, "-m", "tests.search.cluster.fake_gpus", *flags, *SEARCH.split()]
+    with ray_environment() as environment, (folder / "log").open("w") as log:
+        environment |= {"TRIAL_EVENTS": str(folder / "events"), "PYTHONPATH": str(CODE_ROOT)}
+        environment.pop("CUDA_VISIBLE_DEVICES", None)
+        command.append(f"--out={folder}/study")
+        code = subprocess.call(command, env=environment, stdout=log, stderr=log, timeout=900)
+    assert code == 0, (folder / "log").read_text()
+    events = map(json.loads, (folder / "events").read_text().splitlines())
+    return list(events), (folder / "log").read_text()
+
+
+def test_all_four_cards_are_in_use_and_none_is_over_its_share(searched):
+    running, most = Counter(), Counter()
+    for change, node, card in searched[0]:
+        if card is not None:
+            running[node, card] += change
+            most[node, card] = max(most[node, card], running[node, card])
+    assert list(most.values()) == [2, 2, 2, 2]
+    assert sorted(card for _, card in most) == ["0", "0", "1", "1"]
+
+
+def test_a_cpu_node_that_joins_gets_work_and_no_trial_runs_twice(searched):
+    started = [card for change, _, card in searched[0] if change > 0]
+    assert None in started
+    assert len(started) == 14
+
+
+def test_the_concurrency_is_printed_whenever_it_changes(searched):
+    assert "8 trials on 4 GPUs, over 2 nodes" in searched[1]
+    assert "8 trials on 4 GPUs and 1 CPU core" in searched[1]
+
+
+def test_a_gpu_that_torch_cannot_use_is_named():
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("torch can use this machine's GPU")
+    with pytest.raises(SearchError, match=r"a GPU on .* that torch cannot use"):
+        next(Greet().run("cuda"))

@@ -1,0 +1,210 @@
+"""`cptree submit` against a real head with token authentication, on loopback."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import requests
+
+from search.cli import execute
+from search.cluster import submission
+from search.preflight import CODE_ROOT
+from tests.search.cluster.loopback import free_ports, ray_environment, wait_for
+from tests.search.tiny import tiny_files
+
+PASSWORD = "open-sesame-42"
+CONFIG = """
+dataset = "tiny.csv"
+parser = "balanced"
+vectors = "learned"
+models = ["cells.py:Held"]
+seeds = 4
+final-seeds = 1
+max-epochs = 1
+
+[set]
+bs = [25]
+d = [4]
+s = [0]
+"""
+HELD = '''
+
+class Held(Mean):
+    """Waits once two trials are in the study, for as long as the test's flag is up."""
+
+    def __init__(self, d):
+        import pathlib, time
+
+        super().__init__(d)
+        flag, trials = pathlib.Path({flag!r}), pathlib.Path({trials!r})
+        while flag.exists() and len([*trials.glob("*.json")]) > 1:
+            time.sleep(0.1)
+'''
+
+
+@dataclass
+class Head:
+    dashboard: str
+    address: str
+    environment: dict
+
+    @property
+    def home(self):
+        return Path(self.environment["HOME"])
+
+    def get(self, path):
+        token = self.environment["RAY_AUTH_TOKEN"]
+        headers = {"Authorization": f"Bearer {token}"}
+        return requests.get(f"{self.dashboard}/api/{path}", headers=headers, timeout=60)
+
+    def is_up(self):
+        try:
+            return self.get("jobs/").ok
+        except requests.ConnectionError:
+            return False
+
+
+@pytest.fixture(scope="module")
+def head():
+    port, dashboard, agent, client = free_ports(4)
+    flags = (
+        f"--head --num-cpus=1 --num-gpus=0 --port={port} --dashboard-port={dashboard} "
+        f"--dashboard-agent-listen-port={agent} --ray-client-server-port={client} "
+        "--min-worker-port=0 --max-worker-port=0 --object-store-memory=100000000"
+    )
+    with ray_environment() as environment:
+        found = Head(f"http://127.0.0.1:{dashboard}", f"127.0.0.1:{port}", environment)
+        own = {**environment, "CPTREE_CACHE": str(found.home / "cache")}
+        # Not --block, which ends the head when Ray's client server is slow to start.
+        command = [shutil.which("ray", path=environment["PATH"]), "start", *flags.split()]
+        subprocess.run(command, env=own, cwd=found.home, stdout=subprocess.DEVNULL, check=True)
+        wait_for(found.is_up)
+        yield found
+
+
+@pytest.fixture
+def submit(head, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("RAY_AUTH_TOKEN", head.environment["RAY_AUTH_TOKEN"])
+
+    def run(*arguments, address=head.dashboard):
+        return execute(["submit", f"--address={address}", *arguments]), *capsys.readouterr()
+
+    return run
+
+
+def test_a_stopped_job_with_own_files_resumes_and_leaks_no_secret(
+    head, submit, tmp_path, monkeypatch
+):
+    trials, flag = head.home / "cptree-studies/study/trials", tmp_path / "hold"
+    tiny_files(tmp_path)
+    with (tmp_path / "cells.py").open("a") as cells:
+        cells.write(HELD.format(flag=str(flag), trials=str(trials)))
+    (tmp_path / "mine.toml").write_text(CONFIG)
+    monkeypatch.setattr(submission, "_PART_BYTES", 50_000)
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", f"{PASSWORD}-token")
+    search = [
+        "--config=mine.toml",
+        f"--tracking-uri=http://me:{PASSWORD}@127.0.0.1:{free_ports(1)[0]}",
+    ]
+
+    flag.touch()
+    code, out, err = submit(*search, "--detach")
+    assert code == 0, err
+    job = out.strip()
+    wait_for(lambda: len([*trials.glob("*.json")]) == 2 or "running" not in _listed(submit, job))
+    assert "Stopped job" in submit("--stop", job)[2]
+    code, _, first = submit("--attach", job)
+    assert code == 130
+    assert "was stopped" in first
+    assert "stopped" in _listed(submit, job)
+    before = {path: path.read_bytes() for path in trials.glob("*.json")}
+
+    flag.unlink()
+    code, out, second = submit(*search, "--json")
+    assert code == 0, second
+    assert "(2 already in the study)" in second
+    assert all(path.read_bytes() == content for path, content in before.items())
+    (cell,) = json.loads(out)["cells"]
+    assert (cell["dataset"], cell["model"], len(cell["scores"])) == ("tiny", "Held", 1)
+    assert str(tmp_path / "cells.py") in (trials.parent / "study.toml").read_text()
+    assert not (head.home / "cache/tasks").exists()
+
+    assert not head.get(f"packages/gcs/_ray_pkg_{job}-0.zip").ok
+    files = [path.read_bytes() for path in head.home.rglob("*") if path.is_file()]
+    seen = b"".join([*files, head.get("jobs/").content, (first + second + out).encode()])
+    for secret in (PASSWORD, head.environment["RAY_AUTH_TOKEN"]):
+        assert secret.encode() not in seen
+
+
+def _listed(submit, job):
+    time.sleep(0.5)
+    line = next(line for line in submit("--list")[1].splitlines() if job in line)
+    return line.replace("pending", "running")
+
+
+def test_the_jobs_exit_code_comes_back(submit):
+    code, out, err = submit("--dataset=listops", "--out=../beside")
+    assert (code, out) == (2, "")
+    assert err.splitlines()[-1].startswith("Error: --out ../beside would vanish")
+
+
+@pytest.mark.parametrize(("token", "words"), [("", "needs a token"), ("x", "refused the token")])
+def test_a_missing_or_wrong_token(submit, monkeypatch, token, words):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", token)
+    code, _, err = submit("--dataset=listops")
+    assert (code, err.count("\n")) == (1, 1)
+    assert words in err
+
+
+def test_the_token_may_be_in_rays_file(head, submit, monkeypatch, tmp_path):
+    monkeypatch.delenv("RAY_AUTH_TOKEN")
+    (tmp_path / ".ray").mkdir()
+    (tmp_path / ".ray/auth_token").write_text(head.environment["RAY_AUTH_TOKEN"] + "\n")
+    assert "jobs" in json.loads(submit("--list", "--json")[1])
+
+
+def test_a_wrong_address(head, submit):
+    for address, expected, words in [
+        (f"http://127.0.0.1:{free_ports(1)[0]}", 1, "connection refused"),
+        (head.address, 1, "no Ray dashboard answers"),
+        (f"{head.dashboard}/elsewhere", 1, "is not a Ray dashboard"),
+        ("ray://127.0.0.1:1", 2, "must be the dashboard's address"),
+        (f"http://me:{PASSWORD}@127.0.0.1:1", 2, "cannot hold credentials"),
+    ]:
+        code, _, err = submit("--dataset=listops", address=address)
+        assert (code, err.count("\n")) == (expected, 1)
+        assert words in err
+        assert PASSWORD not in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--attach=nobody"], "has no job 'nobody'"),
+        (["--stop=x", "--dataset=trec"], "--stop starts no search"),
+        (["--dataset=trek"], "did you mean trec"),
+        (["--dataset=listops", "--models=absent.py:Cell"], "cannot read absent.py"),
+    ],
+)
+def test_mistakes_are_found_before_anything_is_sent(submit, arguments, words):
+    before = submit("--list")[1].count("\n")
+    code, _, err = submit(*arguments)
+    assert code == 2
+    assert words in err
+    assert submit("--list")[1].count("\n") == before
+
+
+def test_joining_with_a_wrong_token_fails_at_once(head):
+    check = f"from search.cluster.joining import *; require_joinable({head.address!r})"
+    environment = {**head.environment, "RAY_AUTH_TOKEN": "wrong"}
+    result = subprocess.run(
+        [sys.executable, "-c", check], env=environment, cwd=CODE_ROOT, capture_output=True
+    )
+    assert b"refused the token" in result.stderr.splitlines()[-1]
