@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint install
 
 demo: install
-	$(BIN)/cptree launch --dataset listops --out study/listops
+	$(BIN)/cptree launch --dataset listops --out studies/listops
 
 test: $(VENV)/dev-installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile

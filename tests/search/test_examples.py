@@ -56,7 +56,7 @@ def test_the_users_cell_stands_in_the_table_and_predicts(outputs):
 def test_the_winner_opens_from_python_and_through_mlflow(outputs, folder):
     from mlflow import pyfunc
 
-    study, texts = folder / "study" / "reviews", ["The soup was cold.", "A lovely quokka."]
+    study, texts = folder / "studies" / "reviews", ["The soup was cold.", "A lovely quokka."]
     expected = cptree.load(study, model="child-sum").predict(texts)
     run = Study(study).winner_run(None, "child-sum").id
     weights = (study / "finals" / run / "weights.safetensors").read_bytes()
