@@ -25,6 +25,7 @@ from search.schedule import Schedule
 
 MOST_LOSSES = 5  # of a worker on one job, with no progress in between
 MOST_CRASHES = 12  # in a row in one cell; where nothing has ever worked, two configs suffice
+_NO_MEMORY = "OutOfMemory"  # in the cause, when Ray ends a worker to save its node
 
 Share = Callable[[Any], Callable[[], Any]]
 """Stores a large value once, and returns a small function that fetches it on any worker."""
@@ -36,6 +37,7 @@ class Assignment:
     job: Job | None  # until it has been sent
     work: Work | None = None
     chore: _Chore | None = None
+    crowd: int = 1  # the most trials that ran at once during this one, itself included
 
 
 @dataclass(eq=False)
@@ -68,6 +70,7 @@ class Driver:
         self._differences: list[float | None] = []
         self._begun = False
         self._losses: Counter[object] = Counter()
+        self._room = math.inf  # for trials at once: halved when memory runs out, then regained
         self._crashes: dict[CellSearch, list[Work]] = {}  # since the cell's last outcome
 
     @property
@@ -87,6 +90,8 @@ class Driver:
         for slot in sorted(free, key=self._crowding):
             if assignment := self._assign(slot):
                 self._busy[slot] = assignment
+                for other in (training := self._training()):
+                    other.crowd = max(other.crowd, len(training))
                 return assignment
         return None
 
@@ -107,6 +112,7 @@ class Driver:
     def finish(self, assignment: Assignment, answer: Any) -> None:
         del self._busy[assignment.slot]
         if work := assignment.work:
+            self._room += 1
             if isinstance(answer, Crash):
                 self._crashed(work, answer)
             else:
@@ -131,6 +137,9 @@ class Driver:
         self._losses[key] += 1
         hopeless = self._losses[key] >= MOST_LOSSES
         if work:
+            if _NO_MEMORY in cause and assignment.crowd > 1:
+                # All trials are lost with the one that Ray ends, so only one alone is to blame.
+                self._room, hopeless = min(self._room, assignment.crowd // 2), False
             if hopeless:
                 self._keeps_dying(work, slot, cause)
             else:
@@ -165,9 +174,14 @@ class Driver:
             if any(self._chores[device].open for device in present):
                 return None
             self._begin()
+        if len(self._training()) >= self._room:
+            return None
         work = self._schedule.take()
         self._save_plans()  # Taking may close a cell.
         return Assignment(slot, self._train(work), work) if work else None
+
+    def _training(self) -> list[Assignment]:
+        return [assignment for assignment in self._busy.values() if assignment.work]
 
     def _crowding(self, slot: Slot) -> tuple[bool, int]:
         """GPUs first, and every card gets work before any takes a second trial."""
@@ -175,8 +189,7 @@ class Driver:
         def card(slot: Slot) -> tuple[str, str]:
             return slot.node, self._greeted[slot].card if slot in self._greeted else ""
 
-        training = (other for other, assignment in self._busy.items() if assignment.work)
-        return slot.device == "cpu", sum(card(other) == card(slot) for other in training)
+        return slot.device == "cpu", sum(card(a.slot) == card(slot) for a in self._training())
 
     def _plan_chores(self, device: str) -> _Chores:
         cells = [cell for cell in self._schedule.cells if cell.phase != "done"]
@@ -236,7 +249,7 @@ class Driver:
         self._give_up(work, self._explain(crash))
 
     def _keeps_dying(self, work: Work, slot: Slot, cause: str) -> None:
-        if "OutOfMemory" in cause:
+        if _NO_MEMORY in cause:
             self._trained(
                 work, Outcome("out_of_memory", (), {}, 0.0, slot.host, slot.device, cause)
             )
