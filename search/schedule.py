@@ -32,6 +32,7 @@ class Schedule:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`elapsed`: the part of the budget that has already gone."""
+        _refuse_twins(cells)
         self.cells = cells
         self.budget = budget
         self.workers = 1
@@ -164,6 +165,15 @@ class Schedule:
 
     def _running_for(self, work: Work) -> float:
         return self._clock() - self._since[work]
+
+
+def _refuse_twins(cells: Sequence[CellSearch]) -> None:
+    """Trials are named by their data, so two such tasks would run each other's."""
+    names: dict[str, str] = {}
+    for cell in cells:
+        name = cell.design.dataset
+        if (first := names.setdefault(cell.task.data_hash, name)) != name:
+            raise InputError(f"{first} and {name} hold the same data: give one of them")
 
 
 def _chain(owed: Owed) -> float:

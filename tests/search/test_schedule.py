@@ -7,7 +7,7 @@ import pytest
 
 from cptree.errors import InputError
 from search.options import parse_duration
-from search.schedule import CLOSING_SECONDS
+from search.schedule import CLOSING_SECONDS, Schedule
 from search.strategies import STRATEGIES
 from tests.search.simulation import Curves, Simulation
 
@@ -47,6 +47,13 @@ def test_another_strategy_reuses_trials_and_continues_stopped_ones():
     assert stopped and stopped <= trained
     assert not finished & trained
     assert Simulation("tpe", records=records).cells[0].finished > 0
+
+
+def test_the_same_data_under_two_names_is_refused():
+    cells = Simulation("grid", datasets="ab").cells
+    cells[-1].task.data_hash = "a"
+    with pytest.raises(InputError, match="a and b hold the same data"):
+        Schedule(cells)
 
 
 def test_other_data_reuses_nothing():
