@@ -20,6 +20,7 @@ from tests.tracking.studies import (
 from tracking.errors import StudyError
 from tracking.mirror import layout
 from tracking.mirror.connection import connect
+from tracking.mirror.copier import Copier, Target
 from tracking.mirror.reader import MlflowStudy
 from tracking.report.assembly import assemble
 from tracking.report.export import as_json
@@ -155,6 +156,18 @@ def test_a_run_created_twice_by_a_late_request_is_removed(study):
         connect(uri).create_run("1", tags={layout.KEY_TAG: key})
     copy_to_mlflow(study)
     assert_mirrored(study, uri)
+
+
+def test_a_run_that_another_writer_completes_meanwhile_is_kept(study):
+    copy_to_mlflow(study)
+    client = connect(give_database(study))
+    theirs = client.create_run("1", tags={layout.KEY_TAG: "trial/theirs"}).info.run_id
+    copier = Copier(study, Target())
+    copier.probe()
+    copier.open()
+    client.set_terminated(theirs)
+    list(copier.last_steps())
+    assert [run.info.status for run in runs_of(give_database(study))] == ["FINISHED"]
 
 
 def test_a_stopped_trial_goes_on_in_the_same_run(study):

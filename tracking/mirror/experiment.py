@@ -102,7 +102,13 @@ class Experiment:
             self._learn(run)
 
     def unfinished(self) -> list[str]:
-        return [key for key, known in self._known.items() if known.status == "RUNNING"]
+        """Asked again, since another study's writer may have completed its run meanwhile."""
+        return [
+            key
+            for key, known in self._known.items()
+            if known.status == "RUNNING"
+            and self._client.get_run(known.run_id).info.status == "RUNNING"
+        ]
 
     def remove(self, key: str) -> None:
         self._delete(self._known[key])
