@@ -35,9 +35,10 @@ def closing_report(
     write_atomically(study.page, page.as_html(report, pictures).encode())
     if writer:
         writer.add_page()
-    for stale in (study.folder / "figures").glob("*.p[dn][fg]"):
-        if stale.stem.endswith(figures.KINDS):
-            stale.unlink()
+    # By exact name, since the folder may hold figures of the user's own.
+    for name in figures.possible_names(report):
+        for ending in ("png", "pdf"):
+            (study.folder / "figures" / f"{name}.{ending}").unlink(missing_ok=True)
     page.save_pictures(pictures, study.folder / "figures")
     if cells is not None and {cell.plan.key for cell in report.cells} != set(cells):
         report = assembly.assemble(study, only=cells)

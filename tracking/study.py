@@ -56,6 +56,7 @@ class Study:
     @contextlib.contextmanager
     def writing(self) -> Iterator[Study]:
         """Create the study if need be, and keep other launches out. Dying frees it."""
+        self._spare_users_files()
         lock = self._acquire()
         try:
             if not self.exists:
@@ -167,6 +168,17 @@ class Study:
                 models = {run.model: f"finals/{run.id}" for run in runs}
                 tasks[dataset] = {"best": runs[0].model, "models": models}
         self._save_json("winners.json", {"format": FORMAT, "tasks": tasks})
+
+    def _spare_users_files(self) -> None:
+        """As with `--out .` beside a `study.toml` that was written by hand."""
+        if self.exists or os.access(self.folder / "plans", os.F_OK):
+            return
+        for name in ("study.toml", self.page.name):
+            if os.access(self.folder / name, os.F_OK):
+                raise StudyError(
+                    f"{self.folder} is not a study, and a launch would replace its {name}: "
+                    "choose another --out"
+                )
 
     def _acquire(self) -> FileLock:
         # The short wait outlasts a reader that is only checking whether a launch is running.

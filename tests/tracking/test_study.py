@@ -118,3 +118,18 @@ def test_the_winner_is_the_best_model_unless_one_is_named(study):
         study.winner_run()
     with pytest.raises(StudyError, match="--final-seeds"):
         study.winner_run("second")
+
+
+def test_a_users_own_config_file_is_never_replaced(tmp_path):
+    (tmp_path / "study.toml").write_text("# mine")
+    with pytest.raises(StudyError, match=r"replace its study\.toml"), Study(tmp_path).writing():
+        pass
+    assert [path.name for path in tmp_path.iterdir()] == ["study.toml"]
+
+
+def test_a_study_that_lost_its_description_is_still_written(study):
+    search(study, make_plan())
+    study.save_config("")
+    (study.folder / "study.json").unlink()
+    with study.writing():
+        assert study.read().records

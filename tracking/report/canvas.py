@@ -63,6 +63,11 @@ def house_style() -> Iterator[None]:
         yield
 
 
+def file_stem(dataset: str, kind: str) -> str:
+    task = slug(dataset)
+    return f"{task}-{kind}" if task == dataset else f"{task}-{digest(dataset)[:4]}-{kind}"
+
+
 class Canvas:
     """One figure of one task. The legend names the models whose style was asked for."""
 
@@ -94,10 +99,8 @@ class Canvas:
         self._figure.savefig(png, format="png", dpi=220, metadata={"Software": None})
         self._figure.set_layout_engine("none")  # laying out is most of the cost, and is done
         self._figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        task = slug(self._dataset)
-        task += "" if task == self._dataset else f"-{digest(self._dataset)[:4]}"
-        files = png.getvalue(), pdf.getvalue()
-        return Picture(self._dataset, f"{task}-{kind}", title, caption, *files, self._wide)
+        name, files = file_stem(self._dataset, kind), (png.getvalue(), pdf.getvalue())
+        return Picture(self._dataset, name, title, caption, *files, self._wide)
 
     def _add_legend(self) -> None:
         models = [model for model in self._order if model in self._shown]

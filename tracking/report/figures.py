@@ -14,14 +14,12 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 
 from tracking.report import wording
 from tracking.report.assembly import Column, Report
-from tracking.report.canvas import Canvas, Picture, house_style
+from tracking.report.canvas import Canvas, Picture, file_stem, house_style
 from tracking.report.cells import Cell
 from tracking.selection import Group
 from tracking.statistics import expected_best, length_bins, scores
 
-KINDS = ("-length", "-parameters", "-curves", "-tuning", "-effects")
-"""How the names of the files end."""
-
+_KINDS = ("length", "parameters", "curves", "tuning", "effects")
 _BELOW_FINISHED = 3.0  # points
 _MOST_LEVELS = 7  # an axis with more values than this is drawn as continuous
 
@@ -35,6 +33,11 @@ def pictures(report: Report) -> list[Picture]:
             for draw in (_by_length, _by_parameters, _learning_curves, _expected_best, _effects)
             for picture in draw(column, Canvas(column.dataset, report.models))
         ]
+
+
+def possible_names(report: Report) -> set[str]:
+    """Of every figure that these tasks can have, drawn or not."""
+    return {file_stem(column.dataset, kind) for column in report.columns for kind in _KINDS}
 
 
 def _label(split: str, column: Column) -> str:
