@@ -35,6 +35,7 @@ class Design:
     strategy: Strategy
     seeds: tuple[int, ...]
     final_seeds: tuple[int, ...]
+    own_data: bool = False
 
     def __str__(self) -> str:
         return f"{self.model.name} on {self.dataset}"
@@ -108,6 +109,7 @@ def _design(options: Options, request: DataRequest, task: Task | None, model: Mo
         STRATEGIES[options.search](options.samples),
         tuple(range(options.seeds or grid.seeds)),
         tuple(range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + finals)),
+        own_data=not request.built_in,
     )
 
 

@@ -78,6 +78,7 @@ class Ledger:
             final_seeds=design.final_seeds,
             fingerprint=design.model.fingerprint,
             task={
+                "own": design.own_data,
                 "source": task.source,
                 "pair": task.pair,
                 "labels": task.labels,

@@ -133,7 +133,8 @@ class Plan:
     seeds: tuple[int, ...]
     final_seeds: tuple[int, ...]  # empty: validation scores only
     fingerprint: str = ""  # of a user's cell
-    # JSON: "source" (Task.source), "pair", "labels", "score_range", "splits" (name -> size)
+    # JSON: "source" (Task.source), "pair", "labels", "score_range", "splits" (name -> size),
+    # and "own" (whether the data is the user's)
     task: Mapping[str, Any] = field(default_factory=dict)
     settings: Config = field(default_factory=dict)  # resolved values that a config's axes override
     strategy: str = "grid"

@@ -111,7 +111,7 @@ def calm(tmp_path_factory):
 def test_the_best_mean_wins_and_only_its_fresh_runs_see_the_test_set(calm):
     [plan] = calm.study.read().plans
     means = {group.config_id: group.mean for group in selection.groups(plan, calm.records)}
-    assert means[plan.winner] == max(means.values())
+    assert means[plan.winner] == max(means.values()) and plan.task["own"]
     tested = [record for record in calm.records.values() if record.test is not None]
     assert sorted((r.config_id, r.seed) for r in tested) == [
         (plan.winner, 1000),
@@ -203,6 +203,20 @@ def test_a_trial_that_keeps_killing_its_worker_is_left_behind(tmp_path, cause, r
     statuses = Counter(record.status for record in launch.records.values())
     assert (statuses["finished"], statuses["out_of_memory"]) == (4, recorded)
     assert len(launch.driver.problems) == 2 - recorded
+
+
+def test_a_trial_is_not_blamed_for_the_memory_that_its_neighbour_takes(tmp_path):
+    launch = Launch(tmp_path, set={"d": [4, 5, 6]}, seeds=1, final_seeds=0)
+    doomed = set()
+
+    def kill_all(job, report):
+        jobs = [assignment.job for assignment in launch.running if assignment.work]
+        if any(other.settings.d == 5 for other in jobs):
+            doomed.update(map(id, jobs))
+        return id(job) in doomed and "OutOfMemoryError"
+
+    outcomes = {r.config["d"]: r.status for r in launch.run(kill_all).records.values()}
+    assert outcomes == {4: "finished", 5: "out_of_memory", 6: "finished"}
 
 
 def test_divergence_and_lack_of_memory_are_outcomes_but_a_bug_is_not(tmp_path):

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import pytest
 
+from search.grids import paper_grid
 from tests.tracking.browser import needs_chromium, open_page
 from tests.tracking.studies import TASK, make_final, make_plan, make_record, search, search_models
 from tracking.closing import closing_report
-from tracking.report import export, figures, latex, text
+from tracking.report import export, figures, latex, published, text
 from tracking.report.assembly import assemble
 from tracking.study import Study
 
@@ -77,6 +78,19 @@ def test_an_unfinished_study_says_what_it_lacks(study):
         assert words in text.as_text(report)
 
 
+def test_a_winner_chosen_while_a_trial_has_no_result_is_marked_unfinished(study):
+    plan = search(study, make_plan())
+    other = next(r for r in study.read().records.values() if r.config_id != plan.winner)
+    (study.folder / "trials" / f"{other.id}.json").unlink()
+    report = assemble(study)
+    assert not report.complete
+    assert report.notes == [
+        "toy, child-sum: no result for 1 trial, so the winner may still change."
+    ]
+    study.save_plan(replace(plan, budget=60.0))
+    assert assemble(study).complete
+
+
 def test_trials_on_other_data_are_never_mixed_in(study):
     search_models(study, {"child-sum": 90, "treenet": 90})
     search(study, make_plan(data_hash="other vectors"), level=60)
@@ -93,11 +107,14 @@ def test_a_new_winner_does_not_inherit_the_old_ones_test_scores(study):
     assert "1 earlier winner" in " ".join(assemble(study).notes)
 
 
-def test_lost_predictions_cost_the_comparison_and_not_the_table(study):
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:100], lambda data: data[:65] + b"\xff" * 8 + data[73:]]
+)
+def test_lost_predictions_cost_the_comparison_and_not_the_table(study, damage):
     search_models(study, {"child-sum": 70, "treenet": 90})
     before = cells(study)
     file = study.winner_folder() / "predictions.npz"
-    file.write_bytes(file.read_bytes()[:100])
+    file.write_bytes(damage(file.read_bytes()))
     assert cells(study) == before
     assert export.document(assemble(study))["comparisons"] == []
     assert "predictions of treenet cannot be read" in assemble(study).notes[0]
@@ -112,6 +129,25 @@ def test_published_figures_stand_beside_ours_with_the_differences(study):
     for words in ("published", "84.2 (0.4)", "not GloVe", "balanced", "by race", "2 seeds"):
         assert words in shown
     assert "published" not in text.as_text(assemble(study))
+
+
+def test_a_users_file_named_like_a_task_has_no_published_figure(study):
+    search(study, make_plan("trec", task={**TASK, "own": True}))
+    assert cells(study, paper=True)["child-sum"]["published"] is None
+
+
+@pytest.mark.parametrize("dataset", published.TASKS)
+def test_a_grid_differs_from_the_papers_by_its_values_too(study, dataset):
+    def about_grids():
+        found = published.differences(assemble(study).cells)
+        return [line for line in found if "has values" in line or "also sets" in line]
+
+    for model in ("treenet", "invariant-cp"):
+        axes = paper_grid(dataset, model, None).axes
+        study.save_plan(make_plan(dataset, model, grid=axes))
+    assert about_grids() == []
+    study.save_plan(make_plan(dataset, "invariant-cp", grid={**axes, "d": (32, 64, 128)}))
+    assert about_grids() == [f"{dataset}: the grid has values of d that the paper's lacks."]
 
 
 def test_sampled_ranges_and_worded_axes_are_drawn(study):
@@ -133,6 +169,15 @@ def test_a_raced_grid_shows_its_stopped_configs_apart(study):
     report = assemble(study)
     assert report.complete and "1/4 (4 tried)" in text.as_text(report)
     assert "stopped early" in figures.pictures(report)[0].caption
+
+
+def test_a_launch_removes_its_stale_figures_and_none_of_the_users(study):
+    study.save_plan(make_plan())
+    (folder := study.folder / "figures").mkdir()
+    for name in ("toy-length.pdf", "learning-curves.pdf"):
+        (folder / name).touch()
+    closing_report(study)
+    assert [path.name for path in folder.iterdir()] == ["learning-curves.pdf"]
 
 
 @pytest.fixture(scope="module")

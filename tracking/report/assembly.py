@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -115,7 +116,7 @@ def _column(cells: list[Cell], source: Source) -> Column:
 def _predictions(cell: Cell, source: Source) -> list[Predictions]:
     try:
         return [Predictions.from_bytes(source.predictions(run.id) or b"") for run in cell.finals]
-    except (EOFError, KeyError, ValueError, zipfile.BadZipFile):
+    except (EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error):
         return []
 
 
@@ -142,8 +143,10 @@ def _cell_notes(cell: Cell) -> Iterator[str]:
         yield "no config has finished on every seed"
     elif cell.plan.winner is None:
         yield "the search is unfinished; the figure is the leader's so far"
-    elif not cell.complete:
+    elif len(cell.finals) < len(cell.plan.final_seeds):
         yield f"{len(cell.finals)} of {count(len(cell.plan.final_seeds), 'final run')} finished"
+    if cell.plan.winner and cell.lacking:
+        yield f"no result for {count(cell.lacking, 'trial')}, so the winner may still change"
     for status, failed in sorted(Counter(run.status for run in cell.failures).items()):
         yield f"{count(failed, 'trial')} {outcome(status)}"
     if cell.earlier_winners:

@@ -74,7 +74,15 @@ class Cell:
     @property
     def complete(self) -> bool:
         searched = self.plan.winner is not None and self.chosen is not None and self.chosen.whole
-        return searched and len(self.finals) == len(self.plan.final_seeds)
+        return searched and not self.lacking and len(self.finals) == len(self.plan.final_seeds)
+
+    @cached_property
+    def lacking(self) -> int:
+        """Search trials with no outcome, as after an error. A race or a budget owes none."""
+        if self.plan.budget or self.plan.strategy == "race":
+            return 0
+        ended = sum(record.status != "stopped" for group in self.groups for record in group.records)
+        return len(self.groups) * len(self.plan.seeds) - ended
 
     @property
     def config(self) -> Config:

@@ -18,12 +18,17 @@ _TABLE = {
     "treenet": ((48.4, 1.5), (87.0, 0.5), (81.2, 0.3), (84.5, 0.3), (91.3, 1.1)),
 }
 MODELS = tuple(_TABLE)
-_AXES = {"bs", "lr", "d", "r", "s"}
+_SST = {"bs": {5, 10, 25}, "d": {100, 200, 300}, "r": {50, 100, 150}, "s": {0, 500, 1000}}
+_SICK = {"bs": {10, 25, 40}, "d": {150, 200, 300}, "r": {30, 50, 100}, "s": {50, 100, 200}}
+_GRIDS = dict(zip(TASKS, (_SST, _SST, _SICK, _SICK, {**_SICK, "s": {0, 50, 100}}), strict=True))
+_RATES = {"lr": {0.001, 0.005, 0.008}}
 
 
 def score(cell: Cell) -> tuple[float, float] | None:
     """Mean and deviation."""
-    if cell.dataset in TASKS and cell.model in _TABLE and not cell.plan.fingerprint:
+    # A user's own file or cell may bear one of the paper's names.
+    own = cell.plan.task.get("own") or cell.plan.fingerprint
+    if cell.dataset in TASKS and cell.model in _TABLE and not own:
         return _TABLE[cell.model][TASKS.index(cell.dataset)]
     return None
 
@@ -85,7 +90,11 @@ def _in_search(cell: Cell) -> Iterator[str]:
         yield "part of the grid has no result"
     if plan.configs_planned != (81 if cell.model.endswith("-cp") else 27):
         yield "the grid is not the size of the paper's (27 configs, or 81 for a CP model)"
-    if others := sorted({key for config in plan.configs.values() for key in config} - _AXES):
+    grid = {**_GRIDS[cell.dataset], **_RATES}
+    tried = {item for config in plan.configs.values() for item in config.items()}
+    if moved := sorted({key for key, value in tried if key in grid and value not in grid[key]}):
+        yield f"the grid has values of {', '.join(moved)} that the paper's lacks"
+    if others := sorted({key for key, _ in tried} - grid.keys()):
         yield f"the grid also sets {', '.join(others)}"
     if (count := len(plan.seeds)) != 3:
         yield f"{count} seed{'s' * (count != 1)} for each config, not 3"
