@@ -78,6 +78,7 @@ class _Race:
         caught_up = [point for point in late if self._caught_up(point, promoted)]
         yield from self._train([Need(point, self.first) for point in caught_up])
         yield from self._add_seeds(allowance)
+        yield from self._complete_a_group()
 
     def can_widen(self) -> bool:
         return any((point, self.first) not in self.seen for point in self.order)
@@ -111,11 +112,16 @@ class _Race:
         for done, size in enumerate(_thinning(next(sizes, 2), len(later)), 1):
             yield from self._train([Need(point, later[done - 1]) for point in field[:size]])
             field = self._ranked(field[:size], done + 1)
-        # Only failed seeds can have emptied the field. The search still owes a whole group.
-        for point in ranked:
-            if self._ranked(ranked, len(self.arena.seeds)):
+
+    def _complete_a_group(self) -> Rounds:
+        """Where failures have emptied the field, go back to the configs that were left behind."""
+        seeds = self.arena.seeds
+        entered = [point for point in self.order if (point, self.first) in self.seen]
+        for point in sorted(entered, key=lambda point: -self._score(point)):
+            if self._ranked(entered, len(seeds)):
                 return
-            yield from self._train([Need(point, seed) for seed in later])
+            if all(self.seen.get((point, seed), Curve()).state != "failed" for seed in seeds):
+                yield from self._train([Need(point, seed) for seed in seeds])
 
     def _ranked(self, points: Sequence[Point], seeds: int) -> list[Point]:
         """Those that finished so many seeds, by their mean on them."""

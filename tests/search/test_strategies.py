@@ -107,3 +107,14 @@ def test_race_stops_the_configs_of_a_heat_at_equal_effort():
 def test_race_enters_as_many_configs_as_it_is_told():
     trained = run(Race(81), SPACE, Curves(plateau=lambda settings: 1700)).trained
     assert len({point for point, _ in trained}) == 81
+
+
+def test_race_goes_back_to_a_stopped_config_when_all_that_it_promoted_diverge():
+    survivor = SMALL_SPACE.even_order[7]
+
+    def curves(point, seed):
+        if point == survivor:
+            return Curves(lambda settings: 75)(point, seed)
+        return Curve(Curves()(point, seed).scores, "failed")
+
+    assert run(Race(27), curves=curves).pick == survivor
