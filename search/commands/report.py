@@ -88,6 +88,8 @@ def command(
 
 
 def _source(out: Path | None, tracking_uri: str | None, name: str | None) -> Source:
+    if name and not tracking_uri:
+        raise click.UsageError("--study names an experiment of --tracking-uri; a folder is --out")
     if not tracking_uri:
         return Study.existing(out or "study")
     if out:
