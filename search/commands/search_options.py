@@ -122,7 +122,11 @@ def to_options(context: click.Context, given: Mapping[str, Any]) -> Options:
     own["models"] = tuple(filter(None, map(str.strip, (own["models"] or "").split(","))))
     own["budget"] = None if own.get("budget") is None else parse_duration(own["budget"])
     if own.get("samples") and own["search"] == "grid":
-        raise InputError("--samples needs --search tpe or --search race")
+        # `--search grid` may override a file that was written for another strategy.
+        flagged = [_is_flag(context, name) for name in ("search", "samples")]
+        if flagged != [True, False]:
+            raise InputError("--samples needs --search tpe or --search race")
+        own["samples"] = None
     axes: dict[str, Axis] = {}
     grids: dict[str, dict[str, Axis]] = {}
     for shared, by_model in [*context.meta.get(_TABLES, []), (_assigned(given["assignments"]), {})]:
@@ -131,6 +135,10 @@ def to_options(context: click.Context, given: Mapping[str, Any]) -> Options:
         for model, grid in by_model.items():
             grids.setdefault(model, {}).update(grid)
     return with_lasting_study(Options(data=data, axes=axes, grids=grids, **own))
+
+
+def _is_flag(context: click.Context, name: str) -> bool:
+    return context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
 
 
 def _assigned(assignments: Sequence[str]) -> dict[str, Axis]:

@@ -180,3 +180,9 @@ def test_the_manuals_file_works_and_the_manual_names_every_option(tmp_path):
     }
     flags = [param.opts[0] for param in launch.command.params if "column" not in param.name]
     assert [name for name in (*flags, *KEYS) if f"`{name}" not in manual] == []
+
+
+def test_the_grid_flag_overrides_a_file_that_counts_samples(tmp_path, capsys):
+    (tmp_path / "s.toml").write_text('dataset = "trec"\nsearch = "tpe"\nsamples = 3\n')
+    assert execute(["launch", "--config", "s.toml", "--search", "grid", "--dry-run", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["configs"] == 243
