@@ -68,7 +68,7 @@ class Driver:
         self._busy: dict[Slot, Assignment] = {}
         self._chores: dict[str, _Chores] = {}  # by device
         self._differences: list[float | None] = []
-        self._begun = False
+        self._begun = self._any_ended = False
         self._losses: Counter[object] = Counter()
         self._room = math.inf  # for trials at once: halved when memory runs out, then regained
         self._crashes: dict[CellSearch, list[Work]] = {}  # since the cell's last outcome
@@ -113,6 +113,7 @@ class Driver:
         del self._busy[assignment.slot]
         if work := assignment.work:
             self._room += 1
+            self._any_ended = True
             if isinstance(answer, Crash):
                 self._crashed(work, answer)
             else:
@@ -174,11 +175,17 @@ class Driver:
             if any(self._chores[device].open for device in present):
                 return None
             self._begin()
-        if len(self._training()) >= self._room:
+        if len(self._training()) >= self._room or self._too_early_to_share(slot):
             return None
         work = self._schedule.take()
         self._save_plans()  # Taking may close a cell.
         return Assignment(slot, self._train(work), work) if work else None
+
+    def _too_early_to_share(self, slot: Slot) -> bool:
+        """A card whose worker is still starting comes first, but only until a trial has ended."""
+        if self._any_ended or not slot.gpu or not self._crowding(slot)[1]:
+            return False
+        return any(other.gpu and other not in self._greeted for other in self._slots)
 
     def _training(self) -> list[Assignment]:
         return [assignment for assignment in self._busy.values() if assignment.work]

@@ -43,9 +43,9 @@ def command(job: str, parts: int) -> None:
 
 def _collect(job: str, parts: int) -> bytes:
     """Take the order out of the head's memory, leaving no copy."""
-    import ray
+    from ray._raylet import GcsClient
 
-    store = ray._raylet.GcsClient(address=os.environ["RAY_ADDRESS"])
+    store = GcsClient(address=os.environ["RAY_ADDRESS"])
     keys = [f"gcs://{part_name(job, part)}".encode() for part in range(parts)]
     found = [store.internal_kv_get(key, None) for key in keys]
     for key in keys:

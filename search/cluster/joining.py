@@ -59,15 +59,16 @@ def _nodes(address: str) -> list[Any]:
     """By a plain call, since Ray's client for it retries, and aborts without a token."""
     import grpc
     from ray._private.gcs_utils import create_gcs_channel
-    from ray.core.generated.gcs_service_pb2 import GetAllNodeInfoRequest
+    from ray.core.generated import gcs_service_pb2
     from ray.core.generated.gcs_service_pb2_grpc import NodeInfoGcsServiceStub
     from ray.exceptions import AuthenticationError
 
+    messages: Any = gcs_service_pb2  # Its classes are made at import.
     cluster = f"the Ray cluster at {address}"
     try:
         with create_gcs_channel(address) as channel:
             ask = NodeInfoGcsServiceStub(channel).GetAllNodeInfo
-            nodes = ask(GetAllNodeInfoRequest(), timeout=_SECONDS).node_info_list
+            nodes = ask(messages.GetAllNodeInfoRequest(), timeout=_SECONDS).node_info_list
     except AuthenticationError:
         raise SearchError(f"{cluster} needs a token: {TOKEN_HELP}") from None
     except grpc.RpcError as error:

@@ -293,3 +293,24 @@ def test_a_long_search_says_so_before_it_trains(tmp_path, monkeypatch):
     monkeypatch.setattr("search.costs.Probe._time", lambda *arguments: 3600.0)
     log = " ".join(Launch(tmp_path).run().log.getvalue().split())
     assert "hours. --search race" in log and "--budget" in log
+
+
+def test_a_card_that_starts_late_still_comes_before_a_second_trial(tmp_path):
+    slots = [Slot("a", "a", index, gpu=0.5) for index in range(4)]
+    launch, late = Launch(tmp_path, slots, final_seeds=0), []
+
+    def step_all_but_the_second_card():
+        while assignment := launch.driver.assign():
+            launch.running[assignment] = launch._start(assignment)
+        for assignment in list(launch.running):
+            if assignment.slot.index < 2 and not assignment.work:
+                launch._step(assignment, lambda job, report: None)
+            elif not assignment.work and assignment not in late:
+                late.append(assignment)
+
+    with launch.study.writing():
+        for _ in range(5):
+            step_all_but_the_second_card()
+        assert [a.slot.index // 2 for a in launch.running if a.work] == [0]
+        launch._step(late[0], lambda job, report: None)
+        assert launch.driver.assign().slot == late[0].slot

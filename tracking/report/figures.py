@@ -128,8 +128,8 @@ def _stopped_configs(axes: Axes, cells: list[Cell], canvas: Canvas) -> bool:
         ]
         if reached:
             colour, drawn = canvas.style(cell.model)["color"], True
-            points = np.array(reached).T
-            axes.scatter(*points, s=9, marker="x", color=colour, alpha=0.5, linewidths=0.6)
+            x, y = zip(*reached, strict=True)
+            axes.scatter(x, y, s=9, marker="x", color=colour, alpha=0.5, linewidths=0.6)
     return drawn
 
 
@@ -143,7 +143,8 @@ def _size(group: Group) -> int:
 
 
 def _dots(axes: Axes, points: list[tuple[Any, float]], style: dict[str, Any]) -> None:
-    axes.scatter(*zip(*points, strict=True), s=9, color=style["color"], alpha=0.4, linewidths=0)
+    x, y = zip(*points, strict=True)
+    axes.scatter(x, y, s=9, color=style["color"], alpha=0.4, linewidths=0)
 
 
 def _learning_curves(column: Column, canvas: Canvas) -> Iterator[Picture]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tracking.report.cells import Cell
@@ -90,7 +90,7 @@ def _in_search(cell: Cell) -> Iterator[str]:
         yield "part of the grid has no result"
     if plan.configs_planned != (81 if cell.model.endswith("-cp") else 27):
         yield "the grid is not the size of the paper's (27 configs, or 81 for a CP model)"
-    grid = {**_GRIDS[cell.dataset], **_RATES}
+    grid: dict[str, Any] = {**_GRIDS[cell.dataset], **_RATES}
     tried = {item for config in plan.configs.values() for item in config.items()}
     if moved := sorted({key for key, value in tried if key in grid and value not in grid[key]}):
         yield f"the grid has values of {', '.join(moved)} that the paper's lacks"
