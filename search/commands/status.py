@@ -7,19 +7,13 @@ from pathlib import Path
 
 import click
 
+from search.commands.study_option import study_option
 from tracking.status import as_text, status_of
 from tracking.study import Study
 
 
 @click.command("status")
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    default="study",
-    metavar="DIR",
-    help="The study's folder.",
-    show_default=True,
-)
+@study_option
 @click.option(
     "--top",
     type=click.IntRange(1),

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import click
 
+from search.commands.study_option import study_option
 from tracking import ui
 from tracking.errors import StudyError
 from tracking.mirror import database
@@ -26,14 +27,7 @@ _say = partial(click.echo, err=True)
 
 
 @click.command("ui")
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    default="study",
-    metavar="DIR",
-    help="The study's folder.",
-    show_default=True,
-)
+@study_option
 @click.option("--tracking-uri", metavar="URI", help="This MLflow, not the one that the study used.")
 @click.option(
     "--study", "name", metavar="NAME", help="The MLflow experiment, if there are several."
