@@ -28,7 +28,7 @@ import psutil
 from tracking.study import Study
 
 LAUNCH = (sys.executable, str(Path(__file__).resolve().parents[1] / "search" / "launch.py"))
-SEARCH = "--dataset listops --models child-sum,invariant-cp --set d=24,32,48 --seeds 4".split()  # noqa: SIM905
+SEARCH = "--dataset listops --models child-sum,invariant-cp --set d=24,32,48 --seeds 12".split()  # noqa: SIM905
 BLOWS = [
     ("worker", signal.SIGKILL),
     ("driver", signal.SIGKILL),
