@@ -66,15 +66,17 @@ class Head(nn.Module):
     - A pair's class: tanh(W [|h_a − h_b|, h_a ⊙ h_b] + b).
     - A pair's score (Eq. 12): the same, with a sigmoid.
 
+    An `ordered` head also reads h_a − h_b, since entailment has a direction.
+
     Training goes through `Readout`, which adds the dropout and the loss.
     """
 
-    def __init__(self, target: Target, d: int, s: int) -> None:
+    def __init__(self, target: Target, d: int, s: int, ordered: bool = False) -> None:
         super().__init__()
         self.pair = target.pair
-        features = 2 * d if target.pair else d
-        self.hidden = Affine(features, s) if s else None
-        self.output = Affine(s or features, target.outputs)
+        self.features = d * (2 + ordered) if target.pair else d
+        self.hidden = Affine(self.features, s) if s else None
+        self.output = Affine(s or self.features, target.outputs)
         for_pairs = "tanh" if target.labels else "sigmoid"
         self.activation = for_pairs if target.pair else "relu"
 
@@ -82,7 +84,7 @@ class Head(nn.Module):
         """For pairs, rows 2i and 2i + 1 of `h` make example i."""
         if self.pair:
             a, b = h.unflatten(0, (-1, 2)).unbind(1)
-            h = torch.cat([(a - b).abs(), a * b], dim=1)
+            h = torch.cat([(a - b).abs(), a * b, a - b], dim=1)[:, : self.features]
         if self.hidden is not None:
             h = getattr(torch, self.activation)(self.hidden(h))
         return self.output(h)

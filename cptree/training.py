@@ -133,8 +133,10 @@ class Trainer:
         """Train on these examples and return the mean loss, without ever waiting for a GPU."""
         forest, bs = self.task.splits["train"].forests[self.model.shape], self.settings.bs
         self.readout.start_epoch(self.settings.dropout, seed)
+        rate = self.settings.vector_dropout
+        draw = self.kernels.dropout(rate, seed + 1) if rate else None
         for batch in training_batches(forest, self._answers, self.task.pair, order, bs):
-            states, answers = self.engine.forward(batch)
+            states, answers = self.engine.forward(batch, draw)
             word_gradient = self.engine.backward(self.readout(states, answers))
             self.optimiser.step(word_gradient)
             self.engine.refresh()

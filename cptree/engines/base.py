@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,6 +10,9 @@ from torch import Tensor
 
 from cptree.forest import Forest, Indices
 from cptree.kernels import Array
+
+Draw = Callable[[Array], object]
+"""Fills a dropout mask."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,11 @@ class Engine(Protocol):
     def refresh(self) -> None:
         """Take note that the weights have changed."""
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Array]:
-        """The outputs' states, [outputs, d], and the answers, both on the device."""
+    def forward(self, batch: Batch, draw: Draw | None = None) -> tuple[Tensor, Array]:
+        """The outputs' states, [outputs, d], and the answers, both on the device.
+
+        `draw` masks the word vectors. A word has one mask in a batch, so equal subtrees stay equal.
+        """
 
     def backward(self, d_states: Tensor) -> WordGradient | None:
         """Fill the leaf's and the cell's zeroed gradients, given that of the last states."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cptree.engines.autograd import AutogradPass
-from cptree.engines.base import Batch, WordGradient
+from cptree.engines.base import Batch, Draw, WordGradient
 from cptree.engines.passes import HAND_WRITTEN
 from cptree.engines.schedule import Schedule, Scheduler
 from cptree.engines.workspace import Workspace
@@ -23,21 +23,23 @@ class FastEngine:
         self.vectors = kernels.array(network.vectors)
         d, dimension, device = network.d, network.vectors.shape[1], network.vectors.device
         self.space = space = Workspace(kernels, d, device)
-        space.declare(h=d, c=d, squashed=d, words=dimension, leaf_gates=3 * d)
+        space.declare(h=d, c=d, squashed=d, words=dimension, mask=dimension, leaf_gates=3 * d)
         space.declare_sums(dh=d, dc=d)
         self.leaf = space.product(network.leaf.gates, backward=network.tuned)
         kind = HAND_WRITTEN.get(type(network.cell), AutogradPass) if hand_written else AutogradPass
         self.cell = kind(network.cell, space)
         self.scheduler = Scheduler(kernels, device, uniform=kind is AutogradPass)
         self._schedule: Schedule
+        self._draw: Draw | None = None
         self.refresh()
 
     def refresh(self) -> None:
         self.space.refresh()
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Array]:
+    def forward(self, batch: Batch, draw: Draw | None = None) -> tuple[Tensor, Array]:
         k, w, schedule = self.k, self.space, self.scheduler(batch)
         w.reserve(schedule.inner.stop)
+        self._schedule, self._draw = schedule, draw
         self._leaves(schedule)
         self.cell.offer(schedule.leaves)
         for level in schedule.levels:
@@ -46,7 +48,6 @@ class FastEngine:
                 self.cell.offer(level.rows)
         states = torch.empty(len(batch.outputs), w.d, dtype=torch.float32, device=w.device)
         k.gather(w.h, schedule.outputs, k.array(states))
-        self._schedule = schedule
         return states, schedule.answers
 
     def backward(self, d_states: Tensor) -> WordGradient | None:
@@ -64,6 +65,9 @@ class FastEngine:
     def _leaves(self, schedule: Schedule) -> None:
         k, w, rows = self.k, self.space, schedule.leaves
         k.gather(self.vectors, schedule.words, w.words[rows])
+        if self._draw:
+            self._draw(w.mask[rows])
+            k.multiply(w.words[rows], w.mask[rows], w.words[rows])
         self.leaf.forward(w.words[rows], w.leaf_gates[rows])
         k.clear(w.c[rows])
         k.update(w.leaf_gates[rows], w.c[rows], w.squashed[rows], w.h[rows], True)
@@ -76,4 +80,6 @@ class FastEngine:
         if not self.tuned:
             return None
         self.leaf.backward(gates, words, False)
+        if self._draw:
+            self.k.multiply(words, w.mask[rows], words)
         return WordGradient(schedule.words, words)

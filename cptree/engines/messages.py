@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cptree.engines.base import Batch, WordGradient
+from cptree.engines.base import Batch, Draw, WordGradient
 from cptree.forest import Forest, Indices
 from cptree.kernels import Array, Kernels
 from cptree.network import Network
@@ -75,12 +75,12 @@ class DGLEngine:
     def refresh(self) -> None:
         """This engine reads the weights where they are."""
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Array]:
+    def forward(self, batch: Batch, draw: Draw | None = None) -> tuple[Tensor, Array]:
         sentences = self._sentences(batch)
         graph = dgl.batch([sentence.graph for sentence in sentences])
         _, *levels = dgl.topological_nodes_generator(graph)  # The first has no edges to pull.
         graph = graph.to(self.device)
-        graph.ndata["h"], graph.ndata["c"] = self._leaves(sentences)
+        graph.ndata["h"], graph.ndata["c"] = self._leaves(sentences, draw)
         graph.prop_nodes([self._tensor(level) for level in levels], _send, self._compose)
         outputs = self._tensor(_output_nodes(batch, sentences))
         self._states = graph.ndata["h"].index_select(0, outputs)
@@ -99,12 +99,16 @@ class DGLEngine:
             built[index] = _sentence(batch.forest, index)
         return [built[index] for index in batch.sentences.tolist()]
 
-    def _leaves(self, sentences: list[_Sentence]) -> list[Tensor]:
+    def _leaves(self, sentences: list[_Sentence], draw: Draw | None) -> list[Tensor]:
         words = np.concatenate([sentence.words for sentence in sentences])
         leaves = np.flatnonzero(words >= 0)
         rows, occurrences = map(self._tensor, np.unique(words[leaves], return_inverse=True))
         vectors = self.network.vectors.index_select(0, rows).requires_grad_(self.network.tuned)
         self._words = rows, vectors
+        if draw:
+            mask = torch.empty_like(vectors)
+            draw(self.kernels.array(mask))
+            vectors = vectors * mask
         blank = vectors.new_zeros(len(words), self.network.d)
         states = self.network.leaf(vectors.index_select(0, occurrences))
         return [blank.index_copy(0, self._tensor(leaves), values) for values in states]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import final
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cptree.engines.base import Draw
 from cptree.engines.workspace import Workspace
 from cptree.kernels import Array, Kernels
 from cptree.network import Network
@@ -28,13 +28,13 @@ class Readout:
         self.output = space.product(self.head.output)
         self.hidden = None if self.head.hidden is None else space.product(self.head.hidden)
         _, units, outputs = self.head.output.weight.shape
-        features = network.d * (2 if self.head.pair else 1)
+        features = self.head.features
         space.declare(x=features, x_mask=features, dx=features, logits=outputs)
         if self.hidden:
             space.declare(y=units, y_mask=units, y_kept=units, dy=units)
         self.total = torch.zeros(1, dtype=torch.float64, device=device)
         self._total = kernels.array(self.total)
-        self._draw: Callable[[Array], None] | None = None
+        self._draw: Draw | None = None
 
     def start_epoch(self, dropout: float, seed: int) -> None:
         self.total.zero_()

@@ -158,16 +158,23 @@ def update_backward(gates: Tensor, squashed: Tensor, dh: Tensor, dc: Tensor, wri
 
 
 def compare(h: Tensor, features: Tensor) -> None:
-    """[|a − b|, a ⊙ b], where a and b are each two rows of `h`."""
-    (a, b), (distance, product) = h.unflatten(0, (-1, 2)).unbind(1), features.chunk(2, dim=1)
+    """[|a − b|, a ⊙ b], and a − b where there is room. a and b are each two rows of `h`."""
+    a, b = h.unflatten(0, (-1, 2)).unbind(1)
+    distance, product, *difference = features.split(h.shape[1], dim=1)
+    if difference:
+        torch.sub(a, b, out=difference[0])
     torch.sub(a, b, out=distance).abs_()
     torch.mul(a, b, out=product)
 
 
 def compare_backward(h: Tensor, d_features: Tensor, dh: Tensor) -> None:
-    own = h.unflatten(0, (-1, 2))
-    other, (d_distance, d_product) = own.flip(1), d_features.unsqueeze(1).chunk(2, dim=2)
-    torch.addcmul(other * d_product, (own - other).sign_(), d_distance, out=dh.view(own.shape))
+    own, d_own = h.unflatten(0, (-1, 2)), dh.unflatten(0, (-1, 2))
+    other = own.flip(1)
+    d_distance, d_product, *d_difference = d_features.unsqueeze(1).split(h.shape[1], dim=2)
+    torch.addcmul(other * d_product, (own - other).sign_(), d_distance, out=d_own)
+    if d_difference:
+        d_own[:, :1].add_(d_difference[0])
+        d_own[:, 1:].sub_(d_difference[0])
 
 
 def activate(x: Tensor, name: str) -> None:

@@ -96,9 +96,8 @@ def test_without_dgl_only_its_engine_is_missing(monkeypatch):
 @pytest.mark.parametrize(("name", "kind"), list(zip(CELLS, KINDS * 2, strict=False)))
 @pytest.mark.parametrize("optimizer", ["adadelta", "adam"])
 def test_the_gpu_path_makes_one_transfer_a_step_and_reads_nothing_back(name, kind, optimizer):
-    settings = Settings(
-        d=8, r=3, dropout=0.5, tune_vectors=True, averaging=0.9, optimizer=optimizer
-    )
+    extras = {"dropout": 0.5, "vector_dropout": 0.5, "averaging": 0.9, "pairs": "ordered"}
+    settings = Settings(d=8, r=3, tune_vectors=True, optimizer=optimizer, **extras)
     calls = operator_calls(tiny_task(kind, examples=50), Model(name), settings)
     assert calls["transfer"] == 1
     assert "_local_scalar_dense" not in calls

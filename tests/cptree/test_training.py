@@ -144,6 +144,49 @@ def test_dropout_acts_before_each_layer_of_the_head(kind, kernels):
         torch.testing.assert_close(ours.grad, plain.grad)
 
 
+@pytest.mark.parametrize("kernels", [compiled, portable])
+@pytest.mark.parametrize(("kind", "s"), [("pair-class", 7), ("pair-score", 0)])
+def test_only_an_ordered_head_tells_a_pair_from_its_reverse(kind, s, kernels):
+    states = torch.randn(2, SMALL.d)
+    for pairs in ("symmetric", "ordered"):
+        settings = replace(SMALL, s=s, pairs=pairs)
+        trainer = Trainer(tiny_task(kind), Model("child-sum"), settings, 0, kernels=kernels)
+        assert_trains_plainly(trainer)
+        head = trainer.network.head
+        assert torch.allclose(head(states), head(states.flip(0))) == (pairs == "symmetric")
+
+
+@pytest.mark.parametrize(("engine", "kernels"), PATHS)
+def test_vector_dropout_gives_each_word_of_a_batch_one_mask(engine, kernels):
+    task, settings = tiny_task(), replace(SMALL, engine=engine, tune_vectors=True)
+    trainer = Trainer(task, Model("child-sum"), settings, 0, kernels=kernels)
+    forest, masks = task.splits["train"].forests["nary"], []
+    batch = next(training_batches(forest, np.zeros(6, np.int32), False, np.arange(6), 6))
+
+    def draw(mask):
+        kernels.dropout(0.5, 0)(mask)
+        masks.append(torch.as_tensor(mask).clone())
+
+    states, _ = trainer.engine.forward(batch, draw)
+    words = trainer.engine.backward(torch.ones_like(states))
+    rows = torch.as_tensor(words.rows).flatten().long()
+    vectors = trainer.network.vectors.clone().requires_grad_()
+    masked = vectors.index_copy(0, rows, vectors[rows] * masks[0])
+    trees = [tree_of(forest, root) for root in forest.roots[:6]]
+    plain = torch.cat([recursion(trainer.network, masked, t, VOCABULARY)[-1] for t in trees])
+    plain.sum().backward()
+    assert set(masks[0].flatten().tolist()) == {0, 2}
+    torch.testing.assert_close(states, plain)
+    torch.testing.assert_close(torch.as_tensor(words.values), vectors.grad[rows])
+
+
+def test_vector_dropout_acts_in_training_alone():
+    task, model = tiny_task(), Model("child-sum")
+    plain, masked = (Trainer(task, model, replace(SMALL, vector_dropout=p), 0) for p in (0, 0.5))
+    assert np.array_equal(plain.test().probabilities, masked.test().probabilities)
+    assert plain.run_epoch().loss != masked.run_epoch().loss
+
+
 def test_each_head_has_its_activation():
     heads = {k: Trainer(tiny_task(k), Model("child-sum"), SMALL, 0).network.head for k in KINDS}
     activations = [heads[kind].activation for kind in ("sentence", "pair-class", "pair-score")]

@@ -20,6 +20,8 @@ def compare(h: Rows, features: Rows) -> None:
         for j in range(0, d, LANES):
             a, b = load(h, 2 * pair, j, d - j), load(h, 2 * pair + 1, j, d - j)
             store(features, pair, d + j, d - j, a * b)
+        for j in range(features.shape[1] - 2 * d):
+            features[pair, 2 * d + j] = h[2 * pair, j] - h[2 * pair + 1, j]
 
 
 @kernel
@@ -31,6 +33,9 @@ def compare_backward(h: Rows, d_features: Rows, dh: Rows) -> None:
             signed = d_features[pair, j] * (np.float32(a > b) - np.float32(a < b))
             dh[2 * pair, j] = d_features[pair, d + j] * b + signed
             dh[2 * pair + 1, j] = d_features[pair, d + j] * a - signed
+        for j in range(d_features.shape[1] - 2 * d):
+            dh[2 * pair, j] += d_features[pair, 2 * d + j]
+            dh[2 * pair + 1, j] -= d_features[pair, 2 * d + j]
 
 
 def activate(x: Rows, name: str) -> None:
