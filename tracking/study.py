@@ -24,6 +24,9 @@ from tracking.records import Plan, Snapshot, TrialRecord, digest
 FORMAT = 1
 """Of the folder's layout, and of the files in it that carry no version of their own."""
 
+WINNERS_FORMAT = 1
+"""Of `winners.json`, which `cptree.load` reads without this module."""
+
 Stored = TypeVar("Stored")
 
 
@@ -167,7 +170,7 @@ class Study:
             if runs := selection.standing_runs(rivals, snapshot.records):
                 models = {run.model: f"finals/{run.id}" for run in runs}
                 tasks[dataset] = {"best": runs[0].model, "models": models}
-        self._save_json("winners.json", {"format": FORMAT, "tasks": tasks})
+        self._save_json("winners.json", {"format": WINNERS_FORMAT, "tasks": tasks})
 
     def _spare_users_files(self) -> None:
         """As with `--out .` beside a `study.toml` that was written by hand."""
