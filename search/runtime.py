@@ -122,18 +122,29 @@ def _local(scratch: Path, workers: int | None, shared_bytes: int) -> Iterator[No
         (scratch / "ray_bootstrap_config.yaml").write_text("{}")
         try:
             with environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
-                _init(
-                    address="local",
-                    # Left to itself, Ray heeds a container's quota but not the process's cores.
-                    num_cpus=cores if cores < (os.cpu_count() or 1) else None,
-                    include_dashboard=False,
-                    # Ray's default is 30% of the memory. Checkpoints beyond this spill to disk.
-                    object_store_memory=2 * shared_bytes + 2**29,
-                    _temp_dir=str(scratch),
-                )
+                _start(scratch, cores, shared_bytes)
             yield
         finally:
             ray.shutdown()
+
+
+def _start(scratch: Path, cores: int, shared_bytes: int) -> None:
+    try:
+        _init(
+            address="local",
+            # Left to itself, Ray heeds a container's quota but not the process's cores.
+            num_cpus=cores if cores < (os.cpu_count() or 1) else None,
+            include_dashboard=False,
+            # Ray's default is 30% of the memory. Checkpoints beyond this spill to disk.
+            object_store_memory=2 * shared_bytes + 2**29,
+            _temp_dir=str(scratch),
+        )
+    except Exception as error:  # Ray raises a bare one when its fixed 30 seconds have passed.
+        if os.environ.get("CPTREE_TRACEBACK"):
+            raise
+        raise SearchError(
+            f"Ray did not start; on a busy machine, run the same command again. It said: {error}"
+        ) from None
 
 
 def _init(**arguments: Any) -> None:

@@ -43,7 +43,7 @@ def command(job: str, parts: int) -> None:
 
 def _collect(job: str, parts: int) -> bytes:
     """Take the order out of the head's memory, leaving no copy."""
-    from ray._raylet import GcsClient
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
     store = GcsClient(address=os.environ["RAY_ADDRESS"])
     keys = [f"gcs://{part_name(job, part)}".encode() for part in range(parts)]
