@@ -40,6 +40,11 @@ class Forest:
     def roots(self) -> Indices:
         return self.nodes[self.node_offsets[1:] - 1]
 
+    def words(self, sentence: int) -> Indices:
+        """From left to right, as indices in the vocabulary."""
+        word = self.word[self.nodes[self.node_offsets[sentence] : self.node_offsets[sentence + 1]]]
+        return word[word >= 0]
+
     @classmethod
     def build(
         cls,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import csv
 import io
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -19,6 +20,12 @@ if TYPE_CHECKING:
     from cptree.inference import Inference, Prediction
 
 Inputs = Sequence[tuple[str, ...]]
+
+
+class Row(NamedTuple):
+    texts: tuple[str, ...]
+    prediction: Prediction
+    known: Mapping[str, str | float]  # The `target`, where the task has one.
 
 
 @click.command("predict")
@@ -55,8 +62,7 @@ def command(
         raise InputError("predict uses one model; `cptree explain` sets several side by side")
     summary: dict[str, Any] = {"dataset": model.saved.dataset, "model": model.saved.model.name}
     if split:
-        predictions, score = _score_split(model, split)
-        inputs: Inputs = [()] * len(predictions)
+        rows, score = _score_split(model, split)
         summary |= {"split": split, "score": score}
         click.echo(f"{summary['model']} scores {score:.2f} on the {split} split.", err=True)
     else:
@@ -67,15 +73,17 @@ def command(
             read_inputs(file, pair, text_column, second_column) if file else _group(texts, pair)
         )
         predictions = model.predict([text for item in inputs for text in item])
-    rows = list(zip(inputs, predictions, strict=True))
+        rows = [Row(*both, {}) for both in zip(inputs, predictions, strict=True)]
     if as_json or form == "json":
-        listed = [{"input": item, **asdict(prediction)} for item, prediction in rows]
+        listed = [{"input": row.texts, **row.known, **asdict(row.prediction)} for row in rows]
         click.echo(json.dumps({**summary, "predictions": listed}, indent=2))
     else:
         click.echo(_as_csv(rows) if form == "csv" else _as_text(rows), nl=False)
 
 
 def _group(texts: Sequence[str], pair: bool) -> Inputs:
+    for text in filter(os.path.isfile, texts):
+        click.echo(f"{text!r} is read as a sentence; to read that file, use --file.", err=True)
     if not pair:
         return [(text,) for text in texts]
     if len(texts) % 2:
@@ -83,7 +91,7 @@ def _group(texts: Sequence[str], pair: bool) -> Inputs:
     return list(zip(texts[::2], texts[1::2], strict=True))
 
 
-def _score_split(model: Inference, name: str) -> tuple[list[Prediction], float]:
+def _score_split(model: Inference, name: str) -> tuple[list[Row], float]:
     from cptree.data.prepare import prepared_with
 
     saved = model.saved
@@ -94,35 +102,44 @@ def _score_split(model: Inference, name: str) -> tuple[list[Prediction], float]:
             "run `cptree prepare` with the study's data flags first"
         )
     split = task.splits[name]
-    probabilities = model.roots(split.forests[saved.model.shape], saved.vectors)
+    forest, width = split.forests[saved.model.shape], 1 + task.pair
+    probabilities = model.roots(forest, saved.vectors)
     score = saved.target.score(saved.target.predictions(probabilities), split.targets)
-    return model.describe(probabilities), score
+    texts = [" ".join(task.words[word] for word in forest.words(k)) for k in range(len(forest))]
+    targets = [task.labels[int(t)] if task.labels else t for t in split.targets.tolist()]
+    rows = [
+        Row(tuple(texts[k * width : (k + 1) * width]), prediction, {"target": targets[k]})
+        for k, prediction in enumerate(model.describe(probabilities))
+    ]
+    return rows, score
 
 
-def _as_text(rows: Sequence[tuple[tuple[str, ...], Prediction]]) -> str:
+def _as_text(rows: Sequence[Row]) -> str:
     from cptree.explanation.text import printable, verdict
 
-    verdicts = [verdict(prediction) for _, prediction in rows]
+    verdicts = [
+        verdict(row.prediction) + "".join(printable(f" ({k} {v})") for k, v in row.known.items())
+        for row in rows
+    ]
     width = max(map(len, verdicts))
     lines = (
-        f"{answer:{width}}  {printable(' | '.join(item))}".rstrip()
-        for answer, (item, _) in zip(verdicts, rows, strict=True)
+        f"{answer:{width}}  {printable(' | '.join(row.texts))}"
+        for answer, row in zip(verdicts, rows, strict=True)
     )
     return "\n".join(lines) + "\n"
 
 
-def _as_csv(rows: Sequence[tuple[tuple[str, ...], Prediction]]) -> str:
+def _as_csv(rows: Sequence[Row]) -> str:
     from tracking.report.export import inert
 
-    item, first = rows[0]
+    texts, first, known = rows[0]
     key = "score" if first.label is None else "label"
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(
-        [*("text", "second")[: len(item)], key, *map("p({})".format, first.probabilities)]
+        [*("text", "second")[: len(texts)], *known, key, *map("p({})".format, first.probabilities)]
     )
-    for item, prediction in rows:
-        writer.writerow(
-            map(inert, [*item, getattr(prediction, key), *prediction.probabilities.values()])
-        )
+    for texts, prediction, known in rows:
+        answer = getattr(prediction, key), *prediction.probabilities.values()
+        writer.writerow(map(inert, [*texts, *known.values(), *answer]))
     return buffer.getvalue()

@@ -88,6 +88,18 @@ def test_the_test_split_gets_its_recorded_answers_exactly(kind, request, run):
         assert found == saved.test.probabilities.tolist()
 
 
+@pytest.mark.parametrize("kind", ["classes", "scores"])
+def test_a_split_shows_its_sentences_and_targets(kind, request, run):
+    folder = request.getfixturevalue(kind).folder
+    _, *given = csv.reader((folder / "data" / "test.csv").read_text().splitlines())
+    table = run("predict", "--out", folder, "--split", "test", "--format", "csv")
+    header, *found = csv.reader(io.StringIO(table))
+    width = header.index("target")
+    assert [row[:width] for row in found] == [[t.lower() for t in row[:-1]] for row in given]
+    assert [row[width].lstrip("'") for row in found] == [row[-1] for row in given]
+    assert f"(target {given[0][-1]})" in run("predict", "--out", folder, "--split", "test")
+
+
 def test_python_predicts_for_text_trees_and_new_words(classes, scores):
     model = cptree.load(classes.folder)
     text, tree, new, other = model.predict(["no cat", "(NP (D No) (N cat))", "a zebra", "a yak"])

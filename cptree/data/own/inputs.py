@@ -8,11 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cptree.data.cache import reading
+from cptree.data.messages import notice
 from cptree.data.own import columns
 from cptree.data.own.encoding import read_text
 from cptree.data.own.formats import read_file
 from cptree.data.own.names import Wanted
-from cptree.data.own.table import Table
+from cptree.data.own.numbers import readings
+from cptree.data.own.table import Row, Table
 from cptree.data.own.treebank import Treebank
 from cptree.errors import InputError
 
@@ -76,19 +78,28 @@ def _paired(path: Path, trees: Sequence[tuple[str, ...]]) -> list[tuple[str, ...
 
 
 def _from_table(table: Table, wanted: Wanted, pair: bool) -> list[tuple[str, ...]]:
-    # A header such as `id,body` shows in having no cell of several words, as the next row has.
-    wordy = [any(" " in cell.strip() for cell in row.cells) for row in table.rows[:2]]
     named = any(
         flag and not flag.isdecimal() for flag in (wanted.text_column, wanted.second_column)
     )
-    if table.header is None and table.rows[0].width > 1 and (named or wordy == [False, True]):
+    if table.header is None and table.rows[0].width > 1 and (named or _is_header(*table.rows)):
         table = replace(table, header=table.rows[0], rows=table.rows[1:])
     if table.header is None and table.rows[0].width == 1 + pair and not wanted.text_column:
         chosen = tuple(range(1 + pair))
     else:
         chosen = columns.sentence_columns(table, wanted, None)
+    found = " and ".join(columns.title(table, column) for column in chosen)
     if len(chosen) != 1 + pair:
         expected = "pairs" if pair else "single sentences"
-        found = " and ".join(columns.title(table, column) for column in chosen)
         raise InputError(f"{table.path}: the model reads {expected}, and the file has {found}")
+    hint = "" if table.header else "; if the first is a header, give --text-column its name"
+    notice(f"Reading {found} in {len(table.rows):,} rows of {table.path.name}{hint}.")
     return [tuple(columns.cell(table, row, column) for column in chosen) for row in table.rows]
+
+
+def _is_header(first: Row, *rest: Row) -> bool:
+    """It has no cell of several words where the next row has, or a name above numbers."""
+    wordy = [any(" " in cell.strip() for cell in row.cells) for row in (first, *rest[:1])]
+    return wordy == [False, True] or any(
+        first[k] and not readings(first[k]) and rest and all(readings(row[k]) for row in rest)
+        for k in range(first.width)
+    )

@@ -114,6 +114,14 @@ def test_a_flag_names_the_column_to_predict_for(tmp_path):
     assert read_inputs(path, False, text_column="2") == [("Good soup",)]
 
 
+def test_an_unknown_header_above_numbers_is_no_sentence(tmp_path, capsys):
+    rows = "1;Good soup, really\n2;Bad bread, sadly\n"
+    assert read_inputs(write(tmp_path / "a.csv", "Nr.;Free text\n" + rows), False, "2") == SINGLE
+    assert "'Free text' in 2 rows" in capsys.readouterr().err
+    assert read_inputs(write(tmp_path / "b.csv", rows), False) == SINGLE
+    assert "if the first is a header" in capsys.readouterr().err
+
+
 def test_inputs_that_do_not_fit_the_model(tmp_path):
     assert "reads pairs" in refusal(read_inputs, EXAMPLES / "reviews.csv", True)
     assert "reads single sentences" in refusal(read_inputs, EXAMPLES / "similarity.tsv", False)
