@@ -63,6 +63,7 @@ def compare_with_best(
     means = _resampled_means(metric, predictions, targets, replicates)
     best = max(observed, key=lambda name: observed[name].mean())
     pairs = math.comb(len(observed), 2)
+    widest = 100.0 if metric == "accuracy" else 200.0
     comparisons = []
     for name in observed:
         if name != best:
@@ -72,10 +73,9 @@ def compare_with_best(
             gap = float(observed[name].mean() - observed[best].mean())
             reach = float(error * stdtrit(freedom, 1 - ALPHA / (2 * pairs)))
             p = 2 * stdtr(freedom, gap / error) if error else float(gap == 0)
+            low, high = max(gap - reach, -widest), min(gap + reach, widest)
             comparisons.append(
-                Comparison(
-                    name, best, gap, gap - reach, gap + reach, min(1.0, float(p * pairs)), pairs
-                )
+                Comparison(name, best, gap, low, high, min(1.0, float(p * pairs)), pairs)
             )
     return comparisons
 

@@ -50,6 +50,12 @@ def test_a_true_difference_is_found(metric):
         assert found.low < found.difference < found.high < 0 and found.p < 0.05
 
 
+def test_an_interval_stays_within_what_accuracies_can_differ_by():
+    runs = {"good": np.ones((2, 4)), "erratic": np.array([[0.0] * 4, [1.0] * 4])}
+    (found,) = compare_with_best("accuracy", runs, np.ones(4))
+    assert (found.low, found.difference, found.high) == (-100, -50, 100)
+
+
 def test_identical_models_do_not_differ():
     runs = np.ones((3, 10))
     [found] = compare_with_best("accuracy", {"a": runs, "b": runs}, np.ones(10))
