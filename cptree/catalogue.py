@@ -96,9 +96,12 @@ def _require_usable(model: Model) -> None:
 
     where = f"{model.filename}:{model.name}"
     try:
-        found = getattr(_run_source(model.source, model.filename), model.name, None)
+        module = _run_source(model.source, model.filename)
+        found = getattr(module, model.name, None)
         if found is None:
-            raise InputError("the file defines no such class")
+            own = (x for x in vars(module).values() if isinstance(x, type))
+            names = ", ".join(x.__name__ for x in own if x.__module__ == module.__name__)
+            raise InputError(f"the file defines no such class; it has {names or 'none'}")
         if not (isinstance(found, type) and issubclass(found, Cell)):
             raise InputError("it must be a subclass of cptree.Cell")
         if found.shape not in SHAPES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import io
 import os
 import sys
@@ -42,6 +43,13 @@ class _LazyGroup(click.Group):
             return None
         return import_module(f"search.commands.{cmd_name}").command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and (near := difflib.get_close_matches(args[0], COMMANDS, 1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]}?")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
@@ -65,7 +73,10 @@ def execute(args: Sequence[str] | None = None, command: click.Command = cptree) 
         error.show()
         return BAD_INPUT
     except click.ClickException as error:
-        return _fail(error.format_message(), error.exit_code)
+        cause = error.format_message()
+        if "unexpected extra argument" in cause:
+            cause += ": join a flag's values with commas, and name a study with --out"
+        return _fail(cause, error.exit_code)
     except InputError as error:
         return _fail(str(error), BAD_INPUT)
     except (StudyError, SearchError) as error:

@@ -22,7 +22,14 @@ _TABLES = {
     "csv": export.as_csv,
     "json": export.as_json,
 }
-_ENDINGS = {".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json", ".html": "html"}
+_ENDINGS = {
+    ".txt": "text",
+    ".md": "markdown",
+    ".tex": "latex",
+    ".csv": "csv",
+    ".json": "json",
+    ".html": "html",
+}
 
 _say = partial(click.echo, err=True)
 
@@ -73,7 +80,7 @@ def command(
     """Write a study's tables and figures. An unfinished study gives a partial report."""
     if as_json and form not in (None, "json"):
         raise click.UsageError(f"--json and --format {form} contradict each other")
-    form = "json" if as_json else form or _ENDINGS.get(output.suffix if output else "", "text")
+    form = "json" if as_json else form or _format_of(output)
     source = _source(out, tracking_uri, name)
     report = assemble(source, paper)
     if not report.cells:
@@ -85,6 +92,13 @@ def command(
         click.echo(document, nl=False)
     if isinstance(source, Study):
         catch_up(source, _say)
+
+
+def _format_of(output: Path | None) -> str:
+    ending = output.suffix.lower() if output else ""
+    if ending and ending not in _ENDINGS:
+        raise click.UsageError(f"--output must end in {', '.join(_ENDINGS)}, or come with --format")
+    return _ENDINGS.get(ending, "text")
 
 
 def _source(out: Path | None, tracking_uri: str | None, name: str | None) -> Source:

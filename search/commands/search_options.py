@@ -10,7 +10,9 @@ from typing import Any
 
 import click
 
+from cptree.data.messages import notice
 from cptree.errors import InputError
+from cptree.settings import KEYS
 from search import config_file
 from search.cluster.lasting import with_lasting_study
 from search.commands.data_options import data_options
@@ -101,6 +103,8 @@ def set_defaults(context: click.Context, values: Mapping[str, Any], source: str)
     known = [p.name for p in context.command.params if p.name not in (*_FLAGS_ONLY, "assignments")]
     names = [*map(str, known), "set", "grid"]
     for key in values.keys() - names:
+        if key in KEYS:
+            raise InputError(f"{source}: {key} is an axis of the grid, so it belongs under `set`")
         near = difflib.get_close_matches(key, names, 1)
         hint = f"did you mean {near[0]}?" if near else f"the options are {', '.join(names)}"
         raise InputError(f"{source}: unknown option {key!r}; {hint}")
@@ -147,7 +151,10 @@ def _assigned(assignments: Sequence[str]) -> dict[str, Axis]:
         key, equals, values = assignment.partition("=")
         if not equals:
             raise InputError(f"--set needs KEY=VALUE, as in --set d=150,200, not {assignment!r}")
-        axes |= _axes({key: values}, "--set")
+        given = _axes({key: values}, "--set")
+        for name in given.keys() & axes.keys():
+            notice(f"--set {name} stands twice, and the last counts; to try both, use a comma.")
+        axes |= given
     return axes
 
 

@@ -77,7 +77,7 @@ def test_an_edit_renames_the_cells_that_it_can_affect(model_from, old, new, chan
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("class A", "class Z", "no such class"),
+        ("class A", "class Z", "no such class; it has Z"),
         ("A(cptree.Cell)", "A(torch.nn.Module)", "subclass of cptree.Cell"),
         (
             "def forward(self, h, c):\n        return squash",

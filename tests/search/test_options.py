@@ -6,11 +6,12 @@ import pytest
 
 from cptree.errors import InputError
 from cptree.settings import KEYS
-from search import config_file
+from search import config_file, runtime
 from search.api import parse_options
 from search.cli import execute
 from search.commands import launch
 from search.design import check_options, designs
+from search.errors import SearchError
 from search.options import parse_duration, show_duration
 from search.preflight import CODE_ROOT
 
@@ -76,6 +77,23 @@ def test_set_replaces_an_axis_only_where_it_is_read():
     assert list(cells["child-sum"].space.axes) == ["bs", "d", "s", "dropout"]
 
 
+def test_an_axis_that_is_set_twice_is_pointed_out(capsys):
+    assert (
+        execute(["launch", "--dataset", "trec", "--set", "d=8", "--set", "d=16", "--dry-run"]) == 0
+    )
+    output = capsys.readouterr()
+    assert "--set d stands twice" in output.err and "d=16 " in output.out + output.err
+
+
+def test_a_ray_that_does_not_start_gets_one_line(monkeypatch):
+    def time_out(**_):
+        raise Exception("The current node timed out during startup.")
+
+    monkeypatch.setattr(runtime, "_init", time_out)
+    with pytest.raises(SearchError, match=r"did not start.*timed out"):
+        runtime.connected("local", 1, 0).__enter__()
+
+
 def test_final_seeds_are_never_search_seeds():
     design = planned(dataset="trec", seeds=1000)["treenet"]
     assert len(design.final_seeds) == 5 and not set(design.final_seeds) & set(design.seeds)
@@ -137,7 +155,8 @@ def test_a_saved_file_gives_the_same_options_from_any_folder(tmp_path, monkeypat
         ("launch", "--dataset is needed"),
         ("train --dataset trec --set d=1,2", "one value for d"),
         ("train --dataset all", "one task"),
-        ("lunch", "lunch"),
+        ("lunch", "'lunch'. Did you mean launch?"),
+        ("launch --dataset trec --models child-sum treenet", "with commas"),
     ],
 )
 def test_bad_input_gets_one_line_before_any_work(line, cause, capsys, tmp_path):
@@ -154,6 +173,7 @@ def test_bad_input_gets_one_line_before_any_work(line, cause, capsys, tmp_path):
         ("seeds = ", "not valid TOML"),
         ("seed = 3", "did you mean seeds"),
         ("seeds = 2.5", "seeds"),
+        ("d = 8", "belongs under `set`"),
         ("format = 2", "upgrade"),
         ("set = 3", "must be a table"),
         ("[grid.treenet]\nwidth = 3", "grid.treenet: unknown setting 'width'"),

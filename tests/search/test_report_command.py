@@ -47,6 +47,7 @@ def test_the_outputs_ending_chooses_the_format(study, tmp_path, capsys):
         (["--tracking-uri", "sqlite:///junk.db"], "not a database"),
         (["--tracking-uri", "mlruns"], "is not a tracking URI"),
         (["--json", "--format", "csv"], "contradict"),
+        (["--output", "table.docx"], "must end in"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, monkeypatch, capsys, flags, cause):
