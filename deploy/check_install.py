@@ -86,7 +86,7 @@ def main(source: str, fresh: bool) -> None:
         if not fresh:  # Or pip might take the borrowed install of this project for the new one.
             pip("install", "--no-deps", "--ignore-installed", *flags, target, python=python)
             target = "cptree-search"
-        pip("install", "--no-compile", *limits, *flags, target, python=python)
+        pip("install", *limits, *flags, target, python=python)
         search(environment, folder / "work")
 
 
