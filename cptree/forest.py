@@ -40,9 +40,13 @@ class Forest:
     def roots(self) -> Indices:
         return self.nodes[self.node_offsets[1:] - 1]
 
+    def subtrees(self, sentence: int) -> Indices:
+        """In post-order."""
+        return self.nodes[self.node_offsets[sentence] : self.node_offsets[sentence + 1]]
+
     def words(self, sentence: int) -> Indices:
         """From left to right, as indices in the vocabulary."""
-        word = self.word[self.nodes[self.node_offsets[sentence] : self.node_offsets[sentence + 1]]]
+        word = self.word[self.subtrees(sentence)]
         return word[word >= 0]
 
     @classmethod

@@ -44,7 +44,7 @@ class _Sentence:
 
 def _sentence(forest: Forest, index: int) -> _Sentence:
     """Nodes in the forest's order, and then the ⊥s. Edges run to parents, from left to right."""
-    subtrees = forest.nodes[forest.node_offsets[index] : forest.node_offsets[index + 1]]
+    subtrees = forest.subtrees(index)
     sources: list[int] = []
     targets: list[int] = []
     stack: list[int] = []
