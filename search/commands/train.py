@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,6 +20,7 @@ from search.space import Point, Range, Space
 
 if TYPE_CHECKING:
     from cptree.training import Trainer
+    from search.reported import Reported
 
 DEFAULT_MODEL = "invariant-cp"
 
@@ -25,7 +28,16 @@ DEFAULT_MODEL = "invariant-cp"
 @click.command("train")
 @trial_options
 @click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Default 0."
+    "--report",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Train a winner of this JSON report again. --dataset and --models say which.",
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    metavar="N",
+    help="Default 0, or the first in the report.",
 )
 @click.option("--test", is_flag=True, help="Also score the best epoch on the test set.")
 @click.option(
@@ -34,15 +46,24 @@ DEFAULT_MODEL = "invariant-cp"
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @click.pass_context
 def command(
-    context: click.Context, seed: int, test: bool, device: str | None, as_json: bool, **given: Any
+    context: click.Context,
+    report: Path | None,
+    seed: int | None,
+    test: bool,
+    device: str | None,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Run one trial in this process, exactly as a search would.
 
     It trains one model (by default invariant-cp) on one task. Give one value with each --set.
     """
-    options = to_options(context, {**given, "models": given["models"] or DEFAULT_MODEL})
+    options = to_options(context, given)
+    winner = _winner(report, options)
+    if seed is None:
+        seed = next(iter(winner.scores)) if winner else 0
     try:
-        trainer, point = _trainer(options, seed, test, device)
+        trainer, point = _trainer(options, winner, seed, test, device)
         while not trainer.finished:
             epoch = trainer.run_epoch()
             click.echo(
@@ -64,10 +85,24 @@ def command(
         "config": point.config,
         "seed": seed,
     }
+    if winner and seed in winner.scores:
+        result["reported"] = {winner.split: winner.scores[seed]}
     click.echo(json.dumps(result) if as_json else _in_words(result))
 
 
-def _trainer(options: Options, seed: int, test: bool, device: str | None) -> tuple[Trainer, Point]:
+def _winner(report: Path | None, options: Options) -> Reported | None:
+    if not report:
+        return None
+    from search.reported import find_winner
+
+    return find_winner(report, options)
+
+
+def _trainer(
+    asked: Options, winner: Reported | None, seed: int, test: bool, device: str | None
+) -> tuple[Trainer, Point]:
+    options = winner.beneath(asked) if winner else asked
+    options = replace(options, models=options.models or (DEFAULT_MODEL,))
     for key, axis in options.axes.items():
         if isinstance(axis, Range) or len(axis) > 1:
             raise InputError(f"train takes one value for {key}; `cptree launch` tries several")
@@ -77,8 +112,10 @@ def _trainer(options: Options, seed: int, test: bool, device: str | None) -> tup
     device = _device(device)
     task = prepare(requests[0])
     [design] = designs(options, requests[0], task, models)
-    for key in unread_keys(options, [design]):
+    for key in unread_keys(asked, [design]):
         click.echo(f"{design.model.name} does not read {key} here, so it is ignored.", err=True)
+    for what in winner.changes(task, design.model) if winner else ():
+        click.echo(f"Warning: the score may differ from the report's, as {what} changed.", err=True)
     point = _typical(design.space)
     click.echo(f"Training {design} with {point}, seed {seed}, on {device}.", err=True)
 
@@ -110,7 +147,12 @@ def _typical(space: Space) -> Point:
 def _in_words(result: dict[str, Any]) -> str:
     test = f", test {result['test']:.1f}" if "test" in result else ""
     counts = result["parameters"]
+    reported = "".join(
+        f"\nThe report has {split} {score:.1f} for this seed."
+        for split, score in result.get("reported", {}).items()
+    )
     return (
         f"validation {result['validation']:.1f} at epoch {result['best_epoch']}{test} "
         f"({counts['composition']:,} composition and {counts['trainable']:,} trainable parameters)"
+        f"{reported}"
     )

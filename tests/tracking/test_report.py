@@ -148,6 +148,8 @@ def test_a_grid_differs_from_the_papers_by_its_values_too(study, dataset):
     assert about_grids() == []
     study.save_plan(make_plan(dataset, "invariant-cp", grid={**axes, "d": (32, 64, 128)}))
     assert about_grids() == [f"{dataset}: the grid has values of d that the paper's lacks."]
+    study.save_plan(make_plan(dataset, "treenet", grid={"d": (32,), "s": (7,)}))
+    assert about_grids() == [f"{dataset}: the grid has values of d, s that the paper's lacks."]
 
 
 def test_sampled_ranges_and_worded_axes_are_drawn(study):

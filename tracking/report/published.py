@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tracking.records import Plan
     from tracking.report.cells import Cell
 
 SOURCE = "Castellana and Bacciu (2020), Table 1"
@@ -36,15 +37,18 @@ def score(cell: Cell) -> tuple[float, float] | None:
 def differences(cells: list[Cell]) -> list[str]:
     """One sentence each, led by the tasks that it concerns."""
     tasks: dict[str, dict[str, None]] = {}
+    cells = [cell for cell in cells if score(cell)]
     for cell in cells:
-        for difference in _differences(cell) if score(cell) else ():
+        column = [other.plan for other in cells if other.dataset == cell.dataset]
+        for difference in _differences(cell, column):
             tasks.setdefault(difference, {})[cell.dataset] = None
     return [f"{', '.join(names)}: {difference}." for difference, names in tasks.items()]
 
 
-def _differences(cell: Cell) -> Iterator[str]:
+def _differences(cell: Cell, column: list[Plan]) -> Iterator[str]:
     yield from _in_data(cell)
     yield from _in_search(cell)
+    yield from _in_grids(cell.dataset, column)
     settings = cell.settings
     if updates := settings.get("min_updates"):
         yield f"early stopping waits for {updates:,} updates, and the paper's does not"
@@ -90,11 +94,14 @@ def _in_search(cell: Cell) -> Iterator[str]:
         yield "part of the grid has no result"
     if plan.configs_planned != (81 if cell.model.endswith("-cp") else 27):
         yield "the grid is not the size of the paper's (27 configs, or 81 for a CP model)"
-    grid: dict[str, Any] = {**_GRIDS[cell.dataset], **_RATES}
-    tried = {item for config in plan.configs.values() for item in config.items()}
+    if (count := len(plan.seeds)) != 3:
+        yield f"{count} seed{'s' * (count != 1)} for each config, not 3"
+
+
+def _in_grids(dataset: str, plans: list[Plan]) -> Iterator[str]:
+    grid: dict[str, Any] = {**_GRIDS[dataset], **_RATES}
+    tried = {item for plan in plans for config in plan.configs.values() for item in config.items()}
     if moved := sorted({key for key, value in tried if key in grid and value not in grid[key]}):
         yield f"the grid has values of {', '.join(moved)} that the paper's lacks"
     if others := sorted({key for key, _ in tried} - grid.keys()):
         yield f"the grid also sets {', '.join(others)}"
-    if (count := len(plan.seeds)) != 3:
-        yield f"{count} seed{'s' * (count != 1)} for each config, not 3"
