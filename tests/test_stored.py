@@ -1,0 +1,76 @@
+"""What a release stored still opens, and still means the same.
+
+Each archive in `stored/` was written by the release that its name's format belongs to. Never make
+one again: add another when a format changes. It holds two small CSV tasks and their cache, a study
+of every built-in model on both, its JSON report, a checkpoint from before the last epoch of one
+trial, and what each winner answered to one input.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import cptree
+from cptree.catalogue import find_model
+from cptree.data.prepare import prepared_with
+from cptree.settings import Settings
+from cptree.training import Trainer
+from search.cli import execute
+from tracking.study import Study
+
+ARCHIVES = sorted((Path(__file__).parent / "stored").glob("*.zip"))
+
+
+@pytest.fixture(autouse=True, params=ARCHIVES, ids=lambda path: path.stem)
+def unpacked(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(request.param, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CPTREE_CACHE", str(tmp_path / "cache"))
+
+
+def stored(name):
+    return json.loads(Path(name).read_text())
+
+
+def answer(capsys, *command):
+    assert execute(list(command)) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_the_study_gives_the_same_report(capsys):
+    before = stored("report.json")["cells"]
+    now = answer(capsys, "report", "--out=study", "--format=json")["cells"]
+    assert len(before) == 14
+    for old, new in zip(before, now, strict=True):
+        assert {key: new[key] for key in old} == old
+
+
+def test_its_launch_would_train_no_trial_again(capsys):
+    flags = ["--config=study/study.toml", "--out=study", "--dry-run", "--json"]
+    plan = answer(capsys, "launch", *flags)
+    assert plan["cached"] == plan["trials"] == 14 and plan["hours"] == 0
+
+
+def test_saved_models_answer_as_they_did():
+    for case in stored("predictions.json"):
+        model = cptree.load("study", dataset=case["dataset"], model=case["model"])
+        [prediction] = model.predict([case["input"]])
+        assert prediction.probabilities == pytest.approx(case["probabilities"], abs=1e-5)
+
+
+def test_a_checkpoint_goes_on_with_its_prepared_task():
+    [path] = Path("checkpoints").iterdir()
+    record = Study("study").read().records[path.stem]
+    task, settings = prepared_with(record.data_hash), Settings(**record.settings)
+    trainer = Trainer(task, find_model(record.model), settings, record.seed)
+    trainer.restore(path.read_bytes())
+    trainer.run_epoch()
+    assert trainer.finished and trainer.scores == pytest.approx(record.curve, abs=0.01)
+
+
+def test_a_reported_winner_trains_again(capsys):
+    flags = ["--report=report.json", "--dataset=pairs.csv", "--models=child-sum", "--test"]
+    result = answer(capsys, "train", *flags, "--json")
+    assert result["test"] == pytest.approx(result["reported"]["test"], abs=0.01)
