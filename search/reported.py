@@ -110,11 +110,13 @@ def _read(path: Path) -> list[Reported]:
 
 
 def _winner(cell: Mapping[str, Any]) -> Reported:
+    if cell["split"] not in ("test", "validation"):
+        raise InputError(f"split must be test or validation, not {cell['split']!r}")
     return Reported(
         dataset=str(cell["dataset"]),
         model=str(cell["model"]),
         settings={key: parse_value(key, value) for key, value in cell["settings"].items()},
-        split="test" if cell["split"] == "test" else "validation",
+        split=cell["split"],
         scores=dict(zip(map(int, cell["seeds"]), map(float, cell["scores"]), strict=True)),
         data_flags=_data_flags(cell["task"]["source"]),
         own_data=cell["task"].get("own") or cell["dataset"] not in BUILT_IN_TASKS,

@@ -76,6 +76,7 @@ def test_what_the_report_cannot_say_is_asked_for(train, flags, cause):
         ({"model": "cells.py:Mean"}, "give --models FILE.py:CLASS"),
         ({"task": {"source": {"vectors": {"kind": "file"}}}}, "name it with --vectors"),
         ({"settings": {"d": "wide"}}, "d must be a whole number"),
+        ({"split": "Test"}, "split must be test or validation"),
         ({"scores": []}, "no winner yet"),
         ({"seeds": 3}, "is not what `cptree report --format json` writes"),
         ({"task": {}}, "it has no 'source'"),
