@@ -21,7 +21,7 @@ from tracking.mirror.connection import check_uri
 from tracking.mirror.copier import MODEL_LOADER, Target
 from tracking.records import Plan, TrialRecord
 from tracking.redaction import redact
-from tracking.study import Study
+from tracking.study import FORMAT, Study
 
 Notify = Callable[[str], None]
 
@@ -50,8 +50,9 @@ class Bookmark:
             return cls()
 
     def save(self, study: Study) -> None:
+        text = json.dumps({"format": FORMAT, **asdict(self)})
         with contextlib.suppress(StudyError):
-            write_atomically(study.folder / "mlflow.json", json.dumps(asdict(self)).encode())
+            write_atomically(study.folder / "mlflow.json", text.encode())
 
 
 class MlflowWriter:
