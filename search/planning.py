@@ -114,7 +114,11 @@ def _totals(planned: Sequence[Design]) -> dict[str, int]:
 
 
 def _axes(design: Design) -> str:
-    return " ".join(f"{key}={_values(axis)}" for key, axis in design.space.axes.items())
+    """And after them what the grid fixes."""
+    space = design.space
+    read = {key for point in space.grid for key, _ in point.identity}
+    fixed = {key: (value,) for key, value in space.base.items() if key in read - space.axes.keys()}
+    return " ".join(f"{key}={_values(axis)}" for key, axis in {**space.axes, **fixed}.items())
 
 
 def _values(axis: Axis) -> str:

@@ -85,6 +85,12 @@ def test_an_axis_that_is_set_twice_is_pointed_out(capsys):
     assert "--set d stands twice" in output.err and "d=16 " in output.out + output.err
 
 
+def test_the_plan_shows_what_a_grid_fixes(capsys):
+    assert execute(["launch", "--dataset", "trec", "--models", "treenet", "--dry-run"]) == 0
+    output = capsys.readouterr()
+    assert "0.008 dropout=0.5 optimizer=adam" in output.out + output.err
+
+
 def test_a_ray_that_does_not_start_gets_one_line(monkeypatch):
     def time_out(**_):
         raise Exception("The current node timed out during startup.")
