@@ -73,6 +73,7 @@ def command(
             read_inputs(file, pair, text_column, second_column) if file else _group(texts, pair)
         )
         predictions = model.predict([text for item in inputs for text in item])
+        click.echo(f"Predicted by {summary['model']}, trained on {summary['dataset']}.", err=True)
         rows = [Row(*both, {}) for both in zip(inputs, predictions, strict=True)]
     if as_json or form == "json":
         listed = [{"input": row.texts, **row.known, **asdict(row.prediction)} for row in rows]

@@ -18,6 +18,7 @@ from tracking.study import Study
     "--top",
     type=click.IntRange(1),
     default=1,
+    show_default=True,
     metavar="N",
     help="How many of each model's best configs to show.",
 )

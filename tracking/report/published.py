@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from tracking.report.wording import count
+
 if TYPE_CHECKING:
     from tracking.records import Plan
     from tracking.report.cells import Cell
@@ -53,12 +55,12 @@ def _differences(cell: Cell, column: list[Plan]) -> Iterator[str]:
     if updates := settings.get("min_updates"):
         yield f"early stopping waits for {updates:,} updates, and the paper's does not"
     if (epochs := settings.get("max_epochs", 100)) != 100:
-        yield f"at most {epochs} epochs, not 100"
+        yield f"at most {count(epochs, 'epoch')}, not 100"
     if cell.model == "treenet":
         yield "treenet has the sigmoid on its output gate, which the authors' code leaves out"
-    if count := len(cell.plan.final_seeds):
+    if finals := len(cell.plan.final_seeds):
         yield (
-            f"the sample deviation of {count} final seed{'s' * (count != 1)}, "
+            f"the sample deviation of {count(finals, 'final seed')}, "
             "where the paper has the population deviation of 3"
         )
     else:
@@ -94,8 +96,8 @@ def _in_search(cell: Cell) -> Iterator[str]:
         yield "part of the grid has no result"
     if plan.configs_planned != (81 if cell.model.endswith("-cp") else 27):
         yield "the grid is not the size of the paper's (27 configs, or 81 for a CP model)"
-    if (count := len(plan.seeds)) != 3:
-        yield f"{count} seed{'s' * (count != 1)} for each config, not 3"
+    if len(plan.seeds) != 3:
+        yield f"{count(len(plan.seeds), 'seed')} for each config, not 3"
 
 
 def _in_grids(dataset: str, plans: list[Plan]) -> Iterator[str]:
