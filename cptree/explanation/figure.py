@@ -35,6 +35,10 @@ def draw(explanation: Explanation, file_format: str) -> bytes:
     return buffer.getvalue()
 
 
+def _percent(answer: Prediction) -> str:
+    return f"{max(answer.probabilities.values()):.0%}"
+
+
 class _Drawing:
     def __init__(self, explanation: Explanation) -> None:
         self.e = explanation
@@ -43,15 +47,17 @@ class _Drawing:
             start, end = explanation.nodes[k].span
             if end - start == 1:
                 self.words[start] = contrast(explanation.nodes[k], 30)
-        self.edges = [0.0, *accumulate(max(0.42, 0.14 + _LETTER * len(w)) for w in self.words)]
-        self.x, self.y = self._layout()
-        self.height = _LEVEL * (self.y[0] + 2.2)
         answers = [p for model in explanation.predictions.values() for p in model.values()]
         labels = list(answers[0].probabilities)
         colours: Any = (
             _COLOURS if len(labels) <= len(_COLOURS) else matplotlib.color_sequences["tab20"]
         )
         self.colours = {label: colours[k % len(colours)] for k, label in enumerate(labels)}
+        self.brief = not explanation.score_range and max(map(len, labels)) <= 2  # fits in a node
+        least = 0.6 if self.brief and not explanation.pair else 0.42
+        self.edges = [0.0, *accumulate(max(least, 0.14 + _LETTER * len(w)) for w in self.words)]
+        self.x, self.y = self._layout()
+        self.height = _LEVEL * (self.y[0] + 2.2)
         self.scale = ScalarMappable(Normalize(*explanation.score_range or (0, 1)), "viridis")
 
     def _layout(self) -> tuple[dict[int, float], dict[int, int]]:
@@ -75,11 +81,13 @@ class _Drawing:
         panels = figure.subplots(len(models), squeeze=False)[:, 0]
         for axes, (name, answers) in zip(panels, models.items(), strict=True):
             self._tree(axes, {k: self._mark(answer) for k, answer in answers.items()})
+            if self.brief:
+                self._probabilities(axes, answers)
             axes.set_title(name, loc="left", fontweight="bold")
         if self.e.score_range:
             figure.colorbar(self.scale, ax=list(panels), label="score", shrink=0.6)
         else:
-            self._legend(figure, "Each node shows its likeliest label, with that probability in %")
+            self._legend(figure, "Each node's likeliest label, and its probability")
         return figure
 
     def pair(self) -> Figure:
@@ -103,9 +111,18 @@ class _Drawing:
 
     def _mark(self, answer: Prediction) -> tuple[str, Any]:
         if answer.label is not None:
-            return f"{100 * answer.probabilities[answer.label]:.0f}", self.colours[answer.label]
+            text = printable(answer.label) if self.brief else _percent(answer)
+            return text, self.colours[answer.label]
         score: Any = answer.score
         return f"{score:.1f}" if abs(score) < 10 else f"{score:.0f}", self.scale.to_rgba(score)
+
+    def _probabilities(self, axes: Axes, answers: Mapping[int, Prediction]) -> None:
+        """Beside the nodes, since inside one it would read as a label."""
+        for k, answer in answers.items():
+            place = self.x[k], self.y[k]
+            axes.annotate(
+                _percent(answer), place, (11, 0), textcoords="offset points", va="center", size=6.5
+            )
 
     def _tree(self, axes: Axes, marks: Mapping[int, tuple[str, Any]]) -> None:
         for k, node in enumerate(self.e.nodes):
@@ -116,9 +133,9 @@ class _Drawing:
         for k, (text, colour) in marks.items():
             red, green, blue = to_rgb(colour)
             ink = "black" if 0.3 * red + 0.6 * green + 0.1 * blue > 0.5 else "white"
-            axes.plot(self.x[k], self.y[k], "o", markersize=17, color=colour)
+            axes.plot(self.x[k], self.y[k], "o", markersize=20, color=colour)
             axes.text(
-                self.x[k], self.y[k], text, ha="center", va="center_baseline", color=ink, size=7.5
+                self.x[k], self.y[k], text, ha="center", va="center_baseline", color=ink, size=6.5
             )
         for word, left, right in zip(self.words, self.edges, self.edges[1:], strict=False):
             axes.text((left + right) / 2, -0.55, word, ha="center", va="top")
@@ -149,7 +166,14 @@ class _Drawing:
         patches = [Patch(color=colour, label=" ") for colour in self.colours.values()]
         columns = min(len(patches), 10 if max(map(len, self.colours)) < 4 else 5)
         legend = figure.legend(
-            handles=patches, loc="outside lower center", ncols=columns, frameon=False, title=title
+            handles=patches,
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            title=title,
+            handlelength=1,
+            handletextpad=0.4,
+            columnspacing=1.2,
         )
         for text, label in zip(legend.get_texts(), self.colours, strict=True):
             text.set_text(printable(label))
