@@ -119,8 +119,8 @@ def _comparisons(report: Report) -> Table:
             column.dataset,
             found.model,
             found.best,
-            f"{found.difference:+.2f}",
-            f"[{found.low:+.2f}, {found.high:+.2f}]",
+            f"{found.difference:+z.2f}",
+            f"[{found.low:+z.2f}, {found.high:+z.2f}]",
             "<0.001" if found.p < 0.001 else f"{found.p:.3f}",
             "worse" if found.significant else "no clear difference",
         ]
