@@ -12,6 +12,8 @@ from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
+from tracking.report.wording import count
+
 Node = Mapping[str, Any]
 
 TRIALS_PER_GPU = 4
@@ -108,10 +110,6 @@ def local_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _processor() -> str:

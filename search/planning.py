@@ -10,10 +10,11 @@ from search.cell_search import CellSearch
 from search.costs import Probe
 from search.design import Design, check_options, designs, unread_keys
 from search.options import Options
-from search.placement import count, describe, local_cores, plan_slots
+from search.placement import describe, local_cores, plan_slots
 from search.progress import advice, roughly
 from search.schedule import Schedule
 from search.space import Axis, Range
+from tracking.report.wording import count
 from tracking.study import Study
 
 

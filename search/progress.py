@@ -13,8 +13,8 @@ from rich.text import Text
 from search.cell_search import CellSearch, Work
 from search.jobs import Outcome
 from search.options import show_duration
-from search.placement import count
 from search.schedule import Schedule
+from tracking.report.wording import count
 
 _LIVE_SECONDS = 2.0
 _LOG_SECONDS = 30.0

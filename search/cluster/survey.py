@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from search.errors import SearchError
-from search.placement import Slot, count, plan_slots
+from search.placement import Slot, plan_slots
+from tracking.report.wording import count
 
 
 class Survey:
