@@ -70,7 +70,8 @@ def _one_batch(
     task: Task, model: Model, settings: Settings, device: str | torch.device
 ) -> dict[str, Tensor]:
     """States and gradients; then the loss after a step, which the head and the optimiser decide."""
-    trainer = Trainer(task, model, replace(settings, dropout=0.0), 0, device)
+    # Each engine and device draws masks of its own.
+    trainer = Trainer(task, model, replace(settings, dropout=0.0, vector_dropout=0.0), 0, device)
     split = task.splits["train"]
     forest = split.forests[model.shape]
     sentences = np.arange(min(len(forest), 20), dtype=np.int32)

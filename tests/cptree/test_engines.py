@@ -72,6 +72,12 @@ def test_the_check_before_a_search_passes(name):
 
 
 @needs_dgl
+def test_the_check_before_a_search_is_not_misled_by_dropout():
+    settings = Settings(d=20, dropout=0.5, vector_dropout=0.8)
+    assert check_engines(tiny_task("pair-class"), Model("treenet"), settings) < 1e-5
+
+
+@needs_dgl
 def test_the_check_before_a_search_finds_a_wrong_gradient(monkeypatch):
     monkeypatch.setattr(HAND_WRITTEN[CELLS["child-sum"]], "pool_backward", lambda *_: None)
     with pytest.raises(RuntimeError, match=r"child-sum on cpu: the engines differ .* gradient"):
