@@ -30,12 +30,22 @@ def all_nodes(forest: Forest, sentences: Indices) -> Indices:
 
 
 def training_batches(
-    forest: Forest, answers: Indices, pair: bool, order: np.ndarray, size: int
+    forest: Forest,
+    answers: Indices,
+    pair: bool,
+    order: np.ndarray,
+    size: int,
+    swapped: np.ndarray | None = None,
 ) -> Iterator[Batch]:
-    """Where nodes have labels, each occurrence of a labelled node is one output."""
+    """Where nodes have labels, each occurrence of a labelled node is one output.
+
+    `swapped` marks the pairs whose second sentence is to come first.
+    """
     for start in range(0, len(order), size):
         examples = order[start : start + size]
         sentences = _sentences(examples, pair)
+        if swapped is not None:
+            sentences ^= swapped[examples].repeat(2)
         if len(forest.labels):
             nodes = all_nodes(forest, sentences)
             nodes = nodes[forest.labels[nodes] != UNLABELLED]

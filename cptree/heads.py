@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from cptree.cells.base import Affine
+from cptree.settings import Settings
 
 BINS = 5
 """A score is the mean of a distribution over this many evenly spaced values (Eq. 12)."""
@@ -66,19 +67,21 @@ class Head(nn.Module):
     - A pair's class: tanh(W [|h_a − h_b|, h_a ⊙ h_b] + b).
     - A pair's score (Eq. 12): the same, with a sigmoid.
 
-    An `ordered` head also reads h_a − h_b, since entailment has a direction.
+    An `ordered` head also reads h_a − h_b, since entailment has a direction. `activation=relu`
+    gives the pair heads a ReLU too.
 
     Training goes through `Readout`, which adds the dropout and the loss.
     """
 
-    def __init__(self, target: Target, d: int, s: int, ordered: bool = False) -> None:
+    def __init__(self, target: Target, settings: Settings) -> None:
         super().__init__()
+        d, s, ordered = settings.d, settings.s, settings.pairs == "ordered"
         self.pair = target.pair
         self.features = d * (2 + ordered) if target.pair else d
         self.hidden = Affine(self.features, s) if s else None
         self.output = Affine(s or self.features, target.outputs)
         for_pairs = "tanh" if target.labels else "sigmoid"
-        self.activation = for_pairs if target.pair else "relu"
+        self.activation = for_pairs if target.pair and settings.activation == "paper" else "relu"
 
     def forward(self, h: Tensor) -> Tensor:
         """For pairs, rows 2i and 2i + 1 of `h` make example i."""

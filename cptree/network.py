@@ -34,7 +34,7 @@ class Network(nn.Module):
         self.d, self.tuned, self.target = settings.d, settings.tune_vectors, target
         self.cell = cell
         self.leaf = Leaf(vectors.shape[1], settings.d)
-        self.head = Head(target, settings.d, settings.s, settings.pairs == "ordered")
+        self.head = Head(target, settings)
         self.to(device, torch.float32)
         vectors = np.ascontiguousarray(vectors, np.float32)
         with warnings.catch_warnings():  # Frozen vectors stay in the memory that trials share.

@@ -31,6 +31,10 @@ def _share() -> Any:
     return _axis(0.0, "a number from 0 to below 1", lambda value: 0 <= value < 1)
 
 
+def _switch() -> Any:
+    return _axis(False, "true or false", lambda value: True)
+
+
 def _choice(*names: str) -> Any:
     return _axis(names[0], " or ".join(names), lambda value: value in names)
 
@@ -53,8 +57,10 @@ class Settings:
     dropout: float = _share()
     vector_dropout: float = _share()
     averaging: float = _share()
-    tune_vectors: bool = _axis(False, "true or false", lambda value: True)
+    tune_vectors: bool = _switch()
+    activation: str = _choice("paper", "relu")
     pairs: str = _choice("symmetric", "ordered")
+    swap_contradictions: bool = _switch()
     cp_init: str = _choice("paper", "ones")
     patience: int = _count(5, 1)
     min_updates: int = _count(2200, 0)
@@ -66,9 +72,13 @@ class Settings:
             object.__setattr__(self, key, parse_value(key, getattr(self, key)))
 
     def reads(self, key: str, cell_options: Sequence[str]) -> bool:
-        """Whether `key` changes anything for this optimiser and a cell with these options."""
+        """Whether `key` changes anything beside the rest, for a cell with these options."""
         if key in CELL_OPTIONS:
             return key in cell_options
+        if key == "activation":
+            return self.s > 0
+        if key == "swap_contradictions":
+            return self.pairs == "ordered"
         return {"lr": "adam", "adadelta_lr": "adadelta"}.get(key, self.optimizer) == self.optimizer
 
     def identity(self, cell_options: Sequence[str]) -> dict[str, Value]:

@@ -59,6 +59,12 @@ class Task:
     def metric(self) -> str:
         return "accuracy" if self.labels else "pearson"
 
+    @property
+    def contradiction(self) -> int | None:
+        """The index of the label that holds for a pair in either order, if the task has it."""
+        names = [label.lower() for label in self.labels]
+        return names.index("contradiction") if self.pair and "contradiction" in names else None
+
     def without_test(self) -> Task:
         """What a search trial gets, so that it cannot see the test set."""
         return replace(self, splits={k: v for k, v in self.splits.items() if k != "test"})

@@ -135,7 +135,8 @@ class Trainer:
         self.readout.start_epoch(self.settings.dropout, seed)
         rate = self.settings.vector_dropout
         draw = self.kernels.dropout(rate, seed + 1) if rate else None
-        for batch in training_batches(forest, self._answers, self.task.pair, order, bs):
+        swapped = self._swapped(seed + 2)
+        for batch in training_batches(forest, self._answers, self.task.pair, order, bs, swapped):
             states, answers = self.engine.forward(batch, draw)
             word_gradient = self.engine.backward(self.readout(states, answers))
             self.optimiser.step(word_gradient)
@@ -180,6 +181,14 @@ class Trainer:
         updates = self.settings.updates_per_epoch(len(self.task.splits["train"]))
         self.optimiser.steps = len(self.history) * updates
         self.engine.refresh()
+
+    def _swapped(self, seed: int) -> np.ndarray | None:
+        """A random half of the contradictions."""
+        label, settings = self.task.contradiction, self.settings
+        if label is None or not (settings.swap_contradictions and settings.pairs == "ordered"):
+            return None
+        coins = np.random.default_rng(seed).random(len(self._answers))
+        return (self._answers == label) & (coins < 0.5)
 
     def _state(self) -> dict[str, Tensor]:
         best = {f"best_{name}": values for name, values in self._best.items()}

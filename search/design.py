@@ -120,4 +120,13 @@ def _grid(options: Options, request: DataRequest, task: Task | None, model: Mode
     grid = grid.changed({**options.axes, **options.grids.get(model.name, {})})
     if options.max_epochs:
         grid = grid.changed(max_epochs=options.max_epochs)
-    return grid.changed(engine=options.engine) if options.engine else grid
+    if options.engine:
+        grid = grid.changed(engine=options.engine)
+    return grid.without(_idle_keys(task)) if task else grid
+
+
+def _idle_keys(task: Task) -> tuple[str, ...]:
+    """The settings that change nothing on this task, and so must not multiply its configs."""
+    if not task.pair:
+        return "activation", "pairs", "swap_contradictions"
+    return ("swap_contradictions",) if task.contradiction is None else ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from cptree.settings import Value
@@ -23,6 +23,10 @@ class Grid:
         """With these axes replaced, and these settings fixed."""
         kept = {key: axis for key, axis in self.axes.items() if key not in base}
         return replace(self, axes={**kept, **(axes or {})}, base={**self.base, **base})
+
+    def without(self, keys: Collection[str]) -> Grid:
+        axes = {key: axis for key, axis in self.axes.items() if key not in keys}
+        return replace(self, axes=axes, base={k: v for k, v in self.base.items() if k not in keys})
 
 
 SST = Grid(

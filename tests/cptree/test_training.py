@@ -193,6 +193,49 @@ def test_each_head_has_its_activation():
     assert activations == ["relu", "tanh", "sigmoid"]
 
 
+@pytest.mark.parametrize("kernels", [compiled, portable])
+@pytest.mark.parametrize("kind", ["pair-class", "pair-score"])
+def test_a_pair_head_can_have_a_relu(kind, kernels):
+    settings = replace(SMALL, activation="relu")
+    trainer = Trainer(tiny_task(kind), Model("child-sum"), settings, 0, kernels=kernels)
+    assert trainer.network.head.activation == "relu"
+    assert_trains_plainly(trainer)
+
+
+@pytest.mark.parametrize("engine", {engine: None for engine, _ in PATHS})
+def test_only_contradictions_are_swapped_and_anew_in_each_epoch(engine, monkeypatch):
+    task = replace(tiny_task("pair-class"), labels=("neutral", "Contradiction"))
+    settings = replace(SMALL, pairs="ordered", swap_contradictions=True, engine=engine)
+    trainer = Trainer(task, Model("child-sum"), settings, 0)
+    forward, batches, swapped = trainer.engine.forward, [], []
+    monkeypatch.setattr(
+        trainer.engine, "forward", lambda batch, draw: batches.append(batch) or forward(batch, draw)
+    )
+    targets = task.splits["train"].targets
+    for epoch in (1, 2):
+        batches.clear()
+        trainer.train(epoch)
+        first, second = np.concatenate([batch.sentences for batch in batches]).reshape(-1, 2).T
+        assert sorted(first // 2) == list(range(len(targets))) and (first ^ second == 1).all()
+        swapped.append(set(first[first > second] // 2))
+    contradictions = set(np.flatnonzero(targets))
+    assert all(set() < some < contradictions for some in swapped) and swapped[0] != swapped[1]
+
+
+def test_a_swapped_pair_trains_as_its_reverse_would():
+    trees = [Tree(("a", "b"), (0, 0, 2)), Tree(("b",), (0,))]
+    gradients = []
+    for pair, swapped in ((trees, [True]), (trees[::-1], [False]), (trees, [False])):
+        task = tiny_task("pair-class", trees=pair)
+        trainer = Trainer(task, Model("child-sum"), replace(SMALL, pairs="ordered"), 0)
+        forest, one = task.splits["train"].forests["nary"], np.zeros(1, np.int32)
+        (batch,) = training_batches(forest, one, True, one, 1, np.array(swapped))
+        trainer.engine.backward(trainer.readout(*trainer.engine.forward(batch)))
+        gradients.append(trainer.network.gradients)
+    torch.testing.assert_close(gradients[0], gradients[1])
+    assert not torch.allclose(gradients[0], gradients[2])
+
+
 def test_a_score_is_the_mean_of_its_target_in_any_range():
     target, scores = Target(True, (), (-2.0, 10.0)), np.array([10, -2, 0.7, 4, 0.7])
     truths, answers = target.truths(scores)
