@@ -1,4 +1,4 @@
-"""The grids, as data: Table 2 of the paper, and what the other tasks and models borrow from it."""
+"""The grids, as data: Table 2 of the paper, what others borrow from it, and the tuned recipe."""
 
 from __future__ import annotations
 
@@ -66,4 +66,27 @@ def _most_like(task: Task | None) -> Grid:
     return SST if task and task.source.get("node_labels") else TREC
 
 
-RECIPES: Mapping[str, Callable[[str, str, Task | None], Grid]] = {"paper": paper_grid}
+# Found on SICK's validation set. Stored studies and published commands rely on these values.
+_TUNED_TRAINING: Mapping[str, Value] = {"averaging": 0.998, "cp_init": "ones"}
+_TUNED_PAIRS = Grid({"bs": (25,), "s": (200,)}, _TUNED_TRAINING).changed(
+    optimizer="adam", lr=0.002, dropout=0.2, vector_dropout=0.15, activation="relu"
+)
+TUNED_CLASSES = _TUNED_PAIRS.changed(
+    {"d": (300,), "r": (30, 100)}, weight_decay=3e-4, pairs="ordered", swap_contradictions=True
+)
+TUNED_SCORES = _TUNED_PAIRS.changed({"d": (200, 300), "r": (50,)}, weight_decay=1e-4)
+
+
+def tuned_grid(dataset: str, model: str, task: Task | None) -> Grid:
+    """Single sentences keep the paper's grid, and gain only what is not specific to pairs."""
+    if (TASKS.get(dataset) or _most_like(task)) is not SICK:
+        return paper_grid(dataset, model, task).changed(None, **_TUNED_TRAINING)
+    scored = not task.labels if task else dataset == "sick-r"
+    grid = TUNED_SCORES if scored else TUNED_CLASSES
+    return grid.changed({"r": RANKS[model]}) if model in RANKS else grid
+
+
+RECIPES: Mapping[str, Callable[[str, str, Task | None], Grid]] = {
+    "paper": paper_grid,
+    "tuned": tuned_grid,
+}
