@@ -34,7 +34,7 @@ def describe_plan(options: Options, planned: Sequence[Design], cached: int) -> s
         f"then {count(finals, 'final run')}."
     )
     unread = [
-        f"No model here reads {key}, so it is ignored." for key in unread_keys(options, planned)
+        f"{key} changes nothing here, so it is ignored." for key in unread_keys(options, planned)
     ]
     return "\n".join([head, *lines, *unread])
 

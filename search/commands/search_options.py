@@ -59,7 +59,13 @@ trial_options = _together(
         metavar="KEY=V[,V…]",
         help="Replace one axis of the grid, for the models that read it. Repeatable.",
     ),
-    click.option("--recipe", type=click.Choice(list(RECIPES)), default="paper", show_default=True),
+    click.option(
+        "--recipe",
+        type=click.Choice(list(RECIPES)),
+        default="paper",
+        show_default=True,
+        help="The grids to start from: the paper's, or those tuned on SICK.",
+    ),
     _count("--max-epochs", 1, "Default 100; listops has its own."),
     click.option("--engine", type=click.Choice(["fast", "dgl"]), help="Default fast."),
 )
