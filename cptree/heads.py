@@ -67,8 +67,8 @@ class Head(nn.Module):
     - A pair's class: tanh(W [|h_a − h_b|, h_a ⊙ h_b] + b).
     - A pair's score (Eq. 12): the same, with a sigmoid.
 
-    An `ordered` head also reads h_a − h_b, since entailment has a direction. `activation=relu`
-    gives the pair heads a ReLU too.
+    An `ordered` head also reads h_a − h_b, since entailment has a direction.
+    `head_activation=relu` gives the pair heads a ReLU too.
 
     Training goes through `Readout`, which adds the dropout and the loss.
     """
@@ -81,7 +81,9 @@ class Head(nn.Module):
         self.hidden = Affine(self.features, s) if s else None
         self.output = Affine(s or self.features, target.outputs)
         for_pairs = "tanh" if target.labels else "sigmoid"
-        self.activation = for_pairs if target.pair and settings.activation == "paper" else "relu"
+        self.activation = (
+            for_pairs if target.pair and settings.head_activation == "paper" else "relu"
+        )
 
     def forward(self, h: Tensor) -> Tensor:
         """For pairs, rows 2i and 2i + 1 of `h` make example i."""

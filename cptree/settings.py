@@ -31,8 +31,8 @@ def _share() -> Any:
     return _axis(0.0, "a number from 0 to below 1", lambda value: 0 <= value < 1)
 
 
-def _switch() -> Any:
-    return _axis(False, "true or false", lambda value: True)
+def _strength() -> Any:
+    return _axis(0.0, "a number of at least 0", lambda value: 0 <= value < math.inf)
 
 
 def _choice(*names: str) -> Any:
@@ -53,14 +53,15 @@ class Settings:
     optimizer: str = _choice("adadelta", "adam")
     lr: float = _rate(0.001)
     adadelta_lr: float = _rate(1.0)
-    weight_decay: float = _axis(0.0, "a number of at least 0", lambda value: 0 <= value < math.inf)
+    weight_decay: float = _strength()
+    sam: float = _strength()
     dropout: float = _share()
     vector_dropout: float = _share()
     averaging: float = _share()
-    tune_vectors: bool = _switch()
-    activation: str = _choice("paper", "relu")
+    tune_vectors: bool = _axis(False, "true or false", lambda value: True)
+    head_activation: str = _choice("paper", "relu")
     pairs: str = _choice("symmetric", "ordered")
-    swap_contradictions: bool = _switch()
+    swap_label: str = _axis("", "a label", lambda value: value.isprintable())
     cp_init: str = _choice("paper", "ones")
     patience: int = _count(5, 1)
     min_updates: int = _count(2200, 0)
@@ -75,9 +76,9 @@ class Settings:
         """Whether `key` changes anything beside the rest, for a cell with these options."""
         if key in CELL_OPTIONS:
             return key in cell_options
-        if key == "activation":
+        if key == "head_activation":
             return self.s > 0
-        if key == "swap_contradictions":
+        if key == "swap_label":
             return self.pairs == "ordered"
         return {"lr": "adam", "adadelta_lr": "adadelta"}.get(key, self.optimizer) == self.optimizer
 

@@ -59,11 +59,9 @@ class Task:
     def metric(self) -> str:
         return "accuracy" if self.labels else "pearson"
 
-    @property
-    def contradiction(self) -> int | None:
-        """The index of the label that holds for a pair in either order, if the task has it."""
-        names = [label.lower() for label in self.labels]
-        return names.index("contradiction") if self.pair and "contradiction" in names else None
+    def labelled(self, name: str) -> list[int]:
+        """The classes with this name. Settings are lower-cased, so case does not count."""
+        return [k for k, label in enumerate(self.labels) if label.strip().lower() == name]
 
     def without_test(self) -> Task:
         """What a search trial gets, so that it cannot see the test set."""

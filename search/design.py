@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from cptree.data.messages import quoted
 from cptree.data.request import DataRequest
 from cptree.errors import InputError
 from cptree.settings import PROTOCOL
 from cptree.task import Task
 from search.commands.data_options import data_requests
-from search.grids import RECIPES, Grid
+from search.grids import RECIPES, Grid, idle_keys
 from search.options import Options
 from search.space import Point, Space
 from search.strategies import STRATEGIES, Strategy
@@ -73,7 +74,12 @@ def designs(
 
 
 def unread_keys(options: Options, planned: Sequence[Design]) -> list[str]:
-    return [key for key in options.axes if not any(key in d.space.axes for d in planned)]
+    """What the user set, for all models or for one, to no effect."""
+    unread = [key for key in options.axes if not any(key in d.space.axes for d in planned)]
+    for name, axes in options.grids.items():
+        if own := [design for design in planned if design.model.name == name]:
+            unread += [f"{name}'s {k}" for k in axes if not any(k in d.space.axes for d in own)]
+    return unread
 
 
 def _find_models(options: Options) -> list[Model]:
@@ -97,7 +103,10 @@ def _design(options: Options, request: DataRequest, task: Task | None, model: Mo
     grid = _grid(options, request, task, model)
     space = Space(grid.axes, grid.base, tuple(model.options))
     read = {key for point in space.grid for key in point.config}
-    space = replace(space, axes={key: axis for key, axis in grid.axes.items() if key in read})
+    grid = grid.without(grid.axes.keys() - read)
+    space = replace(space, axes=grid.axes, base=grid.base)
+    if task:
+        _check_swap_labels(space, task)
     if space.ranges and options.search != "tpe":
         key = space.ranges[0]
         raise InputError(f"the range {key}={space.axes[key]} needs --search tpe; or list values")
@@ -122,11 +131,13 @@ def _grid(options: Options, request: DataRequest, task: Task | None, model: Mode
         grid = grid.changed(max_epochs=options.max_epochs)
     if options.engine:
         grid = grid.changed(engine=options.engine)
-    return grid.without(_idle_keys(task)) if task else grid
+    return grid.without(idle_keys(request.dataset, task))
 
 
-def _idle_keys(task: Task) -> tuple[str, ...]:
-    """The settings that change nothing on this task, and so must not multiply its configs."""
-    if not task.pair:
-        return "activation", "pairs", "swap_contradictions"
-    return ("swap_contradictions",) if task.contradiction is None else ()
+def _check_swap_labels(space: Space, task: Task) -> None:
+    for label in sorted({str(point.config.get("swap_label", "")) for point in space.grid}):
+        if label and not task.labelled(label):
+            raise InputError(
+                f"swap_label={quoted(label)} is no label of {task.name}, "
+                f"which has {', '.join(map(quoted, task.labels[:10]))}"
+            )

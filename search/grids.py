@@ -68,22 +68,38 @@ def _most_like(task: Task | None) -> Grid:
 
 # Found on SICK's validation set. Stored studies and published commands rely on these values.
 _TUNED_TRAINING: Mapping[str, Value] = {"averaging": 0.998, "cp_init": "ones"}
-_TUNED_PAIRS = Grid({"bs": (25,), "s": (200,)}, _TUNED_TRAINING).changed(
-    optimizer="adam", lr=0.002, dropout=0.2, vector_dropout=0.15, activation="relu"
+_TUNED_PAIRS = Grid({"bs": (25,), "r": (50,), "s": (200,)}, _TUNED_TRAINING).changed(
+    optimizer="adam", lr=0.002, dropout=0.2, vector_dropout=0.15, head_activation="relu"
 )
-TUNED_CLASSES = _TUNED_PAIRS.changed(
-    {"d": (300,), "r": (30, 100)}, weight_decay=3e-4, pairs="ordered", swap_contradictions=True
-)
-TUNED_SCORES = _TUNED_PAIRS.changed({"d": (200, 300), "r": (50,)}, weight_decay=1e-4)
+_TUNED_CLASSES = _TUNED_PAIRS.changed({"d": (300,)}, weight_decay=3e-4, sam=0.2, pairs="ordered")
+_TUNED_SCORES = _TUNED_PAIRS.changed({"d": (200,)}, weight_decay=1e-4)
 
 
 def tuned_grid(dataset: str, model: str, task: Task | None) -> Grid:
     """Single sentences keep the paper's grid, and gain only what is not specific to pairs."""
-    if (TASKS.get(dataset) or _most_like(task)) is not SICK:
+    if not _has_pairs(dataset, task):
         return paper_grid(dataset, model, task).changed(None, **_TUNED_TRAINING)
-    scored = not task.labels if task else dataset == "sick-r"
-    grid = TUNED_SCORES if scored else TUNED_CLASSES
+    grid = _TUNED_CLASSES if _has_classes(dataset, task) else _TUNED_SCORES
+    if task.labelled("contradiction") if task else dataset == "sick-e":
+        grid = grid.changed(swap_label="contradiction")
     return grid.changed({"r": RANKS[model]}) if model in RANKS else grid
+
+
+def idle_keys(dataset: str, task: Task | None) -> tuple[str, ...]:
+    """The settings that change nothing on this task, and so must not multiply its configs."""
+    if not task and dataset not in TASKS:  # A user's own, not yet read.
+        return ()
+    if not _has_pairs(dataset, task):
+        return "head_activation", "pairs", "swap_label"
+    return () if _has_classes(dataset, task) else ("swap_label",)
+
+
+def _has_pairs(dataset: str, task: Task | None) -> bool:
+    return task.pair if task else TASKS.get(dataset) is SICK
+
+
+def _has_classes(dataset: str, task: Task | None) -> bool:
+    return bool(task.labels) if task else dataset != "sick-r"
 
 
 RECIPES: Mapping[str, Callable[[str, str, Task | None], Grid]] = {

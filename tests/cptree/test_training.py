@@ -205,7 +205,7 @@ def test_a_pair_head_can_have_a_relu(kind, kernels):
 @pytest.mark.parametrize("engine", {engine: None for engine, _ in PATHS})
 def test_only_contradictions_are_swapped_and_anew_in_each_epoch(engine, monkeypatch):
     task = replace(tiny_task("pair-class"), labels=("neutral", "Contradiction"))
-    settings = replace(SMALL, pairs="ordered", swap_contradictions=True, engine=engine)
+    settings = replace(SMALL, pairs="ordered", swap_label=True, engine=engine)
     trainer = Trainer(task, Model("child-sum"), settings, 0)
     forward, batches, swapped = trainer.engine.forward, [], []
     monkeypatch.setattr(

@@ -34,7 +34,7 @@ def settings(planned):
 def test_own_pairs_get_the_tuned_grid_of_the_sick_task_like_them(design, task, like):
     own = settings(design(task, recipe="tuned"))
     assert own == settings(design(dataset=like, recipe="tuned"))
-    assert {(s.optimizer, s.swap_contradictions) for s in own} == {("adam", like == "sick-e")}
+    assert {(s.optimizer, s.swap_label) for s in own} == {("adam", like == "sick-e")}
 
 
 @pytest.mark.parametrize("dataset", ["trec", "sst5", "listops"])
@@ -54,12 +54,12 @@ def test_the_tuned_recipe_keeps_the_small_ranks_of_a_model_with_a_core(design):
     ("task", "configs", "ignored"),
     [
         (ENTAILMENT, 6, []),
-        (tiny_task("pair-class"), 4, ["swap_contradictions"]),
-        (tiny_task("sentence"), 1, ["activation", "pairs", "swap_contradictions"]),
+        (tiny_task("pair-class"), 4, ["swap_label"]),
+        (tiny_task("sentence"), 1, ["activation", "pairs", "swap_label"]),
     ],
 )
 def test_a_setting_that_the_task_cannot_use_is_pointed_out(design, task, configs, ignored):
     axes = {"bs": 5, "d": 8, "r": 2, "s": 3, "activation": "paper,relu"}
-    axes |= {"pairs": "symmetric,ordered", "swap_contradictions": "false,true"}
+    axes |= {"pairs": "symmetric,ordered", "swap_label": "false,true"}
     planned, unread = design(task, set=axes)
     assert (planned.configs, unread) == (configs, ignored)
