@@ -18,7 +18,10 @@ from tracking.report.wording import count
 from tracking.study import Study
 
 
-def describe_plan(options: Options, planned: Sequence[Design], cached: int) -> str:
+def describe_plan(
+    options: Options, planned: Sequence[Design], cached: int, guessed: bool = False
+) -> str:
+    """A plan is `guessed` while a user's own task has not been read."""
     rows = [(d.dataset, d.model.name, count(d.configs, "config"), _axes(d)) for d in planned]
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     lines = [
@@ -33,10 +36,12 @@ def describe_plan(options: Options, planned: Sequence[Design], cached: int) -> s
         f"{most}{count(totals['trials'], 'trial')} ({cached:,} already in the study), "
         f"then {count(finals, 'final run')}."
     )
-    unread = [
-        f"{key} changes nothing here, so it is ignored." for key in unread_keys(options, planned)
-    ]
-    return "\n".join([head, *lines, *unread])
+    if guessed:
+        notes = ["Until your data is prepared, this plan takes it for single sentences."]
+    else:
+        unread = unread_keys(options, planned)
+        notes = [f"{key} changes nothing here, so it is ignored." for key in unread]
+    return "\n".join([head, *lines, *notes])
 
 
 def cached_trials(cells: Sequence[CellSearch]) -> int:
@@ -63,7 +68,8 @@ def dry_run(options: Options) -> tuple[str, dict[str, Any]]:
             unprepared.append(request.name)
     schedule = Schedule(cells, options.budget)
     summary: dict[str, Any] = {**_totals(planned), "cached": cached_trials(cells), "hours": None}
-    lines = [describe_plan(options, planned, summary["cached"])]
+    guessed = any(design.own_data and design.dataset in unprepared for design in planned)
+    lines = [describe_plan(options, planned, summary["cached"], guessed)]
     if cells:
         seconds, workers = _estimate(schedule, options)
         summary["hours"] = None if unprepared else round(seconds / 3600, 3)

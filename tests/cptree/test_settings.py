@@ -29,8 +29,8 @@ def test_defaults_never_change_because_they_name_stored_trials():
     released = {"bs": 25, "d": 150, "r": 50, "s": 100, "optimizer": "adadelta", "lr": 0.001}
     released |= {"adadelta_lr": 1, "weight_decay": 0, "dropout": 0, "averaging": 0, "patience": 5}
     released |= {"tune_vectors": False, "cp_init": "paper", "min_updates": 2200}
-    released |= {"vector_dropout": 0, "pairs": "symmetric", "swap_label": False}
-    released |= {"activation": "paper"}
+    released |= {"vector_dropout": 0, "pairs": "symmetric", "swap_label": ""}
+    released |= {"head_activation": "paper", "sam": 0}
     assert Settings(**released, max_epochs=100, engine="fast") == Settings()
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from cptree import InputError
 from cptree.batches import training_batches
@@ -69,6 +70,7 @@ def train_plainly(trainer, order):
         {"params": network.parameters(), "weight_decay": settings.weight_decay},
         {"params": [vectors]},
     ]
+    weights = list(network.parameters())
     optimiser = torch.optim.Adadelta(groups, settings.adadelta_lr, rho=0.9, eps=1e-6)
     if settings.optimizer == "adam":
         optimiser = torch.optim.Adam(
@@ -77,10 +79,16 @@ def train_plainly(trainer, order):
     losses, norms = [], []
     for start in range(0, len(order), settings.bs):
         optimiser.zero_grad(set_to_none=False)
-        losses.append(
-            plain_loss(network, vectors, trainer.task, order[start : start + settings.bs])
-        )
+        examples = order[start : start + settings.bs]
+        losses.append(plain_loss(network, vectors, trainer.task, examples))
         losses[-1].backward()
+        if settings.sam:
+            own = parameters_to_vector(weights).detach()
+            uphill = parameters_to_vector(weight.grad for weight in weights)
+            vector_to_parameters(own + settings.sam * uphill / uphill.norm(), weights)
+            optimiser.zero_grad(set_to_none=False)
+            plain_loss(network, vectors, trainer.task, examples).backward()
+            vector_to_parameters(own, weights)
         norms.append(float(torch.nn.utils.clip_grad_norm_([*network.parameters(), vectors], CLIP)))
         optimiser.step()
     return network, vectors, float(torch.stack(losses).detach().mean()), norms
@@ -196,16 +204,23 @@ def test_each_head_has_its_activation():
 @pytest.mark.parametrize("kernels", [compiled, portable])
 @pytest.mark.parametrize("kind", ["pair-class", "pair-score"])
 def test_a_pair_head_can_have_a_relu(kind, kernels):
-    settings = replace(SMALL, activation="relu")
+    settings = replace(SMALL, head_activation="relu")
     trainer = Trainer(tiny_task(kind), Model("child-sum"), settings, 0, kernels=kernels)
     assert trainer.network.head.activation == "relu"
     assert_trains_plainly(trainer)
 
 
+@pytest.mark.parametrize(("engine", "kernels"), PATHS)
+def test_sam_steps_by_the_gradient_uphill(engine, kernels):
+    settings = replace(SMALL, sam=0.3, tune_vectors=True, engine=engine)
+    task, model = tiny_task("pair-class"), Model("invariant-cp")
+    assert_trains_plainly(Trainer(task, model, settings, 0, kernels=kernels))
+
+
 @pytest.mark.parametrize("engine", {engine: None for engine, _ in PATHS})
 def test_only_contradictions_are_swapped_and_anew_in_each_epoch(engine, monkeypatch):
     task = replace(tiny_task("pair-class"), labels=("neutral", "Contradiction"))
-    settings = replace(SMALL, pairs="ordered", swap_label=True, engine=engine)
+    settings = replace(SMALL, pairs="ordered", swap_label="contradiction", engine=engine)
     trainer = Trainer(task, Model("child-sum"), settings, 0)
     forward, batches, swapped = trainer.engine.forward, [], []
     monkeypatch.setattr(

@@ -4,8 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from cptree.errors import InputError
+from cptree.settings import Settings
 from search.api import parse_options
+from search.cli import execute
 from search.design import check_options, designs, unread_keys
+from search.preflight import CODE_ROOT
 from tests.cptree.tasks import tiny_task
 
 ENTAILMENT = replace(tiny_task("pair-class"), labels=("neutral", "contradiction"))
@@ -34,7 +38,20 @@ def settings(planned):
 def test_own_pairs_get_the_tuned_grid_of_the_sick_task_like_them(design, task, like):
     own = settings(design(task, recipe="tuned"))
     assert own == settings(design(dataset=like, recipe="tuned"))
-    assert {(s.optimizer, s.swap_label) for s in own} == {("adam", like == "sick-e")}
+
+
+def test_the_tuned_values_never_change_because_they_name_stored_trials(design):
+    both = {"s": 200, "optimizer": "adam", "lr": 0.002, "dropout": 0.2, "vector_dropout": 0.15}
+    both |= {"averaging": 0.998, "head_activation": "relu", "cp_init": "ones"}
+    classes = {"d": 300, "weight_decay": 3e-4, "sam": 0.2, "pairs": "ordered"}
+    scores = {"d": 200, "weight_decay": 1e-4}
+    assert settings(design(dataset="sick-r", recipe="tuned")) == [Settings(**both, **scores)]
+    assert settings(design(dataset="sick-e", recipe="tuned")) == [
+        Settings(**both, **classes, swap_label="contradiction")
+    ]
+    assert settings(design(tiny_task("pair-class"), recipe="tuned")) == [
+        Settings(**both, **classes)
+    ]
 
 
 @pytest.mark.parametrize("dataset", ["trec", "sst5", "listops"])
@@ -51,15 +68,37 @@ def test_the_tuned_recipe_keeps_the_small_ranks_of_a_model_with_a_core(design):
 
 
 @pytest.mark.parametrize(
-    ("task", "configs", "ignored"),
+    ("task", "dataset", "configs", "ignored"),
     [
-        (ENTAILMENT, 6, []),
-        (tiny_task("pair-class"), 4, ["swap_label"]),
-        (tiny_task("sentence"), 1, ["activation", "pairs", "swap_label"]),
+        (ENTAILMENT, "sick-e", 6, []),
+        (tiny_task("pair-score"), "sick-r", 4, ["swap_label"]),
+        (tiny_task("sentence"), "trec", 1, ["head_activation", "pairs", "swap_label"]),
     ],
 )
-def test_a_setting_that_the_task_cannot_use_is_pointed_out(design, task, configs, ignored):
-    axes = {"bs": 5, "d": 8, "r": 2, "s": 3, "activation": "paper,relu"}
-    axes |= {"pairs": "symmetric,ordered", "swap_label": "false,true"}
-    planned, unread = design(task, set=axes)
-    assert (planned.configs, unread) == (configs, ignored)
+def test_a_setting_that_the_task_cannot_use_is_pointed_out(design, task, dataset, configs, ignored):
+    axes = {"bs": 5, "d": 8, "r": 2, "s": 3, "head_activation": "paper,relu"}
+    axes |= {"pairs": "symmetric,ordered", "swap_label": ",Contradiction"}
+    for planned, unread in (design(task, set=axes), design(dataset=dataset, set=axes)):
+        assert (planned.configs, unread) == (configs, ignored)
+    _, unread = design(task, grid={"invariant-cp": axes})
+    assert unread == [f"invariant-cp's {key}" for key in ignored]
+
+
+def test_an_ignored_setting_does_not_fall_back_to_the_recipes(design):
+    planned = design(dataset="sick-e", recipe="tuned", set={"pairs": "symmetric", "swap_label": ""})
+    assert [s.swap_label for s in settings(planned)] == [""]
+
+
+def test_a_label_to_swap_must_be_the_tasks(design):
+    with pytest.raises(InputError, match=r"swap_label='maybe' is no label .* 'no', 'yes'"):
+        design(tiny_task("pair-class"), set={"pairs": "ordered", "swap_label": "maybe"})
+
+
+def test_a_dry_run_says_that_it_has_not_read_own_data(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("CPTREE_CACHE", str(tmp_path / "cache"))
+    flags = f"--dataset={CODE_ROOT}/examples/similarity.tsv --out={tmp_path} --set=lr=0.1"
+    assert (
+        execute(["launch", "--dry-run", "--recipe=tuned", "--parser=balanced", *flags.split()]) == 0
+    )
+    said = "".join(capsys.readouterr())
+    assert "takes it for single sentences" in said and "ignored" not in said

@@ -49,6 +49,13 @@ def test_every_format_shows_the_same_figure_and_marks_the_best(study):
     assert float(rows[1]["mean"]) == best["mean"] and float(rows[0]["difference"]) < 0
 
 
+def test_every_format_names_a_recipe_that_is_not_the_papers(study):
+    search_models(study, {"child-sum": 70}, recipe="tuned")
+    report = assemble(study)
+    for write in (text.as_text, text.as_markdown, latex.as_latex, export.as_csv, export.as_json):
+        assert "tuned" in write(report), write.__name__
+
+
 def test_without_final_seeds_the_table_is_of_validation_scores(study):
     search(study, make_plan(final_seeds=()))
     cell = cells(study)["child-sum"]

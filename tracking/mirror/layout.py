@@ -128,7 +128,7 @@ def _group_run(
     status: str,
 ) -> Run:
     runs = group.finished
-    params = _params(plan, group.config)
+    params = {**runs[0].settings, **_params(plan, group.config)}
     # The curves end with the shortest seed's, so that every point is a mean of n.
     epochs = list(zip(*(run.history for run in runs), strict=False))
     curves = {

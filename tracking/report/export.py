@@ -23,7 +23,7 @@ _CSV_COLUMNS = (
     *("dataset", "model", "metric", "split", "mean", "std", "n", "best", "complete"),
     *("validation_mean", "validation_std", "config", "composition_parameters"),
     *("trainable_parameters", "configs_done", "configs_tried", "configs_planned", "failed_trials"),
-    *("difference", "low", "high", "p", "significant"),
+    *("difference", "low", "high", "p", "significant", "recipe"),
 )
 
 

@@ -89,7 +89,7 @@ def _in_data(cell: Cell) -> Iterator[str]:
 def _in_search(cell: Cell) -> Iterator[str]:
     plan = cell.plan
     if plan.recipe != "paper":
-        yield f"the recipe is {plan.recipe}, not the paper's"
+        yield f"the {plan.recipe} recipe changes the paper's training, and the head of a pair"
     if plan.strategy != "grid":
         yield f"configs were searched by {plan.strategy}, not by training the whole grid"
     elif cell.configs_done < plan.configs_planned:
