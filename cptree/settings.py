@@ -31,10 +31,6 @@ def _share() -> Any:
     return _axis(0.0, "a number from 0 to below 1", lambda value: 0 <= value < 1)
 
 
-def _strength() -> Any:
-    return _axis(0.0, "a number of at least 0", lambda value: 0 <= value < math.inf)
-
-
 def _choice(*names: str) -> Any:
     return _axis(names[0], " or ".join(names), lambda value: value in names)
 
@@ -53,8 +49,7 @@ class Settings:
     optimizer: str = _choice("adadelta", "adam")
     lr: float = _rate(0.001)
     adadelta_lr: float = _rate(1.0)
-    weight_decay: float = _strength()
-    sam: float = _strength()
+    weight_decay: float = _axis(0.0, "a number of at least 0", lambda value: 0 <= value < math.inf)
     dropout: float = _share()
     vector_dropout: float = _share()
     averaging: float = _share()

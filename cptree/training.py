@@ -18,7 +18,6 @@ from torch import Tensor
 from cptree.batches import root_probabilities, training_batches
 from cptree.catalogue import Model
 from cptree.engines import engine_device, make_engine
-from cptree.engines.base import Batch, Draw, WordGradient
 from cptree.engines.readout import Readout
 from cptree.errors import Diverged, InputError
 from cptree.heads import Target
@@ -138,9 +137,8 @@ class Trainer:
         draw = self.kernels.dropout(rate, seed + 1) if rate else None
         swapped = self._swapped(seed + 2)
         for batch in training_batches(forest, self._answers, self.task.pair, order, bs, swapped):
-            word_gradient = self._backward(batch, draw)
-            if self.settings.sam:
-                word_gradient = self._backward_uphill(batch, draw)
+            states, answers = self.engine.forward(batch, draw)
+            word_gradient = self.engine.backward(self.readout(states, answers))
             self.optimiser.step(word_gradient)
             self.engine.refresh()
         return self.readout.total / self.settings.updates_per_epoch(len(order))
@@ -191,22 +189,6 @@ class Trainer:
             return None
         coins = np.random.default_rng(seed).random(len(self._answers))
         return np.isin(self._answers, self.task.labelled(label)) & (coins < 0.5)
-
-    def _backward(self, batch: Batch, draw: Draw | None) -> WordGradient | None:
-        states, answers = self.engine.forward(batch, draw)
-        return self.engine.backward(self.readout(states, answers))
-
-    def _backward_uphill(self, batch: Batch, draw: Draw | None) -> WordGradient | None:
-        """Sharpness-aware minimisation: replace the gradient by that of a step further along it."""
-        weights, gradients = self.network.weights, self.network.gradients
-        own, loss = weights.clone(), self.readout.total.clone()
-        weights.addcmul_(gradients, self.settings.sam / (gradients.norm() + 1e-12))
-        gradients.zero_()
-        self.engine.refresh()
-        word_gradient = self._backward(batch, draw)
-        weights.copy_(own)
-        self.readout.total.copy_(loss)
-        return word_gradient
 
     def _state(self) -> dict[str, Tensor]:
         best = {f"best_{name}": values for name, values in self._best.items()}

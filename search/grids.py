@@ -68,11 +68,13 @@ def _most_like(task: Task | None) -> Grid:
 
 # Found on SICK's validation set. Stored studies and published commands rely on these values.
 _TUNED_TRAINING: Mapping[str, Value] = {"averaging": 0.998, "cp_init": "ones"}
-_TUNED_PAIRS = Grid({"bs": (25,), "r": (50,), "s": (200,)}, _TUNED_TRAINING).changed(
+_TUNED_PAIRS = Grid({"bs": (25,), "s": (200,)}, _TUNED_TRAINING).changed(
     optimizer="adam", lr=0.002, dropout=0.2, vector_dropout=0.15, head_activation="relu"
 )
-_TUNED_CLASSES = _TUNED_PAIRS.changed({"d": (300,)}, weight_decay=3e-4, sam=0.2, pairs="ordered")
-_TUNED_SCORES = _TUNED_PAIRS.changed({"d": (200,)}, weight_decay=1e-4)
+_TUNED_CLASSES = _TUNED_PAIRS.changed(
+    {"d": (300,), "r": (100,)}, weight_decay=3e-4, pairs="ordered"
+)
+_TUNED_SCORES = _TUNED_PAIRS.changed({"d": (200,), "r": (50,)}, weight_decay=1e-4)
 
 
 def tuned_grid(dataset: str, model: str, task: Task | None) -> Grid:

@@ -30,7 +30,7 @@ def test_defaults_never_change_because_they_name_stored_trials():
     released |= {"adadelta_lr": 1, "weight_decay": 0, "dropout": 0, "averaging": 0, "patience": 5}
     released |= {"tune_vectors": False, "cp_init": "paper", "min_updates": 2200}
     released |= {"vector_dropout": 0, "pairs": "symmetric", "swap_label": ""}
-    released |= {"head_activation": "paper", "sam": 0}
+    released |= {"head_activation": "paper"}
     assert Settings(**released, max_epochs=100, engine="fast") == Settings()
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 from torch.nn import functional
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from cptree import InputError
 from cptree.batches import training_batches
@@ -70,7 +69,6 @@ def train_plainly(trainer, order):
         {"params": network.parameters(), "weight_decay": settings.weight_decay},
         {"params": [vectors]},
     ]
-    weights = list(network.parameters())
     optimiser = torch.optim.Adadelta(groups, settings.adadelta_lr, rho=0.9, eps=1e-6)
     if settings.optimizer == "adam":
         optimiser = torch.optim.Adam(
@@ -82,13 +80,6 @@ def train_plainly(trainer, order):
         examples = order[start : start + settings.bs]
         losses.append(plain_loss(network, vectors, trainer.task, examples))
         losses[-1].backward()
-        if settings.sam:
-            own = parameters_to_vector(weights).detach()
-            uphill = parameters_to_vector(weight.grad for weight in weights)
-            vector_to_parameters(own + settings.sam * uphill / uphill.norm(), weights)
-            optimiser.zero_grad(set_to_none=False)
-            plain_loss(network, vectors, trainer.task, examples).backward()
-            vector_to_parameters(own, weights)
         norms.append(float(torch.nn.utils.clip_grad_norm_([*network.parameters(), vectors], CLIP)))
         optimiser.step()
     return network, vectors, float(torch.stack(losses).detach().mean()), norms
@@ -208,13 +199,6 @@ def test_a_pair_head_can_have_a_relu(kind, kernels):
     trainer = Trainer(tiny_task(kind), Model("child-sum"), settings, 0, kernels=kernels)
     assert trainer.network.head.activation == "relu"
     assert_trains_plainly(trainer)
-
-
-@pytest.mark.parametrize(("engine", "kernels"), PATHS)
-def test_sam_steps_by_the_gradient_uphill(engine, kernels):
-    settings = replace(SMALL, sam=0.3, tune_vectors=True, engine=engine)
-    task, model = tiny_task("pair-class"), Model("invariant-cp")
-    assert_trains_plainly(Trainer(task, model, settings, 0, kernels=kernels))
 
 
 @pytest.mark.parametrize("engine", {engine: None for engine, _ in PATHS})

@@ -43,7 +43,7 @@ def test_own_pairs_get_the_tuned_grid_of_the_sick_task_like_them(design, task, l
 def test_the_tuned_values_never_change_because_they_name_stored_trials(design):
     both = {"s": 200, "optimizer": "adam", "lr": 0.002, "dropout": 0.2, "vector_dropout": 0.15}
     both |= {"averaging": 0.998, "head_activation": "relu", "cp_init": "ones"}
-    classes = {"d": 300, "weight_decay": 3e-4, "sam": 0.2, "pairs": "ordered"}
+    classes = {"d": 300, "r": 100, "weight_decay": 3e-4, "pairs": "ordered"}
     scores = {"d": 200, "weight_decay": 1e-4}
     assert settings(design(dataset="sick-r", recipe="tuned")) == [Settings(**both, **scores)]
     assert settings(design(dataset="sick-e", recipe="tuned")) == [
