@@ -137,7 +137,7 @@ def _notes(column: Column) -> Iterator[str]:
     if len(recipes := sorted({cell.plan.recipe for cell in column.cells})) > 1:
         yield f"{column.dataset}: the models follow different recipes ({', '.join(recipes)})."
     elif recipes != ["paper"]:
-        yield f"{column.dataset}: the {recipes[0]} recipe also sets what the configs do not show."
+        yield f"{column.dataset}: from --recipe {recipes[0]}, which sets more than a config shows."
 
 
 def _cell_notes(cell: Cell) -> Iterator[str]:

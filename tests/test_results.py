@@ -1,0 +1,35 @@
+"""The reports in docs/results, and the page that quotes them."""
+
+import json
+
+import pytest
+
+from search.api import parse_options
+from search.design import check_options, designs
+from search.preflight import CODE_ROOT
+from search.reported import find_winner
+
+DOCS = CODE_ROOT / "docs"
+CELLS = [
+    pytest.param(path, cell, id=f"{path.stem}-{cell['dataset']}-{cell['model']}")
+    for path in (DOCS / "results/paper.json", DOCS / "results/tuned.json")
+    for cell in json.loads(path.read_text())["cells"]
+]
+
+
+@pytest.mark.parametrize(("path", "cell"), CELLS)
+def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
+    asked = parse_options({"dataset": cell["dataset"], "models": cell["model"]}, None)
+    options = find_winner(path, asked).beneath(asked)
+    [request], models = check_options(options)
+    [design] = designs(options, request, None, models)
+    [point] = design.space.grid
+    assert {key: getattr(point.settings, key) for key in cell["settings"]} == cell["settings"]
+
+
+@pytest.mark.parametrize(("path", "cell"), CELLS)
+def test_the_page_quotes_each_score(path, cell):
+    assert (cell["complete"], cell["split"], cell["n"]) == (True, "test", 5)
+    rows = (DOCS / "results.md").read_text().splitlines()
+    figure = f"{cell['mean']:.1f} ({cell['std']:.1f})"
+    assert any(cell["model"] in row and figure in row for row in rows)
