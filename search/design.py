@@ -82,6 +82,11 @@ def unread_keys(options: Options, planned: Sequence[Design]) -> list[str]:
     return unread
 
 
+def ignored(key: str) -> str:
+    hint = " It needs pairs with classes, and pairs=ordered." if key.endswith("swap_label") else ""
+    return f"{key} changes nothing here, so it is ignored.{hint}"
+
+
 def _find_models(options: Options) -> list[Model]:
     from cptree.catalogue import PAPER_MODELS, find_model
 

@@ -8,7 +8,7 @@ from typing import Any
 from cptree.data.prepare import prepared
 from search.cell_search import CellSearch
 from search.costs import Probe
-from search.design import Design, check_options, designs, unread_keys
+from search.design import Design, check_options, designs, ignored, unread_keys
 from search.options import Options
 from search.placement import describe, local_cores, plan_slots
 from search.progress import advice, roughly
@@ -39,8 +39,7 @@ def describe_plan(
     if guessed:
         notes = ["Until your data is prepared, this plan takes it for single sentences."]
     else:
-        unread = unread_keys(options, planned)
-        notes = [f"{key} changes nothing here, so it is ignored." for key in unread]
+        notes = [ignored(key) for key in unread_keys(options, planned)]
     return "\n".join([head, *lines, *notes])
 
 

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from cptree.data.prepare import prepare
 from cptree.errors import Diverged, InputError
 from cptree.settings import Settings
 from search.commands.search_options import to_options, trial_options
-from search.design import check_options, designs, unread_keys
+from search.design import check_options, designs, ignored, unread_keys
 from search.errors import SearchError
 from search.options import Options
 from search.space import Point, Range, Space
@@ -58,6 +59,8 @@ def command(
 
     It trains one model (by default invariant-cp) on one task. Give one value with each --set.
     """
+    if report and context.get_parameter_source("recipe") is not ParameterSource.DEFAULT:
+        raise InputError("--report gives every setting, so drop --recipe; --set changes one")
     options = to_options(context, given)
     winner = _winner(report, options)
     if seed is None:
@@ -113,11 +116,12 @@ def _trainer(
     task = prepare(requests[0])
     [design] = designs(options, requests[0], task, models)
     for key in unread_keys(asked, [design]):
-        click.echo(f"{design.model.name} does not read {key} here, so it is ignored.", err=True)
+        click.echo(ignored(key), err=True)
     for what in winner.changes(task, design.model) if winner else ():
         click.echo(f"Warning: the score may differ from the report's, as {what} changed.", err=True)
     point = _typical(design.space)
-    click.echo(f"Training {design} with {point}, seed {seed}, on {device}.", err=True)
+    shown = replace(point, config={**point.config, **dict(point.identity)})
+    click.echo(f"Training {design} with {shown}, seed {seed}, on {device}.", err=True)
 
     from cptree.training import Trainer, use_one_thread
 

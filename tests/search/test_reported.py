@@ -60,6 +60,7 @@ def test_flags_override_the_report_and_other_data_is_pointed_out(folder, train, 
     [
         ([], "several winners: choose with --dataset and --models among tiny and child-sum, Mean"),
         (["--models=treenet"], "no such winner"),
+        (["--recipe=paper"], "drop --recipe"),
         (["--dataset=trec", "--models=child-sum"], "no such winner"),
         (["--models=child-sum"], "give its path with --dataset"),
         (["--dataset=tiny.csv", "--models=Mean"], "give --models FILE.py:CLASS"),
