@@ -91,8 +91,8 @@ def idle_keys(dataset: str, task: Task | None) -> tuple[str, ...]:
     """The settings that change nothing on this task, and so must not multiply its configs."""
     if not task and dataset not in TASKS:  # A user's own, not yet read.
         return ()
-    if not _has_pairs(dataset, task):
-        return "head_activation", "pairs", "swap_label"
+    if not _has_pairs(dataset, task):  # Not `pairs`, which names stored trials of any task.
+        return "head_activation", "swap_label"
     return () if _has_classes(dataset, task) else ("swap_label",)
 
 

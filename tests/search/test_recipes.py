@@ -72,7 +72,7 @@ def test_the_tuned_recipe_keeps_the_small_ranks_of_a_model_with_a_core(design):
     [
         (ENTAILMENT, "sick-e", 6, []),
         (tiny_task("pair-score"), "sick-r", 4, ["swap_label"]),
-        (tiny_task("sentence"), "trec", 1, ["head_activation", "pairs", "swap_label"]),
+        (tiny_task("sentence"), "trec", 2, ["head_activation", "swap_label"]),
     ],
 )
 def test_a_setting_that_the_task_cannot_use_is_pointed_out(design, task, dataset, configs, ignored):
