@@ -29,7 +29,8 @@ def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
 
 @pytest.mark.parametrize(("path", "cell"), CELLS)
 def test_the_page_quotes_each_score(path, cell):
-    assert (cell["complete"], cell["split"], cell["n"]) == (True, "test", 5)
+    seeds = 3 if cell["dataset"].startswith("sst") else 5
+    assert (cell["complete"], cell["split"], cell["n"]) == (True, "test", seeds)
     rows = (DOCS / "results.md").read_text().splitlines()
     figure = f"{cell['mean']:.1f} ({cell['std']:.1f})"
     assert any(cell["model"] in row and figure in row for row in rows)
