@@ -1,4 +1,4 @@
-"""What a study remembers: a record for each trial, and a plan for each cell of the table."""
+"""What a study remembers: a record for each trial, and a plan for each row on each task."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ FORMAT = 1
 """Of records and plans. A new field with a default does not raise it."""
 
 Config = Mapping[str, Any]
-Status = Literal["finished", "diverged", "out_of_memory", "stopped"]
-"""A stopped trial was paused by a strategy or a budget. It may be continued and replaced."""
+Status = Literal["finished", "diverged", "out_of_memory", "timed_out", "stopped"]
+"""A stopped trial was paused by a strategy or a budget, and one that timed out hung under a
+budget. A later launch may continue either, and replace its record."""
 
 
 def digest(value: Any) -> str:
@@ -31,9 +32,14 @@ def config_id(
     return digest([protocol, data_hash, model, model_fingerprint, dict(settings_identity)])
 
 
-def trial_id_of(config: str, seed: int, final: bool) -> str:
+def trial_id_of(config: str, seed: int, final: bool, fold: int | None = None) -> str:
     """The trial of the config with this id."""
-    return digest([config, int(seed), bool(final)])
+    return digest([config, int(seed), bool(final), *([] if fold is None else [fold])])
+
+
+def repeats(seeds: Iterable[int], folds: int | None) -> list[tuple[int, int | None]]:
+    """The seed and fold of each trial that a config needs."""
+    return [(seed, fold) for seed in seeds for fold in (range(folds) if folds else [None])]
 
 
 def trial_id(
@@ -50,7 +56,7 @@ def trial_id(
 
 
 class Epoch(NamedTuple):
-    loss: float
+    loss: float | None  # None where a training function reports none
     validation: float
     seconds: float = 0.0
     validation_seconds: float = 0.0
@@ -58,7 +64,7 @@ class Epoch(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class TrialRecord:
-    """One config on one seed. Scores are percentages."""
+    """One config on one seed and fold. Scores stand as the training function gave them."""
 
     id: str
     config_id: str
@@ -79,6 +85,9 @@ class TrialRecord:
     host: str = ""
     device: str = "cpu"
     error: str = ""
+    fold: int | None = None
+    minimize: bool = False  # whether a lower score is better
+    logged: Mapping[str, tuple[float | None, ...]] = field(default_factory=dict)  # by epoch
     ended_at: float = field(default_factory=time.time)
 
     def __post_init__(self) -> None:
@@ -92,7 +101,7 @@ class TrialRecord:
 
     @property
     def failed(self) -> bool:
-        return self.status in ("diverged", "out_of_memory")
+        return self.status in ("diverged", "out_of_memory", "timed_out")
 
     @property
     def curve(self) -> list[float]:
@@ -101,13 +110,13 @@ class TrialRecord:
     @property
     def validation(self) -> float | None:
         """The best epoch's score."""
-        return max(self.curve, default=None)
+        return (min if self.minimize else max)(self.curve, default=None)
 
     @property
     def best_epoch(self) -> int | None:
         """The first epoch with the best score, counted from 1."""
-        curve = self.curve
-        return curve.index(max(curve)) + 1 if curve else None
+        best = self.validation
+        return None if best is None else self.curve.index(best) + 1
 
     def to_json(self) -> dict[str, Any]:
         return {**_to_json(self), "validation": self.validation, "best_epoch": self.best_epoch}
@@ -119,7 +128,7 @@ class TrialRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """What the latest launch asked of one model on one task.
+    """What the latest launch asked of one row on one task.
 
     Reports show only the trials that a plan names, so trials on other data never mix in.
     """
@@ -128,7 +137,7 @@ class Plan:
     model: str
     data_hash: str
     protocol: int
-    metric: str  # "accuracy" or "pearson"
+    metric: str  # any label, for a training function
     configs: Mapping[str, Config]  # config id -> grid axes, in the grid's order; tpe adds to it
     seeds: tuple[int, ...]
     final_seeds: tuple[int, ...]  # empty: validation scores only
@@ -144,16 +153,31 @@ class Plan:
     command: str = ""  # the launch as a user would type it, without secrets
     code_version: str = ""
     hardware: str = ""  # in words, such as "2 CPU cores (AMD EPYC 7B13)"
-    winner: str | None = None  # a config id, once the search of this cell is over
+    winner: str | None = None  # a config id, once the search of this row is over
     created_at: float = field(default_factory=time.time)
+    row: str = ""  # its name in tables; by default the model's
+    place: int | None = None  # among the rows of its launch
+    held: Config = field(default_factory=dict)  # the settings that make this row what it is
+    function: bool = False  # whether the model is a user's training function
+    minimize: bool = False
+    folds: int | None = None
+    baseline: str | None = None  # the row that its launch compared the others with
+    max_parameters: int | None = None  # of the composition
+    overridden: tuple[str, ...] = ()  # the settings in which it leaves its recipe
+    errors: tuple[str, ...] = ()  # a line for each trial that raised, and so has no record
+    # JSON, from the strategy: "ending" (why it stopped, as a sentence), "trainings" (its cost)
+    # and "importance" (axis -> share of the scores' variation)
+    findings: Mapping[str, Any] = field(default_factory=dict)
+    memory: Mapping[str, Any] = field(default_factory=dict)  # JSON: the strategy's decisions
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "row", self.row or self.model)
         object.__setattr__(self, "seeds", tuple(self.seeds))
         object.__setattr__(self, "final_seeds", tuple(self.final_seeds))
 
     @property
     def key(self) -> tuple[str, str]:
-        return self.dataset, self.model
+        return self.dataset, self.row
 
     @property
     def configs_planned(self) -> int:
@@ -186,7 +210,7 @@ class Snapshot:
 def _epoch(epoch: Any) -> Epoch:
     """From a JSON row, or from any object with the same attributes."""
     if isinstance(epoch, tuple | list):
-        return Epoch(*map(float, epoch))
+        return Epoch(None if epoch[0] is None else float(epoch[0]), *map(float, epoch[1:]))
     return Epoch(*(float(getattr(epoch, name)) for name in Epoch._fields))
 
 

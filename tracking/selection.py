@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tracking.records import Config, Plan, TrialRecord, trial_id_of
+from tracking.records import Config, Plan, TrialRecord, repeats, trial_id_of
 
 Records = Mapping[str, TrialRecord]
 
@@ -38,6 +38,11 @@ class Group:
     def mean(self) -> float:
         return statistics.fmean(self.scores)
 
+    @property
+    def merit(self) -> float:
+        """The mean, such that higher is better."""
+        return -self.mean if self.records[0].minimize else self.mean
+
 
 def deviation(scores: Sequence[float]) -> float | None:
     """The sample standard deviation, which one score does not have."""
@@ -52,10 +57,10 @@ def current(plans: Sequence[Plan]) -> tuple[Plan, ...]:
 
 
 def group(plan: Plan, config: str, records: Records, final: bool = False) -> Group:
-    seeds = plan.final_seeds if final else plan.seeds
-    ids = (trial_id_of(config, seed, final) for seed in seeds)
+    planned = repeats(plan.final_seeds if final else plan.seeds, plan.folds)
+    ids = (trial_id_of(config, seed, final, fold) for seed, fold in planned)
     found = tuple(records[id_] for id_ in ids if id_ in records)
-    return Group(config, plan.configs[config], len(seeds), found)
+    return Group(config, plan.configs[config], len(planned), found)
 
 
 def groups(plan: Plan, records: Records) -> list[Group]:
@@ -64,7 +69,7 @@ def groups(plan: Plan, records: Records) -> list[Group]:
 
 def ranking(candidates: Iterable[Group]) -> list[Group]:
     """The whole groups, best first. A tie goes by id, whatever order the trials ran in."""
-    return sorted((g for g in candidates if g.whole), key=lambda g: (-g.mean, g.config_id))
+    return sorted((g for g in candidates if g.whole), key=lambda g: (-g.merit, g.config_id))
 
 
 def leader(plan: Plan, records: Records) -> Group | None:

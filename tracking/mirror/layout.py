@@ -40,7 +40,7 @@ class Run:
     params: Mapping[str, Any] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
     metrics: Mapping[str, float | None] = field(default_factory=dict)
-    curves: Mapping[str, Sequence[float]] = field(default_factory=dict)  # by epoch
+    curves: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # by epoch
     lineage: str = ""  # MLflow cannot take back a param or a curve: a new lineage is a new run
     stored: Any = None  # JSON
 
