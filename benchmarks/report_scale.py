@@ -52,7 +52,7 @@ def trial(plan: Plan, config: str, seed: int, test: float | None = None) -> Tria
     )
 
 
-def write_cell(study: Study, dataset: str, model: str, configs: int) -> None:
+def write_result(study: Study, dataset: str, model: str, configs: int) -> None:
     points = islice(product(range(100, 10**6, 50), (10, 25, 40), (0, 50, 100), (30, 50)), configs)
     grid = [dict(zip(("d", "bs", "s", "r"), point, strict=True)) for point in points]
     plan = Plan(
@@ -105,10 +105,12 @@ def main(trials: int, keep: Path | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         study = Study(keep or folder)
         if not study.exists:
-            cells = list(product(published.TASKS, published.MODELS))
+            results = list(product(published.TASKS, published.MODELS))
             with study.writing():
-                for dataset, model in cells:
-                    write_cell(study, dataset, model, math.ceil(trials / len(cells) / len(SEEDS)))
+                for dataset, model in results:
+                    write_result(
+                        study, dataset, model, math.ceil(trials / len(results) / len(SEEDS))
+                    )
             copy_to_mlflow(study)
         print(f"{len(study.read().records):,} trials, with the final ones")
         out, uri = ["--out", str(study.folder)], ["--tracking-uri", Target().uri_for(study)]

@@ -17,15 +17,15 @@ class Closing:
     text: str  # for standard output
     json: dict[str, Any]  # for standard output with --json: {"cells": [...], ...}
     page: Path  # the caller prints it
-    complete: bool  # every cell has a winner, and the winner all its final runs
+    complete: bool  # every result has a winner, and the winner all its final runs
 
 
 def closing_report(
     study: Study,
     writer: MlflowWriter | None = None,
-    cells: Collection[tuple[str, str]] | None = None,
+    only: Collection[tuple[str, str]] | None = None,
 ) -> Closing:
-    """The page shows the whole study; the rest only `cells`, as (dataset, model), if given."""
+    """The page shows the whole study; the rest `only` these, as (dataset, row), if given."""
     # matplotlib and scipy take a second to import, which a launch need not wait for at its start.
     from tracking.report import assembly, export, figures, page, text
 
@@ -40,7 +40,7 @@ def closing_report(
         for ending in ("png", "pdf"):
             (study.folder / "figures" / f"{name}.{ending}").unlink(missing_ok=True)
     page.save_pictures(pictures, study.folder / "figures")
-    if cells is not None and {cell.plan.key for cell in report.cells} != set(cells):
-        report = assembly.assemble(study, only=cells)
+    if only is not None and {result.plan.key for result in report.results} != set(only):
+        report = assembly.assemble(study, only=only)
     table = text.as_text(report).rstrip()
     return Closing(table, export.document(report), study.page, report.complete)

@@ -83,7 +83,7 @@ def command(
     form = "json" if as_json else form or _format_of(output)
     source = _source(out, tracking_uri, name)
     report = assemble(source, paper)
-    if not report.cells:
+    if not report.results:
         raise StudyError(" ".join(["the study has no search to report on yet.", *report.notes]), 1)
     document = _render(report, form, figures)
     if output:

@@ -84,7 +84,7 @@ def make_final(plan, seed, level):
 
 
 def search(study, plan, level=70.0):
-    """Write a cell's whole search and final runs, as a launch would. Returns the last plan."""
+    """Write a result's whole search and final runs, as a launch would. Returns the last plan."""
     done = [make_record(plan, c, seed, level=level) for c in plan.configs for seed in plan.seeds]
     plan = replace(plan, winner=selection.leader(plan, {r.id: r for r in done}).config_id)
     with study.writing():

@@ -11,7 +11,7 @@ from search.grids import paper_grid
 from tests.tracking.browser import needs_chromium, open_page
 from tests.tracking.studies import TASK, make_final, make_plan, make_record, search, search_models
 from tracking.closing import closing_report
-from tracking.report import export, figures, latex, published, text
+from tracking.report import differences, export, figures, latex, published, text
 from tracking.report.assembly import assemble
 from tracking.study import Study
 
@@ -19,27 +19,29 @@ SCRIPT = "<script>document.title='run'</script>"
 NAMES = {"=1+1": 60, "_a%b & $c$": 70, r"[x]\input{y}|é中": 90, SCRIPT: 75}
 
 
-def cells(study, **options):
-    return {cell["model"]: cell for cell in export.document(assemble(study, **options))["cells"]}
+def results(study, **options):
+    return {
+        result["model"]: result for result in export.document(assemble(study, **options))["cells"]
+    }
 
 
-def test_a_cell_is_the_winners_final_runs(study):
+def test_a_result_is_the_winners_final_runs(study):
     plan, _ = search_models(study, {"child-sum": 70, "treenet": 95})
     finals = [make_final(plan, seed, 70)[0].test for seed in plan.final_seeds]
-    cell = cells(study)["child-sum"]
-    assert (cell["scores"], cell["seeds"]) == (finals, [100, 101, 102])
-    assert cell["mean"] == pytest.approx(statistics.mean(finals))
-    assert cell["std"] == pytest.approx(statistics.stdev(finals))
-    assert cell["config"]["d"] == 20 and cell["settings"] == {"bs": 25, **cell["config"]}
-    assert cell["parameters"] == {"composition": 1600, "trainable": 2000}
-    assert (cell["configs_done"], cell["configs_planned"], cell["best"]) == (4, 4, False)
+    result = results(study)["child-sum"]
+    assert (result["scores"], result["seeds"]) == (finals, [100, 101, 102])
+    assert result["mean"] == pytest.approx(statistics.mean(finals))
+    assert result["std"] == pytest.approx(statistics.stdev(finals))
+    assert result["config"]["d"] == 20 and result["settings"] == {"bs": 25, **result["config"]}
+    assert result["parameters"] == {"composition": 1600, "trainable": 2000}
+    assert (result["configs_done"], result["configs_planned"], result["best"]) == (4, 4, False)
     [found] = export.document(assemble(study))["comparisons"]
     assert (found["model"], found["best"], found["significant"]) == ("child-sum", "treenet", True)
 
 
 def test_every_format_shows_the_same_figure_and_marks_the_best(study):
     search_models(study, {"child-sum": 70, "treenet": 90})
-    report, best = assemble(study), cells(study)["treenet"]
+    report, best = assemble(study), results(study)["treenet"]
     figure = f"{best['mean']:.1f} ({best['std']:.1f})"
     assert f"* {figure}" in text.as_text(report) and "n = 3" in text.as_text(report)
     assert f"**{figure}**" in text.as_markdown(report)
@@ -58,9 +60,9 @@ def test_every_format_names_a_recipe_that_is_not_the_papers(study):
 
 def test_without_final_seeds_the_table_is_of_validation_scores(study):
     search(study, make_plan(final_seeds=()))
-    cell = cells(study)["child-sum"]
-    assert (cell["split"], cell["complete"]) == ("validation", True)
-    assert cell["scores"] == cell["validation"]["scores"]
+    result = results(study)["child-sum"]
+    assert (result["split"], result["complete"]) == ("validation", True)
+    assert result["scores"] == result["validation"]["scores"]
     assert text.as_text(assemble(study)).startswith("Validation scores\n")
 
 
@@ -77,7 +79,7 @@ def test_an_unfinished_study_says_what_it_lacks(study):
         study.save_record(make_record(running, config, seed, level=99, status=status))
     study.save_plan(running)
     study.save_plan(make_plan(model="waiting", samples=30))
-    found, report = cells(study), assemble(study)
+    found, report = results(study), assemble(study)
     assert not report.complete and not found["running"]["best"] and found["also"]["best"]
     assert (found["running"]["configs_done"], found["running"]["configs_tried"]) == (1, 3)
     assert (found["waiting"]["mean"], found["waiting"]["configs_planned"]) == (None, 30)
@@ -101,7 +103,7 @@ def test_a_winner_chosen_while_a_trial_has_no_result_is_marked_unfinished(study)
 def test_trials_on_other_data_are_never_mixed_in(study):
     search_models(study, {"child-sum": 90, "treenet": 90})
     search(study, make_plan(data_hash="other vectors"), level=60)
-    assert list(cells(study)) == ["child-sum"] and cells(study)["child-sum"]["mean"] < 70
+    assert list(results(study)) == ["child-sum"] and results(study)["child-sum"]["mean"] < 70
     assert "treenet: left out" in assemble(study).notes[0]
 
 
@@ -109,8 +111,8 @@ def test_a_new_winner_does_not_inherit_the_old_ones_test_scores(study):
     search(study, make_plan())
     wider = search(study, make_plan(grid={"d": [10, 20, 80], "s": [0, 50]}, final_seeds=()))
     study.save_plan(replace(wider, final_seeds=(100, 101, 102)))
-    cell = cells(study)["child-sum"]
-    assert (cell["config"]["d"], cell["split"], cell["complete"]) == (80, "validation", False)
+    result = results(study)["child-sum"]
+    assert (result["config"]["d"], result["split"], result["complete"]) == (80, "validation", False)
     assert "1 earlier winner" in " ".join(assemble(study).notes)
 
 
@@ -119,17 +121,17 @@ def test_a_new_winner_does_not_inherit_the_old_ones_test_scores(study):
 )
 def test_lost_predictions_cost_the_comparison_and_not_the_table(study, damage):
     search_models(study, {"child-sum": 70, "treenet": 90})
-    before = cells(study)
+    before = results(study)
     file = study.winner_folder() / "predictions.npz"
     file.write_bytes(damage(file.read_bytes()))
-    assert cells(study) == before
+    assert results(study) == before
     assert export.document(assemble(study))["comparisons"] == []
     assert "predictions of treenet cannot be read" in assemble(study).notes[0]
 
 
 def test_published_figures_stand_beside_ours_with_the_differences(study):
     search_models(study, {"invariant-cp": 80, "mine": 70}, dataset="sick-e", strategy="race")
-    found = cells(study, paper=True)
+    found = results(study, paper=True)
     assert found["invariant-cp"]["published"] == {"mean": 84.2, "std": 0.4}
     assert found["mine"]["published"] is None
     shown = text.as_text(assemble(study, paper=True))
@@ -140,13 +142,13 @@ def test_published_figures_stand_beside_ours_with_the_differences(study):
 
 def test_a_users_file_named_like_a_task_has_no_published_figure(study):
     search(study, make_plan("trec", task={**TASK, "own": True}))
-    assert cells(study, paper=True)["child-sum"]["published"] is None
+    assert results(study, paper=True)["child-sum"]["published"] is None
 
 
 @pytest.mark.parametrize("dataset", published.TASKS)
 def test_a_grid_differs_from_the_papers_by_its_values_too(study, dataset):
     def about_grids():
-        found = published.differences(assemble(study).cells)
+        found = differences.from_paper(assemble(study).results)
         return [line for line in found if "has values" in line or "also sets" in line]
 
     for model in ("treenet", "invariant-cp"):
@@ -195,12 +197,12 @@ def awkward(tmp_path_factory):
     study = Study(tmp_path_factory.mktemp("awkward"))
     task = {**TASK, "labels": [SCRIPT, "50% & _more_"]}
     search_models(study, NAMES, dataset="@50%_a&b", task=task, command=f"cptree launch {SCRIPT}")
-    return study, closing_report(study, cells=[("@50%_a&b", "=1+1")])
+    return study, closing_report(study, only=[("@50%_a&b", "=1+1")])
 
 
-def test_a_launch_leaves_the_page_and_figures_and_prints_its_own_cells(awkward):
+def test_a_launch_leaves_the_page_and_figures_and_prints_its_own_results(awkward):
     study, closing = awkward
-    assert closing.complete and [cell["model"] for cell in closing.json["cells"]] == ["=1+1"]
+    assert closing.complete and [result["model"] for result in closing.json["cells"]] == ["=1+1"]
     assert closing.page.read_text().count("<figure") == 5
     starts = [path.read_bytes()[:4] for path in (study.folder / "figures").iterdir()]
     assert sorted(starts) == [b"%PDF"] * 5 + [b"\x89PNG"] * 5
@@ -235,7 +237,7 @@ def test_the_latex_compiles_alone_and_inside_a_paper(awkward, tmp_path, main):
 @needs_chromium
 def test_the_page_works_in_a_browser_alone_and_runs_no_users_text(awkward, tmp_path):
     study, closing = awkward
-    best = max(cells(study).values(), key=lambda cell: cell["mean"])
+    best = max(results(study).values(), key=lambda result: result["mean"])
     with open_page(width=420) as (page, blocked):
         page.goto(shutil.copy(closing.page, tmp_path / "alone.html").as_uri())
         assert page.title() == "Tree encoders on @50%_a&b"

@@ -11,9 +11,9 @@ from dataclasses import asdict
 from typing import Any
 
 from tracking.records import TrialRecord
-from tracking.report import published, wording
+from tracking.report import differences, published, wording
 from tracking.report.assembly import Column, Report
-from tracking.report.cells import Cell
+from tracking.report.results import Result
 from tracking.selection import deviation
 
 FORMAT = 1
@@ -33,7 +33,7 @@ def document(report: Report) -> dict[str, Any]:
         "format": FORMAT,
         "complete": report.complete,
         "cells": [
-            _cell(c, column, report.paper) for column in report.columns for c in column.cells
+            _result(c, column, report.paper) for column in report.columns for c in column.results
         ],
         "comparisons": [
             {"dataset": column.dataset, **comparison}
@@ -43,7 +43,7 @@ def document(report: Report) -> dict[str, Any]:
         "notes": report.notes,
     }
     if report.paper:
-        found["differences_from_paper"] = published.differences(report.cells)
+        found["differences_from_paper"] = differences.from_paper(report.results)
     return found
 
 
@@ -57,8 +57,8 @@ def as_csv(report: Report) -> str:
     writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for column in report.columns:
-        for cell in column.cells:
-            writer.writerow({key: inert(entry) for key, entry in _row(cell, column).items()})
+        for result in column.results:
+            writer.writerow({key: inert(entry) for key, entry in _row(result, column).items()})
     return text.getvalue()
 
 
@@ -71,43 +71,43 @@ def failure(record: TrialRecord) -> dict[str, Any]:
     return {name: getattr(record, name) for name in ("config", "seed", "final", "status", "error")}
 
 
-def _cell(cell: Cell, column: Column, paper: bool) -> dict[str, Any]:
-    plan = cell.plan
+def _result(result: Result, column: Column, paper: bool) -> dict[str, Any]:
+    plan = result.plan
     found = {
-        "dataset": cell.dataset,
-        "model": cell.model,
+        "dataset": result.dataset,
+        "model": result.model,
         "metric": plan.metric,
-        "split": cell.split,
-        **spread(cell.scores),
-        "seeds": [run.seed for run in cell.runs],
-        "best": column.is_best(cell),
-        "complete": cell.complete,
-        "config": dict(cell.config),
-        "parameters": dict(cell.parameters),
-        "validation": {**spread(cell.validation_scores), "seeds": list(plan.seeds)},
-        "configs_done": cell.configs_done,
-        "configs_tried": cell.configs_tried,
+        "split": result.split,
+        **spread(result.scores),
+        "seeds": [run.seed for run in result.runs],
+        "best": column.is_best(result),
+        "complete": result.complete,
+        "config": dict(result.config),
+        "parameters": dict(result.parameters),
+        "validation": {**spread(result.validation_scores), "seeds": list(plan.seeds)},
+        "configs_done": result.configs_done,
+        "configs_tried": result.configs_tried,
         "configs_planned": plan.configs_planned,
-        "failures": [failure(record) for record in cell.failures],
-        "best_epochs": [run.best_epoch for run in cell.runs],
-        "settings": dict(cell.settings),
-        **_provenance(cell),
+        "failures": [failure(record) for record in result.failures],
+        "best_epochs": [run.best_epoch for run in result.runs],
+        "settings": dict(result.settings),
+        **_provenance(result),
     }
     if paper:
-        score = published.score(cell)
+        score = published.score(result.plan)
         found["published"] = score and {"mean": score[0], "std": score[1]}
     return found
 
 
-def _provenance(cell: Cell) -> dict[str, Any]:
+def _provenance(result: Result) -> dict[str, Any]:
     names = ("strategy", "budget", "recipe", "command", "hardware", "protocol", "fingerprint")
     return {
-        **{name: getattr(cell.plan, name) for name in names},
-        "epochs": sum(len(record.history) for record in cell.records),
-        "trial_seconds": round(cell.seconds, 1),
-        "code_versions": sorted({record.code_version for record in cell.records}),
-        "data_hash": cell.plan.data_hash,
-        "task": _task(cell.plan.task),
+        **{name: getattr(result.plan, name) for name in names},
+        "epochs": sum(len(record.history) for record in result.records),
+        "trial_seconds": round(result.seconds, 1),
+        "code_versions": sorted({record.code_version for record in result.records}),
+        "data_hash": result.plan.data_hash,
+        "task": _task(result.plan.task),
     }
 
 
@@ -130,16 +130,16 @@ def _comparisons(column: Column) -> dict[str, dict[str, Any]]:
     }
 
 
-def _row(cell: Cell, column: Column) -> dict[str, Any]:
-    row = _cell(cell, column, paper=True)
+def _row(result: Result, column: Column) -> dict[str, Any]:
+    row = _result(result, column, paper=True)
     return {
-        **_comparisons(column).get(cell.model, {}),
+        **_comparisons(column).get(result.model, {}),
         **row,
         **{f"validation_{key}": entry for key, entry in row["validation"].items()},
         **{f"published_{key}": entry for key, entry in (row["published"] or {}).items()},
-        **{f"{kind}_parameters": number for kind, number in cell.parameters.items()},
-        "config": wording.axes(cell.config),
-        "failed_trials": len(cell.failures),
+        **{f"{kind}_parameters": number for kind, number in result.parameters.items()},
+        "config": wording.axes(result.config),
+        "failed_trials": len(result.failures),
     }
 
 

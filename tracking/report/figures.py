@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 from tracking.report import wording
 from tracking.report.assembly import Column, Report
 from tracking.report.canvas import Canvas, Picture, file_stem, house_style
-from tracking.report.cells import Cell
+from tracking.report.results import Result
 from tracking.selection import Group
 from tracking.statistics import expected_best, length_bins, scores
 
@@ -45,8 +45,8 @@ def _label(split: str, column: Column) -> str:
 
 
 def _selected(column: Column) -> str:
-    if all(cell.configs_done == cell.plan.configs_planned for cell in column.cells) and all(
-        cell.plan.strategy != "tpe" for cell in column.cells
+    if all(result.configs_done == result.plan.configs_planned for result in column.results) and all(
+        result.plan.strategy != "tpe" for result in column.results
     ):
         return ""
     return " Only configs that finished on every seed count, and they are not a whole grid."
@@ -70,7 +70,7 @@ def _by_length(column: Column, canvas: Canvas) -> Iterator[Picture]:
     axes.set_xticks(
         range(len(bins)), [f"{s}\n({n:,.0f})" for s, n in zip(spans, sizes, strict=True)]
     )
-    sentence = "the longer sentence" if column.cells[0].plan.task.get("pair") else "the sentence"
+    sentence = "the longer sentence" if column.results[0].plan.task.get("pair") else "the sentence"
     axes.set(xlabel=f"words in {sentence} (examples)", ylabel=_label("test", column))
     yield canvas.finish(
         "length",
@@ -80,17 +80,17 @@ def _by_length(column: Column, canvas: Canvas) -> Iterator[Picture]:
 
 
 def _by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
-    cells = [cell for cell in column.cells if cell.whole and _size(cell.whole[0])]
-    if not cells:
+    results = [result for result in column.results if result.whole and _size(result.whole[0])]
+    if not results:
         return
     [axes] = canvas.panels()
-    for cell in cells:
-        style = canvas.style(cell.model)
-        best = {_size(group): group.mean for group in reversed(cell.whole)}
-        _dots(axes, [(_size(group), group.mean) for group in cell.whole], style)
+    for result in results:
+        style = canvas.style(result.model)
+        best = {_size(group): group.mean for group in reversed(result.whole)}
+        _dots(axes, [(_size(group), group.mean) for group in result.whole], style)
         axes.plot(*zip(*sorted(best.items()), strict=True), **style)
-    partial = _unfinished_configs(axes, cells, canvas)
-    stopped = _stopped_configs(axes, cells, canvas)
+    partial = _unfinished_configs(axes, results, canvas)
+    stopped = _stopped_configs(axes, results, canvas)
     axes.set(xscale="log", xlabel="composition parameters", ylabel=_label("validation", column))
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
@@ -106,28 +106,28 @@ def _by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
     )
 
 
-def _unfinished_configs(axes: Axes, cells: list[Cell], canvas: Canvas) -> bool:
-    found = [(cell, g) for cell in cells for g in cell.groups if g.scores and not g.whole]
-    for cell in cells:
-        points = [(_size(group), group.mean) for owner, group in found if owner is cell]
+def _unfinished_configs(axes: Axes, results: list[Result], canvas: Canvas) -> bool:
+    found = [(result, g) for result in results for g in result.groups if g.scores and not g.whole]
+    for result in results:
+        points = [(_size(group), group.mean) for owner, group in found if owner is result]
         if points:
-            style = {**canvas.style(cell.model), "linestyle": "", "markerfacecolor": "none"}
+            style = {**canvas.style(result.model), "linestyle": "", "markerfacecolor": "none"}
             axes.plot(*zip(*points, strict=True), alpha=0.6, markeredgewidth=0.7, **style)
     return bool(found)
 
 
-def _stopped_configs(axes: Axes, cells: list[Cell], canvas: Canvas) -> bool:
+def _stopped_configs(axes: Axes, results: list[Result], canvas: Canvas) -> bool:
     """Most of a raced grid. Their scores are lower bounds, so they must not set the scale."""
     low, drawn = axes.get_ylim()[0], False
-    for cell in cells:
+    for result in results:
         reached = [
             (_size(group), score)
-            for group in cell.groups
+            for group in result.groups
             if not group.scores and all(record.status == "stopped" for record in group.records)
             if (score := _best_so_far(group)) >= low - _BELOW_FINISHED
         ]
         if reached:
-            colour, drawn = canvas.style(cell.model)["color"], True
+            colour, drawn = canvas.style(result.model)["color"], True
             x, y = zip(*reached, strict=True)
             axes.scatter(x, y, s=9, marker="x", color=colour, alpha=0.5, linewidths=0.6)
     return drawn
@@ -148,16 +148,16 @@ def _dots(axes: Axes, points: list[tuple[Any, float]], style: dict[str, Any]) ->
 
 
 def _learning_curves(column: Column, canvas: Canvas) -> Iterator[Picture]:
-    cells = [cell for cell in column.cells if cell.runs]
-    if not cells:
+    results = [result for result in column.results if result.runs]
+    if not results:
         return
     [axes] = canvas.panels()
-    for cell in cells:
-        style = canvas.style(cell.model)
-        for run in cell.runs:
+    for result in results:
+        style = canvas.style(result.model)
+        for run in result.runs:
             epochs = range(1, len(run.curve) + 1)
             axes.plot(epochs, run.curve, color=style["color"], linewidth=0.5, alpha=0.3)
-        together = zip(*(run.curve for run in cell.runs), strict=False)
+        together = zip(*(run.curve for run in result.runs), strict=False)
         mean = [statistics.fmean(epoch) for epoch in together]
         axes.plot(range(1, len(mean) + 1), mean, markevery=[len(mean) - 1], zorder=3, **style)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
@@ -170,13 +170,13 @@ def _learning_curves(column: Column, canvas: Canvas) -> Iterator[Picture]:
 
 
 def _expected_best(column: Column, canvas: Canvas) -> Iterator[Picture]:
-    if all(len(cell.whole) < 2 for cell in column.cells):
+    if all(len(result.whole) < 2 for result in column.results):
         return
     [axes] = canvas.panels()
-    for cell in column.cells:
-        if count := len(cell.whole):
-            expected = expected_best([group.mean for group in cell.whole])
-            style = canvas.style(cell.model)
+    for result in column.results:
+        if count := len(result.whole):
+            expected = expected_best([group.mean for group in result.whole])
+            style = canvas.style(result.model)
             axes.plot(range(1, count + 1), expected, markevery=[0, count - 1], **style)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.set(xlabel="configs tried", ylabel=_label("best validation", column))
@@ -189,16 +189,16 @@ def _expected_best(column: Column, canvas: Canvas) -> Iterator[Picture]:
 
 
 def _effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
-    varied: dict[str, list[Cell]] = defaultdict(list)
-    for cell in column.cells:
-        for key in sorted({key for group in cell.whole for key in group.config}):
-            if len(_levels(cell, key)) > 1:
-                varied[key].append(cell)
+    varied: dict[str, list[Result]] = defaultdict(list)
+    for result in column.results:
+        for key in sorted({key for group in result.whole for key in group.config}):
+            if len(_levels(result, key)) > 1:
+                varied[key].append(result)
     if not varied:
         return
     panels = canvas.panels(len(varied))
-    for axes, (key, cells) in zip(panels, sorted(varied.items()), strict=True):
-        _effect(axes, key, cells, canvas)
+    for axes, (key, results) in zip(panels, sorted(varied.items()), strict=True):
+        _effect(axes, key, results, canvas)
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel(_label("validation", column))
     yield canvas.finish(
@@ -208,12 +208,12 @@ def _effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
     )
 
 
-def _effect(axes: Axes, key: str, cells: list[Cell], canvas: Canvas) -> None:
-    values = sorted({value for cell in cells for value in _levels(cell, key)})
+def _effect(axes: Axes, key: str, results: list[Result], canvas: Canvas) -> None:
+    values = sorted({value for result in results for value in _levels(result, key)})
     continuous = len(values) > _MOST_LEVELS
-    for index, cell in enumerate(cells):
-        style, levels = canvas.style(cell.model), _levels(cell, key)
-        shift = 0.07 * (index - (len(cells) - 1) / 2)
+    for index, result in enumerate(results):
+        style, levels = canvas.style(result.model), _levels(result, key)
+        shift = 0.07 * (index - (len(results) - 1) / 2)
         place = {v: v if continuous else values.index(v) + shift for v in sorted(levels)}
         _dots(axes, [(place[v], mean) for v, means in levels.items() for mean in means], style)
         means = [statistics.fmean(levels[value]) for value in place]
@@ -227,10 +227,10 @@ def _effect(axes: Axes, key: str, cells: list[Cell], canvas: Canvas) -> None:
     axes.set_xlabel(key)
 
 
-def _levels(cell: Cell, key: str) -> dict[Any, list[float]]:
+def _levels(result: Result, key: str) -> dict[Any, list[float]]:
     """The mean scores of the configs that have each value of `key`."""
     levels = defaultdict(list)
-    for group in cell.whole:
+    for group in result.whole:
         if key in group.config:
             levels[group.config[key]].append(group.mean)
     return levels

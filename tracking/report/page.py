@@ -25,7 +25,7 @@ def as_html(report: Report, pictures: list[Picture]) -> str:
     )
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.tests["best"] = lambda entry: isinstance(entry, Best)
-    records = [record for cell in report.cells for record in cell.records]
+    records = [record for result in report.results for record in result.records]
     return environment.get_template("page.html.j2").render(
         report=report,
         tables=tables(report),
@@ -46,7 +46,7 @@ def save_pictures(pictures: list[Picture], folder: Path) -> None:
 
 def _facts(column: Column) -> dict[str, str]:
     """What a methods section needs."""
-    plans = [cell.plan for cell in column.cells]
+    plans = [result.plan for result in column.results]
     task = plans[0].task
     source = task.get("source", {})
     vectors = source.get("vectors", {})
@@ -64,7 +64,7 @@ def _facts(column: Column) -> dict[str, str]:
             for plan in plans
         ),
         "Hardware": _distinct(plan.hardware for plan in plans),
-        "Code": _distinct(r.code_version for cell in column.cells for r in cell.records),
+        "Code": _distinct(r.code_version for result in column.results for r in result.records),
         "Data hash": plans[0].data_hash,
     }
     return {name: fact for name, fact in facts.items() if fact}

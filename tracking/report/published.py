@@ -1,15 +1,8 @@
-"""Table 1 of Castellana and Bacciu (COLING 2020), and how a study's setting differs from it."""
+"""Table 1 of Castellana and Bacciu (COLING 2020)."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
-
-from tracking.report.wording import count
-
-if TYPE_CHECKING:
-    from tracking.records import Plan
-    from tracking.report.cells import Cell
+from tracking.records import Plan
 
 SOURCE = "Castellana and Bacciu (2020), Table 1"
 TASKS = ("sst5", "sst2", "sick-e", "sick-r", "trec")
@@ -21,89 +14,12 @@ _TABLE = {
     "treenet": ((48.4, 1.5), (87.0, 0.5), (81.2, 0.3), (84.5, 0.3), (91.3, 1.1)),
 }
 MODELS = tuple(_TABLE)
-_SST = {"bs": {5, 10, 25}, "d": {100, 200, 300}, "r": {50, 100, 150}, "s": {0, 500, 1000}}
-_SICK = {"bs": {10, 25, 40}, "d": {150, 200, 300}, "r": {30, 50, 100}, "s": {50, 100, 200}}
-_GRIDS = dict(zip(TASKS, (_SST, _SST, _SICK, _SICK, {**_SICK, "s": {0, 50, 100}}), strict=True))
-_RATES = {"lr": {0.001, 0.005, 0.008}}
 
 
-def score(cell: Cell) -> tuple[float, float] | None:
+def score(plan: Plan) -> tuple[float, float] | None:
     """Mean and deviation."""
     # A user's own file or cell may bear one of the paper's names.
-    own = cell.plan.task.get("own") or cell.plan.fingerprint
-    if cell.dataset in TASKS and cell.model in _TABLE and not own:
-        return _TABLE[cell.model][TASKS.index(cell.dataset)]
+    own = plan.task.get("own") or plan.fingerprint
+    if plan.dataset in TASKS and plan.model in _TABLE and not own:
+        return _TABLE[plan.model][TASKS.index(plan.dataset)]
     return None
-
-
-def differences(cells: list[Cell]) -> list[str]:
-    """One sentence each, led by the tasks that it concerns."""
-    tasks: dict[str, dict[str, None]] = {}
-    cells = [cell for cell in cells if score(cell)]
-    for cell in cells:
-        column = [other.plan for other in cells if other.dataset == cell.dataset]
-        for difference in _differences(cell, column):
-            tasks.setdefault(difference, {})[cell.dataset] = None
-    return [f"{', '.join(names)}: {difference}." for difference, names in tasks.items()]
-
-
-def _differences(cell: Cell, column: list[Plan]) -> Iterator[str]:
-    yield from _in_data(cell)
-    yield from _in_search(cell)
-    yield from _in_grids(cell.dataset, column)
-    settings = cell.settings
-    if updates := settings.get("min_updates"):
-        yield f"early stopping waits for {updates:,} updates, and the paper's does not"
-    if (epochs := settings.get("max_epochs", 100)) != 100:
-        yield f"at most {count(epochs, 'epoch')}, not 100"
-    if cell.model == "treenet":
-        yield "treenet has the sigmoid on its output gate, which the authors' code leaves out"
-    if finals := len(cell.plan.final_seeds):
-        yield (
-            f"the sample deviation of {count(finals, 'final seed')}, "
-            "where the paper has the population deviation of 3"
-        )
-    else:
-        yield "our scores are on the validation set and the published ones on the test set"
-
-
-def _in_data(cell: Cell) -> Iterator[str]:
-    source = cell.plan.task.get("source", {})
-    vectors = source.get("vectors", {})
-    if vectors.get("kind") != "glove":
-        name = vectors.get("name") or vectors.get("kind", "unknown")
-        yield f"the vectors are {name}, not GloVe 840B, so the scores are not comparable"
-    else:
-        yield "a word that GloVe lacks is also looked up by its cased spelling and by its pieces"
-    parser = source.get("trees") or source.get("parser", "an unknown parser")
-    if parser.startswith("parses"):
-        yield "the trees come from a parses.tsv; the paper's are from CoreNLP's PCFG parser"
-    elif not parser.startswith("corenlp"):
-        yield f"the trees come from {parser}, not CoreNLP's PCFG parser"
-    if cell.dataset == "trec":
-        yield "the 500 validation questions are our own draw"
-    if cell.dataset.startswith("sst"):
-        yield "phrases take their labels from their own split, and no sentence is dropped"
-
-
-def _in_search(cell: Cell) -> Iterator[str]:
-    plan = cell.plan
-    if plan.recipe != "paper":
-        yield f"the {plan.recipe} recipe changes the paper's training, and the head of a pair"
-    if plan.strategy != "grid":
-        yield f"configs were searched by {plan.strategy}, not by training the whole grid"
-    elif cell.configs_done < plan.configs_planned:
-        yield "part of the grid has no result"
-    if plan.configs_planned != (81 if cell.model.endswith("-cp") else 27):
-        yield "the grid is not the size of the paper's (27 configs, or 81 for a CP model)"
-    if len(plan.seeds) != 3:
-        yield f"{count(len(plan.seeds), 'seed')} for each config, not 3"
-
-
-def _in_grids(dataset: str, plans: list[Plan]) -> Iterator[str]:
-    grid: dict[str, Any] = {**_GRIDS[dataset], **_RATES}
-    tried = {item for plan in plans for config in plan.configs.values() for item in config.items()}
-    if moved := sorted({key for key, value in tried if key in grid and value not in grid[key]}):
-        yield f"the grid has values of {', '.join(moved)} that the paper's lacks"
-    if others := sorted({key for key, _ in tried} - grid.keys()):
-        yield f"the grid also sets {', '.join(others)}"

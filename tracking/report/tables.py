@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tracking.report import published, wording
+from tracking.report import differences, published, wording
 from tracking.report.assembly import Column, Report
-from tracking.report.cells import Cell
+from tracking.report.results import Result
 from tracking.statistics import ALPHA
 
 
@@ -31,25 +31,25 @@ def tables(report: Report) -> list[Table]:
 
 def remarks(report: Report) -> dict[str, list[str]]:
     """The lists that follow the tables, by heading."""
-    differences = published.differences(report.cells) if report.paper else []
-    lists = {"Notes": report.notes, "Differences from the paper": differences}
+    departures = differences.from_paper(report.results) if report.paper else []
+    lists = {"Notes": report.notes, "Differences from the paper": departures}
     return {heading: lines for heading, lines in lists.items() if lines}
 
 
 def _scores(report: Report) -> Table:
-    counts = {len(cell.scores) for cell in report.cells if cell.scores}
+    counts = {len(result.scores) for result in report.results if result.scores}
     splits = {column.split for column in report.columns}
     header, rows = ["model"], [[model] for model in report.models]
     for column in report.columns:
-        cells = [column.cell(model) for model in report.models]
+        results = [column.result(model) for model in report.models]
         mixed = len(splits) > 1 and column.split == "validation"
         header.append(column.dataset + " (validation)" * mixed)
-        for row, cell in zip(rows, cells, strict=True):
-            row.append(_score(column, cell, with_n=len(counts) > 1))
-        if report.paper and any(map(published.score, column.cells)):
+        for row, result in zip(rows, results, strict=True):
+            row.append(_score(column, result, with_n=len(counts) > 1))
+        if report.paper and any(published.score(r.plan) for r in column.results):
             header.append("published")
-            for row, cell in zip(rows, cells, strict=True):
-                row.append(_published(cell))
+            for row, result in zip(rows, results, strict=True):
+                row.append(_published(result))
     title = "Validation scores" if splits == {"validation"} else "Test scores"
     title += "" if report.complete else " (unfinished)"
     caption = _scores_caption(report, counts, "published" in header[1:])
@@ -63,23 +63,23 @@ def _scores_caption(report: Report, counts: set[int], with_published: bool) -> s
     measured = "; ".join(f"{name} on {', '.join(tasks)}" for name, tasks in metrics.items())
     seeds = f"n = {wording.count(min(counts), 'seed')}" if len(counts) == 1 else "n seeds"
     parts = [f"Mean (std) over {seeds}: {measured}."]
-    if any(cell.scores and not cell.complete for cell in report.cells):
+    if any(result.scores and not result.complete for result in report.results):
         parts.append("† Unfinished.")
     if with_published:
         parts.append(f"Published: {published.SOURCE}.")
     return " ".join(parts)
 
 
-def _score(column: Column, cell: Cell | None, with_n: bool) -> str:
-    if cell is None or not cell.scores:
+def _score(column: Column, result: Result | None, with_n: bool) -> str:
+    if result is None or not result.scores:
         return wording.NOTHING
-    text = wording.spread(cell.scores) + f" n={len(cell.scores)}" * with_n
-    text += " on validation" * (cell.split != column.split) + " †" * (not cell.complete)
-    return Best(text) if column.is_best(cell) else text
+    text = wording.spread(result.scores) + f" n={len(result.scores)}" * with_n
+    text += " on validation" * (result.split != column.split) + " †" * (not result.complete)
+    return Best(text) if column.is_best(result) else text
 
 
-def _published(cell: Cell | None) -> str:
-    score = cell and published.score(cell)
+def _published(result: Result | None) -> str:
+    score = result and published.score(result.plan)
     return f"{score[0]:.1f} ({score[1]:.1f})" if score else wording.NOTHING
 
 
@@ -87,17 +87,17 @@ def _winners(report: Report) -> Table:
     header = ["model", "config", "validation", "composition", "trainable", "configs"]
     rows = [
         [
-            cell.dataset,
-            cell.model,
-            wording.axes(cell.config) or wording.NOTHING,
-            wording.spread(cell.validation_scores),
+            result.dataset,
+            result.model,
+            wording.axes(result.config) or wording.NOTHING,
+            wording.spread(result.validation_scores),
             *(
-                f"{cell.parameters[kind]:,}" if kind in cell.parameters else wording.NOTHING
+                f"{result.parameters[kind]:,}" if kind in result.parameters else wording.NOTHING
                 for kind in ("composition", "trainable")
             ),
-            configs_behind(cell),
+            configs_behind(result),
         ]
-        for cell in report.cells
+        for result in report.results
     ]
     caption = (
         "Chosen by mean validation score, with their parameter counts. "
@@ -106,9 +106,9 @@ def _winners(report: Report) -> Table:
     return _by_task(report, Table("winners", "Winning configs", caption, header, "llrrrr", rows))
 
 
-def configs_behind(cell: Cell) -> str:
-    tried = f" ({cell.configs_tried} tried)" if cell.configs_tried > cell.configs_done else ""
-    return f"{cell.configs_done}/{cell.plan.configs_planned}{tried}"
+def configs_behind(result: Result) -> str:
+    tried = f" ({result.configs_tried} tried)" if result.configs_tried > result.configs_done else ""
+    return f"{result.configs_done}/{result.plan.configs_planned}{tried}"
 
 
 def _comparisons(report: Report) -> Table:

@@ -14,7 +14,7 @@ from tracking.selection import Group
 
 
 @dataclass(frozen=True)
-class Cell:
+class Result:
     plan: Plan
     groups: list[Group]  # of the search
     chosen: Group | None  # the winner or, while the search goes on, the leader
@@ -22,7 +22,7 @@ class Cell:
     earlier_winners: int  # configs of this model and data that saw the test set before
 
     @classmethod
-    def of(cls, plan: Plan, snapshot: Snapshot) -> Cell:
+    def of(cls, plan: Plan, snapshot: Snapshot) -> Result:
         records = snapshot.records
         groups = selection.groups(plan, records)
         winner = selection.winner(plan, records)
@@ -50,7 +50,7 @@ class Cell:
 
     @cached_property
     def runs(self) -> list[TrialRecord]:
-        """The runs behind the cell's figure."""
+        """The runs behind the result's figure."""
         return self.finals or (self.chosen.finished if self.chosen else [])
 
     @property
@@ -122,11 +122,11 @@ class Cell:
         return sum(record.seconds for record in self.records)
 
 
-def cells_of(snapshot: Snapshot, only: Collection[tuple[str, str]] | None = None) -> list[Cell]:
+def results_of(snapshot: Snapshot, only: Collection[tuple[str, str]] | None = None) -> list[Result]:
     """By task, then model: the paper's in its order, then others by name."""
     plans = [plan for plan in selection.current(snapshot.plans) if only is None or plan.key in only]
     plans.sort(key=lambda plan: (_place(plan.dataset, published.TASKS), model_place(plan.model)))
-    return [Cell.of(plan, snapshot) for plan in plans]
+    return [Result.of(plan, snapshot) for plan in plans]
 
 
 def model_place(model: str) -> tuple[int, str]:

@@ -1,0 +1,89 @@
+"""How a study's setting differs from that of the published scores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from tracking.records import Plan
+from tracking.report.published import TASKS, score
+from tracking.report.results import Result
+from tracking.report.wording import count
+
+_SST = {"bs": {5, 10, 25}, "d": {100, 200, 300}, "r": {50, 100, 150}, "s": {0, 500, 1000}}
+_SICK = {"bs": {10, 25, 40}, "d": {150, 200, 300}, "r": {30, 50, 100}, "s": {50, 100, 200}}
+_GRIDS = dict(zip(TASKS, (_SST, _SST, _SICK, _SICK, {**_SICK, "s": {0, 50, 100}}), strict=True))
+_RATES = {"lr": {0.001, 0.005, 0.008}}
+
+
+def from_paper(results: list[Result]) -> list[str]:
+    """One sentence each, led by the tasks that it concerns."""
+    tasks: dict[str, dict[str, None]] = {}
+    results = [result for result in results if score(result.plan)]
+    for result in results:
+        column = [other.plan for other in results if other.dataset == result.dataset]
+        for difference in _differences(result, column):
+            tasks.setdefault(difference, {})[result.dataset] = None
+    return [f"{', '.join(names)}: {difference}." for difference, names in tasks.items()]
+
+
+def _differences(result: Result, column: list[Plan]) -> Iterator[str]:
+    yield from _in_data(result)
+    yield from _in_search(result)
+    yield from _in_grids(result.dataset, column)
+    settings = result.settings
+    if updates := settings.get("min_updates"):
+        yield f"early stopping waits for {updates:,} updates, and the paper's does not"
+    if (epochs := settings.get("max_epochs", 100)) != 100:
+        yield f"at most {count(epochs, 'epoch')}, not 100"
+    if result.model == "treenet":
+        yield "treenet has the sigmoid on its output gate, which the authors' code leaves out"
+    if finals := len(result.plan.final_seeds):
+        yield (
+            f"the sample deviation of {count(finals, 'final seed')}, "
+            "where the paper has the population deviation of 3"
+        )
+    else:
+        yield "our scores are on the validation set and the published ones on the test set"
+
+
+def _in_data(result: Result) -> Iterator[str]:
+    source = result.plan.task.get("source", {})
+    vectors = source.get("vectors", {})
+    if vectors.get("kind") != "glove":
+        name = vectors.get("name") or vectors.get("kind", "unknown")
+        yield f"the vectors are {name}, not GloVe 840B, so the scores are not comparable"
+    else:
+        yield "a word that GloVe lacks is also looked up by its cased spelling and by its pieces"
+    parser = source.get("trees") or source.get("parser", "an unknown parser")
+    if parser.startswith("parses"):
+        yield "the trees come from a parses.tsv; the paper's are from CoreNLP's PCFG parser"
+    elif not parser.startswith("corenlp"):
+        yield f"the trees come from {parser}, not CoreNLP's PCFG parser"
+    if result.dataset == "trec":
+        yield "the 500 validation questions are our own draw"
+    if result.dataset.startswith("sst"):
+        yield "phrases take their labels from their own split, and no sentence is dropped"
+
+
+def _in_search(result: Result) -> Iterator[str]:
+    plan = result.plan
+    if plan.recipe != "paper":
+        yield f"the {plan.recipe} recipe changes the paper's training, and the head of a pair"
+    if plan.strategy != "grid":
+        yield f"configs were searched by {plan.strategy}, not by training the whole grid"
+    elif result.configs_done < plan.configs_planned:
+        yield "part of the grid has no result"
+    if plan.configs_planned != (81 if result.model.endswith("-cp") else 27):
+        yield "the grid is not the size of the paper's (27 configs, or 81 for a CP model)"
+    if len(plan.seeds) != 3:
+        yield f"{count(len(plan.seeds), 'seed')} for each config, not 3"
+
+
+def _in_grids(dataset: str, plans: list[Plan]) -> Iterator[str]:
+    grid: dict[str, Any] = {**_GRIDS[dataset], **_RATES}
+    tried = {item for plan in plans for config in plan.configs.values() for item in config.items()}
+    if moved := sorted({key for key, value in tried if key in grid and value not in grid[key]}):
+        yield f"the grid has values of {', '.join(moved)} that the paper's lacks"
+    if others := sorted({key for key, _ in tried} - grid.keys()):
+        yield f"the grid also sets {', '.join(others)}"
