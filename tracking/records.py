@@ -180,6 +180,11 @@ class Plan:
         return self.dataset, self.row
 
     @property
+    def result(self) -> str:
+        """Names the final runs that it stands for."""
+        return digest([self.key, self.winner, self.final_seeds, self.folds])
+
+    @property
     def configs_planned(self) -> int:
         return max(len(self.configs), self.samples or 0)
 
@@ -198,13 +203,22 @@ class Snapshot:
     plans: tuple[Plan, ...]
     records: Mapping[str, TrialRecord]  # by id, also those that no plan names any longer
     damaged: tuple[str, ...] = ()  # one line for each thing that could not be read
+    replaced: tuple[Plan, ...] = ()  # earlier launches' plans that had a winner, the oldest first
 
     @classmethod
     def of(
-        cls, plans: Iterable[Plan], records: Iterable[TrialRecord], damaged: Iterable[str] = ()
+        cls,
+        plans: Iterable[Plan],
+        records: Iterable[TrialRecord],
+        damaged: Iterable[str] = (),
+        replaced: Iterable[Plan] = (),
     ) -> Snapshot:
-        ordered = tuple(sorted(plans, key=lambda plan: plan.key))
-        return cls(ordered, {record.id: record for record in records}, tuple(damaged))
+        return cls(
+            tuple(sorted(plans, key=lambda plan: plan.key)),
+            {record.id: record for record in records},
+            tuple(damaged),
+            tuple(sorted(replaced, key=lambda plan: (plan.created_at, plan.key))),
+        )
 
 
 def _epoch(epoch: Any) -> Epoch:

@@ -9,8 +9,10 @@ import contextlib
 import json
 import os
 import socket
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +21,7 @@ from filelock import FileLock, Timeout
 from tracking import predictions, selection
 from tracking.errors import NewerFormat, StudyError
 from tracking.files import PARTIAL, slug, write_atomically, write_failure
+from tracking.live import Live
 from tracking.records import Plan, Snapshot, TrialRecord, digest
 
 FORMAT = 1
@@ -94,12 +97,35 @@ class Study:
         damaged: list[str] = []
         # Plans first: a plan never names a winner whose search trials are not yet written.
         plans = self._read_all("plans", Plan.from_json, damaged, "the next launch rewrites it")
+        replaced = self._read_all("plans/replaced", Plan.from_json, damaged, "delete it")
         records = self._read_all("trials", TrialRecord.from_json, damaged, "its trial runs again")
-        return Snapshot.of(plans, records, damaged)
+        return Snapshot.of(plans, records, damaged, replaced)
 
     def save_plan(self, plan: Plan) -> None:
-        name = f"{slug(plan.dataset)}.{slug(plan.model)}.{digest(plan.key)[:8]}"
+        """The plan that it replaces is kept if that had another result."""
+        name = f"{slug(plan.dataset)}.{slug(plan.row)}.{digest(plan.key)[:8]}"
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            old = Plan.from_json(json.loads((self.folder / f"plans/{name}.json").read_bytes()))
+            if old.winner and old.result != plan.result:
+                self._save_json(f"plans/replaced/{name}.{old.result[:8]}.json", old.to_json())
         self._save_json(f"plans/{name}.json", plan.to_json())
+
+    def save_live(self, live: Live) -> None:
+        """For `status`. It is gone when the launch ends."""
+        self._save_json("live.json", {"format": FORMAT, "at": time.time(), "live": asdict(live)})
+
+    def log_path(self, trial: str) -> Path:
+        return self.folder / "logs" / f"{trial}.log"
+
+    def append_log(self, trial: str, data: bytes) -> None:
+        """What a trial printed."""
+        path = self.log_path(trial)
+        try:
+            path.parent.mkdir(exist_ok=True)
+            with path.open("ab") as log:
+                log.write(data)
+        except OSError as error:
+            raise write_failure(path, error) from error
 
     def save_record(self, record: TrialRecord, files: Mapping[str, bytes] | None = None) -> None:
         """Store an outcome. Only a stopped trial keeps its checkpoint.

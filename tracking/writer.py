@@ -87,6 +87,7 @@ class MlflowWriter:
         self._target = Target(tracking_uri or None, experiment, model_loader)
         self._where = redact(self._target.uri_for(study), tracking_uri)
         self._state, self._cause, self._left = "starting", "", 0
+        self._running: dict[str, TrialRecord] = {}
         self._checking = self._target.uri is not None
 
     @property
@@ -124,7 +125,16 @@ class MlflowWriter:
         self._send({"plan": plan.to_json()})
 
     def add_record(self, record: TrialRecord) -> None:
+        self._running.pop(record.id, None)
         self._send({"record": record.to_json()})
+
+    def add_running(self, record: TrialRecord) -> None:
+        """A trial's history so far. `add_record` or `drop_running` ends it."""
+        self._running[record.id] = record
+
+    def drop_running(self, trial: str) -> None:
+        """It ended with nothing to record, as after an error."""
+        self._running.pop(trial, None)
 
     def add_page(self) -> None:
         """Log the study's report page, which has just been written."""
