@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import hashlib
 import inspect
 import linecache
@@ -18,6 +17,7 @@ from cptree.cells.base import Cell
 from cptree.cells.sums import BinarySum, ChildSum, TreeNet
 from cptree.cells.tensors import BinaryCP, BinaryTucker, InvariantCP, TensorTrain
 from cptree.errors import InputError
+from cptree.fingerprint import fingerprint
 from cptree.settings import CELL_OPTIONS, Settings
 from cptree.trees import SHAPES, Shape
 
@@ -58,7 +58,7 @@ class Model:
     @property
     def fingerprint(self) -> str:
         """Changes when a user's cell does, but not with comments or the file's other cells."""
-        return _fingerprint(self.source, self.name) if self.source else ""
+        return fingerprint(self.source, self.name) if self.source else ""
 
     def build(self, settings: Settings) -> Cell:
         return build_cell(self.cell_type, settings)
@@ -126,35 +126,3 @@ def _run_source(source: str, filename: str) -> ModuleType:
     sys.modules[module.__name__] = module
     exec(compile(source, label, "exec", dont_inherit=True), module.__dict__)
     return module
-
-
-@cache
-def _fingerprint(source: str, class_name: str) -> str:
-    """Hash the class, the definitions that it reaches by name, and all other top-level code."""
-    statements = ast.parse(source).body
-    reached, kept = {class_name}, set[int]()
-    while new := {
-        k
-        for k, statement in enumerate(statements)
-        if k not in kept and ((names := _defined(statement)) is None or names & reached)
-    }:
-        kept |= new
-        reached |= {n.id for k in new for n in ast.walk(statements[k]) if isinstance(n, ast.Name)}
-    text = "\n".join(ast.unparse(statements[k]) for k in sorted(kept))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def _defined(statement: ast.stmt) -> set[str] | None:
-    """The names that a plain definition binds; None for code that may affect any cell."""
-    match statement:
-        case ast.ClassDef(name=name) | ast.FunctionDef(name=name):
-            return {name}
-        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-            return {name}
-        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases) if aliases[0].name != "*":
-            return {(alias.asname or alias.name).partition(".")[0] for alias in aliases}
-        case ast.Expr(value=ast.Constant()):
-            return set()
-        case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
-            return set()
-    return None

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cptree.forest import Forest, Indices, NodeLabeller
-from cptree.trees import SHAPES, Shape, Tree
+from cptree.forest import UNLABELLED, Forest, Indices, NodeLabeller
+from cptree.trees import ABSENT, SHAPES, Shape, Span, Tree
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,30 @@ class Split:
             np.array(targets, np.float64),
             lengths.reshape(len(targets), -1).max(axis=1),
         )
+
+    def trees(self, words: Sequence[str]) -> list[Tree]:
+        """Each sentence's parsed tree, in the task's lower-cased `words`."""
+        forest = self.forests["nary"]
+        arity = np.diff(forest.child_offsets)
+        return [
+            Tree(
+                tuple(words[word] for word in forest.words(k).tolist()),
+                tuple(arity[forest.subtrees(k)].tolist()),
+            )
+            for k in range(len(forest))
+        ]
+
+    def span_labels(self, trees: Sequence[Tree]) -> list[dict[Span, int]]:
+        """For each of its `trees`, the class of every span that has one in any shape."""
+        found: list[dict[Span, int]] = [{} for _ in trees]
+        for shape, forest in self.forests.items():
+            labels = iter(forest.labels.tolist())
+            for spans, tree in zip(found, trees, strict=True) if len(forest.labels) else ():
+                shaped = tree.shaped(shape)
+                for arity, (_, span) in zip(shaped.arity, shaped.nodes(), strict=True):
+                    if arity != ABSENT and (label := next(labels)) != UNLABELLED:
+                        spans[span] = label
+        return found
 
 
 @dataclass(frozen=True)

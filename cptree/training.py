@@ -6,7 +6,7 @@ import io
 import math
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from typing import final
@@ -30,6 +30,9 @@ from cptree.task import Task
 
 CHECKPOINT_FORMAT = 1
 _NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "ALLOC_FAILED")
+
+Score = Callable[[np.ndarray, np.ndarray], float]
+"""(predictions, targets) -> a score, of which higher is better."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Trainer:
         seed: int,
         device: str | torch.device = "cpu",
         kernels: Kernels = None,
+        score: Score | None = None,
     ) -> None:
         self.task, self.model, self.settings, self.seed = task, model, settings, seed
         self.history: list[Epoch] = []
@@ -72,6 +76,7 @@ class Trainer:
             torch.backends.cudnn.allow_tf32 = False
         self.kernels = kernels or kernels_for(self.device)
         target = Target(task.pair, task.labels, task.score_range)
+        self.score = score or target.score
         with _memory_errors(), self._randomness(0):
             self.network = Network(
                 model.build(settings), target, task.vectors, settings, self.device
@@ -202,7 +207,7 @@ class Trainer:
         if not np.isfinite(probabilities).all():
             raise Diverged(f"the {name} predictions were not finite")
         predictions = target.predictions(probabilities)
-        return Evaluation(target.score(predictions, split.targets), probabilities, predictions)
+        return Evaluation(self.score(predictions, split.targets), probabilities, predictions)
 
     @contextmanager
     def _using(self, other: dict[str, Tensor]) -> Iterator[None]:

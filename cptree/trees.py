@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import chain
 from typing import Any, Literal, get_args
 
 Shape = Literal["nary", "binary", "chain"]
@@ -83,14 +84,8 @@ def from_nltk(root: Any) -> Tree:
 
 def _binary(tree: Tree) -> Tree:
     """The right-factored Chomsky normal form: (a b c) becomes (a (b c))."""
-    if max(tree.arity) <= 2:
-        return tree
-    built: list[Any] = []
-    with deep_nltk() as nltk_tree:
-        for children, (start, _) in tree.nodes():
-            built.append(nltk_tree("", [built[k] for k in children] or [tree.words[start]]))
-        built[-1].chomsky_normal_form(factor="right", horzMarkov=0)
-    return from_nltk(built[-1])
+    factored = ((2,) * (arity - 1) if arity > 2 else (arity,) for arity in tree.arity)
+    return Tree(tree.words, tuple(chain.from_iterable(factored)))
 
 
 def _chain(tree: Tree) -> Tree:

@@ -1,0 +1,43 @@
+"""A hash of a class or function in a user's file, which ignores comments and unrelated code."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+from functools import cache
+
+
+@cache
+def fingerprint(source: str, name: str) -> str:
+    text = "\n".join(map(ast.unparse, reached(source, name)))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def reached(source: str, name: str) -> list[ast.stmt]:
+    """The definition of `name`, those that it reaches by name, and all other top-level code."""
+    statements = ast.parse(source).body
+    used, kept = {name}, set[int]()
+    while new := {
+        k
+        for k, statement in enumerate(statements)
+        if k not in kept and ((names := _defined(statement)) is None or names & used)
+    }:
+        kept |= new
+        used |= {n.id for k in new for n in ast.walk(statements[k]) if isinstance(n, ast.Name)}
+    return [statements[k] for k in sorted(kept)]
+
+
+def _defined(statement: ast.stmt) -> set[str] | None:
+    """The names that a plain definition binds; None for code that may affect any cell."""
+    match statement:
+        case ast.ClassDef(name=name) | ast.FunctionDef(name=name):
+            return {name}
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return {name}
+        case ast.Import(names=aliases) | ast.ImportFrom(names=aliases) if aliases[0].name != "*":
+            return {(alias.asname or alias.name).partition(".")[0] for alias in aliases}
+        case ast.Expr(value=ast.Constant()):
+            return set()
+        case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+            return set()
+    return None
