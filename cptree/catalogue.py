@@ -8,17 +8,22 @@ import linecache
 import sys
 import tokenize
 import traceback
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+import torch
+
+from cptree.arguments import own_arguments
 from cptree.cells.base import Cell
 from cptree.cells.sums import BinarySum, ChildSum, TreeNet
 from cptree.cells.tensors import BinaryCP, BinaryTucker, InvariantCP, TensorTrain
 from cptree.errors import InputError
 from cptree.fingerprint import fingerprint
-from cptree.settings import CELL_OPTIONS, Settings
+from cptree.settings import CELL_OPTIONS, KEYS, Settings, Value, parse_value, unknown_setting
 from cptree.trees import SHAPES, Shape
 
 CELLS: dict[str, type[Cell]] = {
@@ -52,24 +57,84 @@ class Model:
         return self.cell_type.shape
 
     @property
+    def is_encoder(self) -> bool:
+        """Whether it reads a sentence's words in a row, and no tree."""
+        return not issubclass(self.cell_type, Cell)
+
+    @property
     def options(self) -> tuple[str, ...]:
         return cell_options(self.cell_type)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The axes that it may read: cptree's settings, and then its own arguments."""
+        read = (key for key in KEYS if key not in CELL_OPTIONS or key in self.options)
+        return (*read, *own_arguments(self.cell_type))
 
     @property
     def fingerprint(self) -> str:
         """Changes when a user's cell does, but not with comments or the file's other cells."""
         return fingerprint(self.source, self.name) if self.source else ""
 
+    def value(self, key: str, given: Value) -> Value:
+        """A value from a flag or a file, with the type of its setting or argument."""
+        if key in KEYS:
+            return parse_value(key, given)
+        if argument := own_arguments(self.cell_type).get(key):
+            return argument.parse(given)
+        raise unknown_setting(key, self.keys)
+
+    def settings(self, values: Mapping[str, Value]) -> Settings:
+        """With these values, and defaults for the rest."""
+        own = {key: argument.default for key, argument in own_arguments(self.cell_type).items()}
+        own |= {key: self.value(key, given) for key, given in values.items() if key not in KEYS}
+        ours: dict[str, Any] = {key: given for key, given in values.items() if key in KEYS}
+        return Settings(**ours, arguments=own)
+
+    def reads(self, key: str, settings: Settings) -> bool:
+        """Whether `key` changes anything, beside the rest of these settings."""
+        return key in own_arguments(self.cell_type) or (
+            key in KEYS and settings.reads(key, self.options)
+        )
+
+    def identity(self, settings: Settings) -> dict[str, Value]:
+        """The values that name a trial: those that are read, and differ from their default."""
+        own = own_arguments(self.cell_type)
+        changed = {key: x for key, x in settings.arguments.items() if x != own[key].default}
+        return settings.identity(self.options) | changed
+
+    def composition_parameters(self, settings: Settings, dimension: int) -> int:
+        """Counted without memory for them. `dimension` is that of the word vectors."""
+        return _count(self.cell_type, tuple(_keywords(self.cell_type, settings).items()))
+
     def build(self, settings: Settings) -> Cell:
         return build_cell(self.cell_type, settings)
 
 
+@cache
 def cell_options(cell_type: type[Cell]) -> tuple[str, ...]:
     return tuple(key for key in CELL_OPTIONS if key in inspect.signature(cell_type).parameters)
 
 
 def build_cell(cell_type: type[Cell], settings: Settings) -> Cell:
-    return cell_type(**{key: getattr(settings, key) for key in ("d", *cell_options(cell_type))})
+    return cell_type(**_keywords(cell_type, settings))
+
+
+def _keywords(cell_type: type[Cell], settings: Settings) -> dict[str, Any]:
+    own = own_arguments(cell_type)
+    ours = {key: getattr(settings, key) for key in ("d", *cell_options(cell_type))}
+    return ours | {key: own[key].passed(value) for key, value in settings.arguments.items()}
+
+
+@cache
+def _count(cell_type: type[Cell], keywords: tuple[tuple[str, Any], ...]) -> int:
+    try:
+        with torch.device("meta"):
+            built = cell_type(**dict(keywords))
+    except (RuntimeError, TypeError):  # A constructor that looks at its weights' values.
+        with torch.random.fork_rng([]):
+            built = cell_type(**dict(keywords))
+    return sum(parameter.numel() for parameter in built.parameters())
 
 
 def find_model(name: str) -> Model:

@@ -62,7 +62,7 @@ class SavedModel:
             "dataset": self.dataset,
             "data_hash": self.data_hash,
             "model": asdict(self.model),
-            "settings": asdict(self.settings),
+            "settings": self.settings.as_dict(),
             "seed": self.seed,
             "target": asdict(self.target),
             "source": dict(self.source),

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -62,10 +63,15 @@ class Settings:
     min_updates: int = _count(2200, 0)
     max_epochs: int = _count(100, 1)
     engine: str = _choice("fast", "dgl")
+    arguments: Mapping[str, Value] = field(default_factory=dict, hash=False)  # of a user's class
 
     def __post_init__(self) -> None:
         for key in KEYS:
             object.__setattr__(self, key, parse_value(key, getattr(self, key)))
+
+    def as_dict(self) -> dict[str, Value]:
+        """Every value by its name, as `Model.settings` takes them back."""
+        return {key: getattr(self, key) for key in KEYS} | dict(self.arguments)
 
     def reads(self, key: str, cell_options: Sequence[str]) -> bool:
         """Whether `key` changes anything beside the rest, for a cell with these options."""
@@ -99,7 +105,7 @@ class Settings:
         return epochs - best_epoch(scores) >= self.patience
 
 
-_FIELDS = {axis.name: axis for axis in fields(Settings)}
+_FIELDS = {axis.name: axis for axis in fields(Settings) if axis.metadata}
 KEYS = tuple(_FIELDS)
 CELL_OPTIONS = ("r", "cp_init")
 """The settings, besides `d`, that a cell's constructor may ask for by name."""
@@ -113,7 +119,7 @@ def best_epoch(scores: Sequence[float]) -> int:
 def parse_value(key: str, given: Value) -> Any:
     """Give a value from a flag or a file the type of its setting, or say what is wrong."""
     if key not in _FIELDS:
-        raise InputError(f"unknown setting {key!r}; the settings are {', '.join(KEYS)}")
+        raise unknown_setting(key, KEYS)
     axis = _FIELDS[key]
     text = str(given).strip().lower()
     kind: Any = type(axis.default)
@@ -124,3 +130,10 @@ def parse_value(key: str, given: Value) -> Any:
     except (KeyError, ValueError):
         pass
     raise InputError(f"{key} must be {axis.metadata['wanted']}, not {given!r}")
+
+
+def unknown_setting(key: str, known: Iterable[str]) -> InputError:
+    names = list(dict.fromkeys(known))
+    nearest = difflib.get_close_matches(key.lower(), names, 1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"the settings are {', '.join(names)}"
+    return InputError(f"unknown setting {key!r}; {hint}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 from cptree.settings import PROTOCOL
@@ -85,7 +85,7 @@ class Ledger:
                 "score_range": task.score_range,
                 "splits": {name: len(split) for name, split in task.splits.items()},
             },
-            settings=asdict(design.space.point({}).settings),
+            settings=design.space.point({}).settings.as_dict(),
             samples=design.configs if design.configs > len(cell.points) else None,
             code_version=code_version(),
             **{"hardware": earlier, **self.about},
@@ -119,7 +119,7 @@ def _record(work: Work, outcome: Outcome) -> TrialRecord:
         protocol=PROTOCOL,
         code_version=code_version(),
         config=point.config,
-        settings=asdict(point.settings),
+        settings=point.settings.as_dict(),
         seed=work.need.seed,
         final=work.final,
         status=outcome.status,

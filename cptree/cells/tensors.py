@@ -86,7 +86,7 @@ class TensorTrain(Cell):
         # A starts near I/2: early children reach the gate, and a long product stays bounded.
         glorot(self.matrices.weight, d * r)
         with torch.no_grad():
-            self.matrices.bias.view(3, r, r).copy_(torch.eye(r) / 2)
+            self.matrices.bias.zero_().view(3, r * r)[:, :: r + 1].fill_(0.5)
 
     def forward(self, h: Tensor, c: Tensor) -> State:
         nodes, children, _ = h.shape

@@ -65,22 +65,19 @@ def test_very_deep_and_very_wide_trees_train(name, cp_init):
     assert not torch.equal(before, trainer.network.weights)
 
 
-@needs_dgl
 @pytest.mark.parametrize("name", PAPER_MODELS)
 def test_the_check_before_a_search_passes(name):
     assert check_engines(tiny_task("pair-class"), Model(name), Settings(d=20, r=5)) < 1e-4
 
 
-@needs_dgl
 def test_the_check_before_a_search_is_not_misled_by_dropout():
     settings = Settings(d=20, dropout=0.5, vector_dropout=0.8)
     assert check_engines(tiny_task("pair-class"), Model("treenet"), settings) < 1e-5
 
 
-@needs_dgl
 def test_the_check_before_a_search_finds_a_wrong_gradient(monkeypatch):
     monkeypatch.setattr(HAND_WRITTEN[CELLS["child-sum"]], "pool_backward", lambda *_: None)
-    with pytest.raises(RuntimeError, match=r"child-sum on cpu: the engines differ .* gradient"):
+    with pytest.raises(RuntimeError, match=r"child-sum on cpu: .* autograd differ .* gradient"):
         check_engines(tiny_task(), Model("child-sum"), Settings(d=8))
 
 
@@ -94,7 +91,7 @@ def test_a_dgl_without_cuda_says_that_it_uses_the_cpu(capsys):
 
 def test_without_dgl_only_its_engine_is_missing(monkeypatch):
     monkeypatch.setattr(engines, "find_spec", lambda name: None)
-    assert check_engines(tiny_task(), Model("child-sum"), Settings(d=8)) is None
+    assert check_engines(tiny_task(), Model("child-sum"), Settings(d=8)) < 1e-4
     with pytest.raises(cptree.InputError, match="needs DGL"):
         Trainer(tiny_task(), Model("child-sum"), Settings(engine="dgl"), 0)
 
