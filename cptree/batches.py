@@ -11,7 +11,6 @@ from cptree.engines.base import Batch, Engine
 from cptree.forest import UNLABELLED, Forest, Indices
 from cptree.network import Network
 
-_EVALUATION_BATCH = 100
 NO_ANSWERS = np.zeros(0, np.int32)
 
 
@@ -55,13 +54,15 @@ def training_batches(
 
 
 @torch.no_grad()
-def root_probabilities(network: Network, engine: Engine, forest: Forest) -> np.ndarray:
+def root_probabilities(
+    network: Network, engine: Engine, forest: Forest, size: int = 100
+) -> np.ndarray:
     """The head's distribution for each example, as [examples, outputs]."""
     pair = network.target.pair
     examples = np.arange(len(forest) // (2 if pair else 1))
     results = []
-    for start in range(0, len(examples), _EVALUATION_BATCH):
-        sentences = _sentences(examples[start : start + _EVALUATION_BATCH], pair)
+    for start in range(0, len(examples), size):
+        sentences = _sentences(examples[start : start + size], pair)
         states, _ = engine.forward(Batch(forest, sentences, _roots(forest, sentences), NO_ANSWERS))
-        results.append(network.head(states).softmax(1))
+        results.append(network.head(states).softmax(-1))
     return torch.cat(results).cpu().numpy()

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import platform
 import statistics
 import time
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -132,13 +130,3 @@ def operator_calls(task: Task, model: Model, settings: Settings) -> dict[str, fl
         trainer.train_on(order, seed=0)
     steps = settings.updates_per_epoch(len(order))
     return {name: count / steps for name, count in counter.calls.items()}
-
-
-def hardware(device: str) -> str:
-    if device != "cpu":
-        return torch.cuda.get_device_name(device)
-    with suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return f"{line.partition(':')[2].strip()}, one thread"
-    return f"{platform.processor() or platform.machine()}, one thread"

@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class Diverged(ArithmeticError):
     """Training produced a loss or a score that is not finite."""
+
+
+class DeviceFailed(Exception):
+    """A CUDA error after which every later CUDA call in this process fails too."""

@@ -17,9 +17,12 @@ from torch import Tensor
 
 from cptree.batches import root_probabilities, training_batches
 from cptree.catalogue import Model
+from cptree.devices import device_errors, use_full_precision
 from cptree.engines import engine_device, make_engine
+from cptree.engines.base import Batch, Draws
 from cptree.engines.readout import Readout
 from cptree.errors import Diverged, InputError
+from cptree.forest import Forest
 from cptree.heads import Target
 from cptree.kernels import Kernels, kernels_for
 from cptree.network import Network
@@ -29,7 +32,6 @@ from cptree.settings import Settings, best_epoch
 from cptree.task import Task
 
 CHECKPOINT_FORMAT = 1
-_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "ALLOC_FAILED")
 
 Score = Callable[[np.ndarray, np.ndarray], float]
 """(predictions, targets) -> a score, of which higher is better."""
@@ -72,19 +74,19 @@ class Trainer:
         self.task, self.model, self.settings, self.seed = task, model, settings, seed
         self.history: list[Epoch] = []
         self.device = engine_device(settings.engine, torch.device(device))
-        if self.device.type == "cuda":  # Or a user's cell would lose digits in cuDNN's layers.
-            torch.backends.cudnn.allow_tf32 = False
+        if self.device.type == "cuda":
+            use_full_precision()
         self.kernels = kernels or kernels_for(self.device)
         target = Target(task.pair, task.labels, task.score_range)
         self.score = score or target.score
-        with _memory_errors(), self._randomness(0):
+        with device_errors(), self._randomness(0):
             self.network = Network(
                 model.build(settings), target, task.vectors, settings, self.device
             )
             self.engine = make_engine(settings.engine, self.network, self.kernels)
-            self.optimiser = Optimiser(self.network, settings, self.kernels)
-            truths, self._answers = target.truths(task.splits["train"].targets)
-            self.readout = Readout(self.network, truths, self.kernels)
+            self.optimiser = Optimiser(self.network, [settings], self.kernels)
+            self.truths, self._answers = target.truths(task.splits["train"].targets)
+            self.readout = Readout(self.network, self.truths, self.kernels)
             self._live = {"weights": self.network.weights}
             if settings.tune_vectors:
                 self._live["vectors"] = self.network.vectors
@@ -112,37 +114,56 @@ class Trainer:
 
     def run_epoch(self) -> Epoch:
         """Train for an epoch, validate, and keep the weights if they are the best so far."""
-        number = len(self.history) + 1
-        with _memory_errors():
+        with device_errors():
             start = time.perf_counter()
-            loss = float(self.train(number))
+            loss = float(self.train(len(self.history) + 1))
             trained = time.perf_counter()
-            if not math.isfinite(loss):
-                raise Diverged(f"the loss was {loss} in epoch {number}")
-            average = self.optimiser.state.get("average")
-            with self._using({} if average is None else {"weights": average}):
-                score = self._evaluate("validation").score
-                if score > max(self.scores, default=-math.inf):
-                    for name, values in self._live.items():
-                        self._best[name].copy_(values)
-        self.history.append(Epoch(loss, score, trained - start, time.perf_counter() - trained))
+            with self._using(self._averaged()):
+                probabilities = self._probabilities("validation")
+            seconds = trained - start, time.perf_counter() - trained
+            return self.end_epoch(loss, probabilities, *seconds)
+
+    def end_epoch(
+        self, loss: float, probabilities: np.ndarray, seconds: float, validation_seconds: float
+    ) -> Epoch:
+        """Record an epoch, which a pack may have trained, with its validation probabilities."""
+        if not math.isfinite(loss):
+            raise Diverged(f"the loss was {loss} in epoch {len(self.history) + 1}")
+        score = self._evaluate("validation", probabilities).score
+        if score > max(self.scores, default=-math.inf):
+            for name, values in (self._live | self._averaged()).items():
+                self._best[name].copy_(values)
+        self.history.append(Epoch(loss, score, seconds, validation_seconds))
         return self.history[-1]
 
     def train(self, epoch: int) -> Tensor:
         """One pass over the training split, in this epoch's order."""
-        with self._randomness(epoch) as random, _flushing_denormals():
-            order = random.permutation(len(self.task.splits["train"]))
-            return self.train_on(order, int(random.integers(2**63)))
+        with self._randomness(epoch), flushing_denormals():
+            return self.train_on(*self.order(epoch))
+
+    def order(self, epoch: int) -> tuple[np.ndarray, int]:
+        """The epoch's examples, and the seed of its masks and swaps."""
+        random, _ = self._generator(epoch)
+        return random.permutation(len(self.task.splits["train"])), int(random.integers(2**63))
+
+    def forest(self, split: str) -> Forest:
+        return self.task.splits[split].forests[self.model.shape]
+
+    def batches(self, order: np.ndarray, seed: int) -> Iterator[Batch]:
+        forest, bs, swapped = self.forest("train"), self.settings.bs, self._swapped(seed + 2)
+        return training_batches(forest, self._answers, self.task.pair, order, bs, swapped)
+
+    def draws(self, seed: int) -> Draws:
+        rate, word_rate = self.settings.dropout, self.settings.vector_dropout
+        head = self.kernels.dropout(rate, seed) if rate else None
+        return Draws(self.kernels.dropout(word_rate, seed + 1) if word_rate else None, head, head)
 
     def train_on(self, order: np.ndarray, seed: int) -> Tensor:
         """Train on these examples and return the mean loss, without ever waiting for a GPU."""
-        forest, bs = self.task.splits["train"].forests[self.model.shape], self.settings.bs
-        self.readout.start_epoch(self.settings.dropout, seed)
-        rate = self.settings.vector_dropout
-        draw = self.kernels.dropout(rate, seed + 1) if rate else None
-        swapped = self._swapped(seed + 2)
-        for batch in training_batches(forest, self._answers, self.task.pair, order, bs, swapped):
-            states, answers = self.engine.forward(batch, draw)
+        draws = self.draws(seed)
+        self.readout.start_epoch(draws)
+        for batch in self.batches(order, seed):
+            states, answers = self.engine.forward(batch, draws.words)
             word_gradient = self.engine.backward(self.readout(states, answers))
             self.optimiser.step(word_gradient)
             self.engine.refresh()
@@ -150,8 +171,8 @@ class Trainer:
 
     def test(self) -> Evaluation:
         """The best epoch's results on the test split."""
-        with _memory_errors(), self._using(self._best):
-            return self._evaluate("test")
+        with device_errors(), self._using(self._best):
+            return self._evaluate("test", self._probabilities("test"))
 
     def export(self) -> dict[str, bytes]:
         """The files of a saved model with the best epoch's weights."""
@@ -197,13 +218,17 @@ class Trainer:
 
     def _state(self) -> dict[str, Tensor]:
         best = {f"best_{name}": values for name, values in self._best.items()}
-        return self._live | best | self.optimiser.state
+        return self.optimiser.moving | best
 
-    def _evaluate(self, name: str) -> Evaluation:
+    def _averaged(self) -> dict[str, Tensor]:
+        average = self.optimiser.state.get("average")
+        return {} if average is None else {"weights": average}
+
+    def _probabilities(self, name: str) -> np.ndarray:
+        return root_probabilities(self.network, self.engine, self.forest(name))
+
+    def _evaluate(self, name: str, probabilities: np.ndarray) -> Evaluation:
         split, target = self.task.splits[name], self.network.target
-        probabilities = root_probabilities(
-            self.network, self.engine, split.forests[self.model.shape]
-        )
         if not np.isfinite(probabilities).all():
             raise Diverged(f"the {name} predictions were not finite")
         predictions = target.predictions(probabilities)
@@ -224,35 +249,28 @@ class Trainer:
             self._live[name].copy_(values)
         self.engine.refresh()
 
-    @contextmanager
-    def _randomness(self, epoch: int) -> Iterator[np.random.Generator]:
-        """Seed numpy and torch for this epoch, and leave the caller's generators as they were."""
+    def _generator(self, epoch: int) -> tuple[np.random.Generator, int]:
+        """This epoch's generator, and its first draw, which seeds torch."""
         random = np.random.default_rng([self.seed, epoch])
+        return random, int(random.integers(2**63))
+
+    @contextmanager
+    def _randomness(self, epoch: int) -> Iterator[None]:
+        """Seed torch for this epoch, and leave the caller's generators as they were."""
+        _, seed = self._generator(epoch)
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-            seed = int(random.integers(2**63))
             torch.default_generator.manual_seed(seed)
             if self.device.type == "cuda":
                 with torch.cuda.device(self.device):
                     torch.cuda.manual_seed(seed)
-            yield random
+            yield
 
 
 @contextmanager
-def _flushing_denormals() -> Iterator[None]:
+def flushing_denormals() -> Iterator[None]:
     """Long products and decaying averages reach subnormal numbers, which slow a CPU severalfold."""
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
-
-
-@contextmanager
-def _memory_errors() -> Iterator[None]:
-    """Torch, CUDA and its libraries report a lack of memory as a `RuntimeError`."""
-    try:
-        yield
-    except RuntimeError as error:
-        if any(sign in str(error) for sign in _NO_MEMORY):
-            raise MemoryError(str(error).splitlines()[0]) from None
-        raise

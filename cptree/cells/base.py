@@ -41,8 +41,21 @@ class Affine(nn.Module):
         for values in (self.weight, self.bias):  # As torch's `Linear` does.
             nn.init.uniform_(values, -(inputs**-0.5), inputs**-0.5)
 
+    # From the last axes, since a pack puts its members first.
+    @property
+    def maps(self) -> int:
+        return self.weight.shape[-3]
+
+    @property
+    def inputs(self) -> int:
+        return self.weight.shape[-2]
+
+    @property
+    def outputs(self) -> int:
+        return self.weight.shape[-1]
+
     def forward(self, x: Tensor) -> Tensor:
-        maps, inputs, _ = self.weight.shape
+        maps, inputs = self.maps, self.inputs
         if maps == 1:
             return nn.functional.linear(x, self.weight.squeeze(0).T, self.bias.squeeze(0))
         each = x.reshape(-1, maps, inputs).transpose(0, 1)

@@ -44,13 +44,13 @@ class AutogradPass(Pass):
         torch.autograd.backward([state[k] for k in live], arrived)
         for sums, values in zip((w.dh, w.dc), given, strict=True):
             if values.grad is not None:
-                self.k.gather_backward(sums, children, self.k.array(values.grad.flatten(1)))
+                self.k.gather_backward(sums, children, self.k.array(values.grad.flatten(-2)))
 
     def gradients(self, schedule: Schedule) -> None:
         """Autograd has added them up, level by level."""
 
     def _read(self, states: Array, children: Array) -> Tensor:
         w = self.space
-        values = torch.empty(*children.shape, w.d, dtype=torch.float32, device=w.device)
-        self.k.gather(states, children, self.k.array(values.flatten(1)))
-        return values.requires_grad_(torch.is_grad_enabled())
+        values = w.empty(len(children), children.shape[1] * w.d)
+        self.k.gather(states, children, self.k.array(values))
+        return values.unflatten(-1, (-1, w.d)).requires_grad_(torch.is_grad_enabled())

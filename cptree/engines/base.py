@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
@@ -13,6 +13,14 @@ from cptree.kernels import Array
 
 Draw = Callable[[Array], object]
 """Fills a dropout mask."""
+
+
+class Draws(NamedTuple):
+    """What fills the masks of the word vectors, the head's features and its hidden layer."""
+
+    words: Draw | None = None
+    features: Draw | None = None
+    hidden: Draw | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import final
 
-import torch
 from torch import Tensor
 
 from cptree.engines.autograd import AutogradPass
@@ -21,8 +20,8 @@ class FastEngine:
     def __init__(self, network: Network, kernels: Kernels, hand_written: bool = True) -> None:
         self.k, self.tuned = kernels, network.tuned
         self.vectors = kernels.array(network.vectors)
-        d, dimension, device = network.d, network.vectors.shape[1], network.vectors.device
-        self.space = space = Workspace(kernels, d, device)
+        d, dimension, device = network.d, network.vectors.shape[-1], network.vectors.device
+        self.space = space = Workspace(kernels, d, network.vectors)
         space.declare(h=d, c=d, squashed=d, words=dimension, mask=dimension, leaf_gates=3 * d)
         space.declare_sums(dh=d, dc=d)
         self.leaf = space.product(network.leaf.gates, backward=network.tuned)
@@ -46,7 +45,7 @@ class FastEngine:
             self.cell.forward(level)
             if level.rows.start < schedule.children.stop:
                 self.cell.offer(level.rows)
-        states = torch.empty(len(batch.outputs), w.d, dtype=torch.float32, device=w.device)
+        states = w.empty(len(batch.outputs), w.d)
         k.gather(w.h, schedule.outputs, k.array(states))
         return states, schedule.answers
 

@@ -49,7 +49,7 @@ class _Binary(Pass):
         super().__init__(cell, space)
         self.gates = space.product(cell.gates)
         self.writes = not isinstance(cell, TreeNet)
-        space.declare(x=2 * space.d, dx=2 * space.d, gates=cell.gates.bias.numel())
+        space.declare(x=2 * space.d, dx=2 * space.d, gates=cell.gates.maps * cell.gates.outputs)
 
     @abstractmethod
     def open_gates(self, rows: slice) -> None:
@@ -92,7 +92,7 @@ class _BinaryCP(_Binary):
     def __init__(self, cell: BinaryCP, space: Workspace) -> None:
         super().__init__(cell, space)
         self.factors = space.product(cell.factors)
-        width = cell.factors.bias.shape[1]
+        width = cell.factors.outputs
         space.declare(factors=2 * width, e=width, de=width)
 
     def open_gates(self, rows: slice) -> None:
@@ -120,7 +120,7 @@ class _Nary(Pass):
     def __init__(self, cell: Any, space: Workspace) -> None:
         super().__init__(cell, space)
         self.gates, self.forget = space.product(cell.gates), space.product(cell.forget)
-        d, pooled = space.d, cell.gates.weight.shape[:2].numel()
+        d, pooled = space.d, cell.gates.maps * cell.gates.inputs
         space.declare(x=pooled, dx=pooled, gates=3 * d, f=d, kept=d)
         space.declare_sums(d_kept=d)
 
@@ -176,8 +176,8 @@ class _InvariantCP(_Nary):
     def __init__(self, cell: InvariantCP, space: Workspace) -> None:
         super().__init__(cell, space)
         self.factors = space.product(cell.factors)
-        space.declare(absent=1.0, factors=cell.factors.bias.numel())
-        space.declare_sums(d_factors=cell.factors.bias.numel())
+        space.declare(absent=1.0, factors=cell.factors.outputs)
+        space.declare_sums(d_factors=cell.factors.outputs)
 
     def offer(self, rows: slice) -> None:
         super().offer(rows)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cptree.engines.base import Draw
+from cptree.engines.base import Draw, Draws
 from cptree.engines.workspace import Workspace
 from cptree.kernels import Array, Kernels
 from cptree.network import Network
@@ -23,22 +23,22 @@ class Readout:
 
     def __init__(self, network: Network, truths: np.ndarray, kernels: Kernels) -> None:
         self.k, self.head, device = kernels, network.head, network.weights.device
-        self.truths = kernels.array(torch.from_numpy(truths).to(device))
-        self.space = space = Workspace(kernels, network.d, device)
+        self.truths = kernels.array(torch.from_numpy(truths).to(network.weights))
+        self.space = space = Workspace(kernels, network.d, network.vectors)
         self.output = space.product(self.head.output)
         self.hidden = None if self.head.hidden is None else space.product(self.head.hidden)
-        _, units, outputs = self.head.output.weight.shape
+        units, outputs = self.head.output.inputs, self.head.output.outputs
         features = self.head.features
         space.declare(x=features, x_mask=features, dx=features, logits=outputs)
         if self.hidden:
             space.declare(y=units, y_mask=units, y_kept=units, dy=units)
-        self.total = torch.zeros(1, dtype=torch.float64, device=device)
+        self.total = torch.zeros(len(network.weights), dtype=torch.float64, device=device)
         self._total = kernels.array(self.total)
-        self._draw: Draw | None = None
+        self._draws = Draws()
 
-    def start_epoch(self, dropout: float, seed: int) -> None:
+    def start_epoch(self, draws: Draws) -> None:
         self.total.zero_()
-        self._draw = self.k.dropout(dropout, seed) if dropout else None
+        self._draws = draws
 
     def __call__(self, states: Tensor, answers: Array) -> Tensor:
         """Add the loss to `total`, fill the head's gradients, and return that of the states."""
@@ -50,9 +50,9 @@ class Readout:
         x, dx = (w.x[:n], w.dx[:n]) if self.head.pair else (h, dh)
         if self.head.pair:
             k.compare(h, x)
-        x = self._drop(x, w.x_mask[:n], w.x[:n])
+        x = self._drop(self._draws.features, x, w.x_mask[:n], w.x[:n])
         (self._through_hidden if self.hidden else self._through_output)(x, answers, dx)
-        self._drop_backward(dx, w.x_mask[:n])
+        self._drop_backward(self._draws.features, dx, w.x_mask[:n])
         if self.head.pair:
             k.compare_backward(h, dx, dh)
         return d_states
@@ -63,8 +63,8 @@ class Readout:
         y, mask, dy = w.y[:n], w.y_mask[:n], w.dy[:n]
         self.hidden.forward(x, y)
         self.k.activate(y, self.head.activation)
-        self._through_output(self._drop(y, mask, w.y_kept[:n]), answers, dy)
-        self._drop_backward(dy, mask)
+        self._through_output(self._drop(self._draws.hidden, y, mask, w.y_kept[:n]), answers, dy)
+        self._drop_backward(self._draws.hidden, dy, mask)
         self.k.activate_backward(y, dy, self.head.activation)
         self.hidden.gradients(x, dy)
         self.hidden.backward(dy, dx, False)
@@ -76,13 +76,13 @@ class Readout:
         self.output.gradients(x, logits)
         self.output.backward(logits, dx, False)
 
-    def _drop(self, x: Array, mask: Array, out: Array) -> Array:
-        if not self._draw:
+    def _drop(self, draw: Draw | None, x: Array, mask: Array, out: Array) -> Array:
+        if not draw:
             return x
-        self._draw(mask)
+        draw(mask)
         self.k.multiply(x, mask, out)
         return out
 
-    def _drop_backward(self, dx: Array, mask: Array) -> None:
-        if self._draw:
+    def _drop_backward(self, draw: Draw | None, dx: Array, mask: Array) -> None:
+        if draw:
             self.k.multiply(dx, mask, dx)

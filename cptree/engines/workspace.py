@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import torch
+from torch import Tensor
 
 from cptree.cells.base import Affine
 from cptree.kernels import Array, Kernels
 
 
 class Workspace:
-    """Named buffers with a row for each node of a batch, and the products that fill them."""
+    """Named buffers with a row for each node of a batch, and the products that fill them.
+
+    They take after `like`, which is [rows, width] or, in a pack, [rows, members, width].
+    """
 
     if TYPE_CHECKING:
 
         def __getattr__(self, buffer: str) -> Array: ...
 
-    def __init__(self, kernels: Kernels, d: int, device: torch.device) -> None:
-        self.kernels, self.d, self.device = kernels, d, device
+    def __init__(self, kernels: Kernels, d: int, like: Tensor) -> None:
+        self.kernels, self.d, self._like = kernels, d, like
         self.products: list[Any] = []
         self._declared: dict[str, tuple[int, float]] = {}
         self._sums: list[str] = []
@@ -42,12 +45,15 @@ class Workspace:
         self.declare(0.0, **widths)
         self._sums += widths
 
+    def empty(self, rows: int, width: int) -> Tensor:
+        return self._like.new_empty(rows, *self._like.shape[1:-1], width)
+
     def reserve(self, rows: int) -> None:
         if rows <= self._capacity:
             return
         self._capacity = rows + rows // 4
         for name, (width, absent) in self._declared.items():
-            buffer = torch.empty(self._capacity, width, dtype=torch.float32, device=self.device)
+            buffer = self.empty(self._capacity, width)
             buffer[0].fill_(absent)
             setattr(self, name, self.kernels.array(buffer))
 

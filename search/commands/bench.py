@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from cptree.devices import hardware
 from cptree.errors import InputError
 from search.commands.data_options import data_options, data_requests
 
@@ -71,7 +72,7 @@ def _measure(
     return {
         "dataset": task.name,
         "config": config,
-        "hardware": benchmark.hardware(device),
+        "hardware": hardware(device) + (", one thread" if device == "cpu" else ""),
         "gflop_per_second": rate / 1e9,
         "models": rows,
         "floor_ratio": statistics.geometric_mean(row["floor_ratio"] for row in rows),

@@ -11,6 +11,7 @@ from cptree import InputError
 from cptree.batches import training_batches
 from cptree.catalogue import CELLS, PAPER_MODELS, Model
 from cptree.engines import has_dgl
+from cptree.engines.base import Draws
 from cptree.errors import Diverged
 from cptree.forest import UNLABELLED
 from cptree.heads import Target
@@ -131,7 +132,7 @@ def test_dropout_acts_before_each_layer_of_the_head(kind, kernels):
     head, readout = copy.deepcopy(trainer.network.head), trainer.readout
     states = torch.randn(8 * (1 + head.pair), SMALL.d, requires_grad=True)
     answers = torch.tensor([0, 1] * 4, dtype=torch.int32)
-    readout.start_epoch(0.5, 0)
+    readout.start_epoch(Draws(None, *[kernels.dropout(0.5, 0)] * 2))
     found = readout(states.detach(), kernels.array(answers))
     for layer, mask in ((head.hidden, readout.space.x_mask), (head.output, readout.space.y_mask)):
         layer.register_forward_pre_hook(lambda _, x, mask=mask: x[0] * torch.as_tensor(mask[:8]))
