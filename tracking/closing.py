@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tracking.files import write_atomically
 from tracking.study import Study
 from tracking.writer import MlflowWriter
 
@@ -32,14 +31,14 @@ def closing_report(
     study.save_winners(study.read())
     report = assembly.assemble(study)
     pictures = figures.pictures(report)
-    write_atomically(study.page, page.as_html(report, pictures).encode())
-    if writer:
-        writer.add_page()
     # By exact name, since the folder may hold figures of the user's own.
     for name in figures.possible_names(report):
         for ending in ("png", "pdf"):
             (study.folder / "figures" / f"{name}.{ending}").unlink(missing_ok=True)
     page.save_pictures(pictures, study.folder / "figures")
+    study.save_page(page.as_html(report, pictures))
+    if writer:
+        writer.add_page()
     if only is not None and {result.plan.key for result in report.results} != set(only):
         report = assembly.assemble(study, only=only)
     table = text.as_text(report).rstrip()

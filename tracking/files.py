@@ -14,20 +14,34 @@ from tracking.errors import StudyError
 PARTIAL = ".partial"
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(
+    path: Path, data: bytes, inside: Path | None = None, durable: bool = True
+) -> None:
+    """Missing folders are made, but not `inside`. What is `durable` survives a power cut."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        _make_folder(path.parent, inside)
         with partial.open("wb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         with contextlib.suppress(OSError):
             partial.unlink()
         raise write_failure(path, error) from error
-    _sync_folder(path.parent)
+    if durable:
+        _sync_folder(path.parent)
+
+
+def append(path: Path, data: bytes, inside: Path) -> None:
+    try:
+        _make_folder(path.parent, inside)
+        with path.open("ab") as file:
+            file.write(data)
+    except OSError as error:
+        raise write_failure(path, error) from error
 
 
 def write_failure(path: Path, error: OSError) -> StudyError:
@@ -43,6 +57,12 @@ def write_failure(path: Path, error: OSError) -> StudyError:
 def slug(text: str) -> str:
     """A user's name for something, as part of a file name."""
     return re.sub(r"[^A-Za-z0-9-]+", "_", text).strip("_")[:40] or "_"
+
+
+def _make_folder(folder: Path, inside: Path | None) -> None:
+    if folder != inside and not folder.is_dir():
+        _make_folder(folder.parent, inside)
+        folder.mkdir(exist_ok=True)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, get_args
 
-from tracking.errors import NewerFormat
+from tracking.stored import opened, validated
 
-FORMAT = 1
-"""Of records and plans. A new field with a default does not raise it."""
+FORMAT = 2
+"""Of records and plans. It rises when an earlier release would misread them."""
 
 Config = Mapping[str, Any]
 Status = Literal["finished", "diverged", "out_of_memory", "timed_out", "stopped"]
@@ -113,6 +114,12 @@ class TrialRecord:
         return (min if self.minimize else max)(self.curve, default=None)
 
     @property
+    def merit(self) -> float:
+        """The validation score, such that higher is better."""
+        score = self.validation
+        return -math.inf if score is None else -score if self.minimize else score
+
+    @property
     def best_epoch(self) -> int | None:
         """The first epoch with the best score, counted from 1."""
         best = self.validation
@@ -123,7 +130,26 @@ class TrialRecord:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> TrialRecord:
-        return cls(**_known_fields(cls, data, "a trial record"))
+        return opened(cls, data, "a trial record", FORMAT)
+
+
+@dataclass(frozen=True)
+class _TaskShape:
+    source: Mapping[str, Any] = field(default_factory=dict)  # Task.source
+    pair: bool = False
+    labels: tuple[Any, ...] | None = None
+    score_range: tuple[float, float] | None = None
+    splits: Mapping[str, int] = field(default_factory=dict)  # their sizes
+    own: bool = False  # whether the data is the user's
+
+
+@dataclass(frozen=True)
+class _FindingsShape:
+    """What a strategy says about its search."""
+
+    ending: str | None = None  # why it stopped, as a sentence
+    trainings: float | None = None  # its cost
+    importance: Mapping[str, float] | None = None  # each axis's share of the scores' variation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,9 +168,7 @@ class Plan:
     seeds: tuple[int, ...]
     final_seeds: tuple[int, ...]  # empty: validation scores only
     fingerprint: str = ""  # of a user's cell
-    # JSON: "source" (Task.source), "pair", "labels", "score_range", "splits" (name -> size),
-    # and "own" (whether the data is the user's)
-    task: Mapping[str, Any] = field(default_factory=dict)
+    task: Mapping[str, Any] = field(default_factory=dict)  # JSON, with the keys of _TaskShape
     settings: Config = field(default_factory=dict)  # resolved values that a config's axes override
     strategy: str = "grid"
     samples: int | None = None  # how many configs tpe will try, while `configs` is still growing
@@ -165,15 +189,13 @@ class Plan:
     max_parameters: int | None = None  # of the composition
     overridden: tuple[str, ...] = ()  # the settings in which it leaves its recipe
     errors: tuple[str, ...] = ()  # a line for each trial that raised, and so has no record
-    # JSON, from the strategy: "ending" (why it stopped, as a sentence), "trainings" (its cost)
-    # and "importance" (axis -> share of the scores' variation)
-    findings: Mapping[str, Any] = field(default_factory=dict)
+    findings: Mapping[str, Any] = field(default_factory=dict)  # JSON, as in _FindingsShape
     memory: Mapping[str, Any] = field(default_factory=dict)  # JSON: the strategy's decisions
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "row", self.row or self.model)
-        object.__setattr__(self, "seeds", tuple(self.seeds))
-        object.__setattr__(self, "final_seeds", tuple(self.final_seeds))
+        for name in ("seeds", "final_seeds", "overridden", "errors"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property
     def key(self) -> tuple[str, str]:
@@ -193,7 +215,12 @@ class Plan:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Plan:
-        return cls(**_known_fields(cls, data, "a plan"))
+        plan = opened(cls, data, "a plan", FORMAT)
+        validated(_TaskShape, plan.task)
+        validated(_FindingsShape, plan.findings)
+        if plan.winner is not None and plan.winner not in plan.configs:
+            raise ValueError("its winner is not among its configs")
+        return plan
 
 
 @dataclass(frozen=True)
@@ -222,17 +249,13 @@ class Snapshot:
 
 
 def _epoch(epoch: Any) -> Epoch:
-    """From a JSON row, or from any object with the same attributes."""
-    if isinstance(epoch, tuple | list):
-        return Epoch(None if epoch[0] is None else float(epoch[0]), *map(float, epoch[1:]))
-    return Epoch(*(float(getattr(epoch, name)) for name in Epoch._fields))
+    """From a row of numbers, or from any object with the same attributes."""
+    if type(epoch) is Epoch:
+        return epoch
+    if not isinstance(epoch, tuple | list):
+        epoch = [getattr(epoch, name) for name in Epoch._fields]
+    return Epoch(None if epoch[0] is None else float(epoch[0]), *map(float, epoch[1:]))
 
 
 def _to_json(stored: Any) -> dict[str, Any]:
     return {"format": FORMAT, **{item.name: getattr(stored, item.name) for item in fields(stored)}}
-
-
-def _known_fields(kind: Any, data: Mapping[str, Any], what: str) -> dict[str, Any]:
-    if data["format"] > FORMAT:
-        raise NewerFormat(what, data["format"], FORMAT)
-    return {item.name: data[item.name] for item in fields(kind) if item.name in data}

@@ -88,14 +88,5 @@ def final_runs(plan: Plan, records: Records) -> list[TrialRecord]:
 
 
 def best_final_run(plan: Plan, records: Records) -> TrialRecord | None:
-    """The run whose weights stand for the cell: the best on validation, never on test."""
-    return max(final_runs(plan, records), key=lambda run: run.validation or 0.0, default=None)
-
-
-def standing_runs(plans: Iterable[Plan], records: Records) -> list[TrialRecord]:
-    """Each cell's best final run, in the order of the winners' mean validation scores."""
-    ranked = []
-    for plan in plans:
-        if (run := best_final_run(plan, records)) and (won := winner(plan, records)):
-            ranked.append((won.mean if won.scores else run.validation or 0.0, run))
-    return [run for _, run in sorted(ranked, key=lambda pair: -pair[0])]
+    """The run whose weights stand for the row: the best on validation, never on test."""
+    return max(final_runs(plan, records), key=lambda run: run.merit, default=None)

@@ -3,70 +3,82 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
+from dataclasses import asdict
+from typing import Any, get_args
 
+from tracking import standing
+from tracking.live import Live, as_lines
+from tracking.records import Status, repeats
 from tracking.report import wording
-from tracking.report.assembly import left_out
 from tracking.report.export import failure, spread
-from tracking.report.results import Result, results_of
-from tracking.report.text import text_grid, text_list
+from tracking.report.results import Result
+from tracking.stored import validated
 from tracking.study import Study
+from tracking.terminal import one_line, text_grid, text_list
 from tracking.writer import Bookmark
 
 _FAILURES_SHOWN = 10
 
 
 def status_of(study: Study, top: int = 1) -> dict[str, Any]:
-    """As JSON, with the `top` best configs of each result."""
-    running, snapshot = study.running_launch(), study.read()
-    results = results_of(snapshot)
-    notes = left_out(snapshot)
+    """As JSON, with the `top` best configs of each row, as its latest launch asked for it."""
+    running, live, snapshot = study.running_launch(), study.live(), study.read()
+    plans = sorted(standing.current(snapshot.plans), key=lambda p: (p.dataset, p.place or 0))
+    rows = [_row(Result.of(plan, snapshot), top) for plan in plans]
+    notes = [*standing.Standing.of(snapshot).notes, *(f"{line}." for line in snapshot.damaged)]
     if not running and Bookmark.of(study).behind:
         notes.append("MLflow may lack some runs; the next launch, report or ui sends them.")
     return {
         "study": str(study.folder),
         "running": running,
-        "complete": bool(results) and all(result.complete for result in results),
-        "cells": [_result(result, top) for result in results],
+        "live": asdict(live) if live else None,
+        "complete": not running and _trained(rows) and study.reported,
+        "cells": rows,
         "notes": notes,
     }
 
 
 def as_text(status: dict[str, Any]) -> str:
-    results = status["cells"]
-    blocks = [f"{status['study']}: {_state(status)}"]
-    if results:
-        header = ["task", "model", "trials", "configs", "finals", "validation", "best config"]
-        blocks.append(
-            text_grid(header, "lllrrrl", [row for result in results for row in _rows(result)])
-        )
-    failures = [_failure(result, failed) for result in results for failed in result["failures"]]
+    rows = status["cells"]
+    blocks = [one_line(f"{status['study']}: {_state(status)}")]
+    if status["live"]:
+        blocks.append("\n".join(as_lines(validated(Live, status["live"]))))
+    # The live view has each row's leader already.
+    if rows and (not status["live"] or any(len(row["best"]) > 1 for row in rows)):
+        header = ["task", "row", "trials", "configs", "finals", "validation", "best config"]
+        blocks.append(text_grid(header, "lllrrrl", [line for row in rows for line in _lines(row)]))
+    failures = [error for row in rows for error in row["errors"]]
+    failures += [_failure(row, failed) for row in rows for failed in row["failures"]]
     if (more := len(failures) - _FAILURES_SHOWN) > 0:
         failures[_FAILURES_SHOWN:] = [f"and {more:,} more, which --json lists"]
     lists = {"Failures": failures, "Notes": status["notes"]}
     return "\n\n".join(blocks + [text_list(name, lines) for name, lines in lists.items() if lines])
 
 
-def _result(result: Result, top: int) -> dict[str, Any]:
+def _row(result: Result, top: int) -> dict[str, Any]:
+    plan = result.plan
     outcomes = Counter(record.status for group in result.groups for record in group.records)
     return {
-        "dataset": result.dataset,
-        "model": result.model,
-        "complete": result.complete,
+        "dataset": plan.dataset,
+        "model": plan.model,
+        "row": plan.row,
+        "complete": result.complete and not plan.errors,
         "trials": {
-            "planned": result.plan.configs_planned * len(result.plan.seeds),
-            **{
-                name: outcomes[name]
-                for name in ("finished", "stopped", "diverged", "out_of_memory")
-            },
+            "planned": plan.configs_planned * len(repeats(plan.seeds, plan.folds)),
+            **{name: outcomes[name] for name in get_args(Status)},
         },
-        "configs_done": result.configs_done,
-        "configs_planned": result.plan.configs_planned,
+        "configs_done": len(result.whole),
+        "configs_planned": plan.configs_planned,
         "finals_done": len(result.finals),
-        "finals_planned": len(result.plan.final_seeds),
+        "finals_planned": len(repeats(plan.final_seeds, plan.folds)),
         "best": [{"config": dict(g.config), **spread(g.scores)} for g in result.whole[:top]],
-        "failures": [failure(record) for record in result.failures],
+        "failures": [{**failure(record), "fold": record.fold} for record in result.failures],
+        "errors": list(plan.errors),
     }
+
+
+def _trained(rows: list[dict[str, Any]]) -> bool:
+    return bool(rows) and all(row["complete"] for row in rows)
 
 
 def _state(status: dict[str, Any]) -> str:
@@ -74,27 +86,31 @@ def _state(status: dict[str, Any]) -> str:
         return f"{status['running']} is running"
     if status["complete"]:
         return "complete; `cptree report` has the table"
+    if _trained(status["cells"]):
+        return "trained, but its report was not written; the same launch command writes it"
     return "unfinished, and no launch is running; the same launch command continues it"
 
 
-def _rows(result: dict[str, Any]) -> list[list[str]]:
-    trials = result["trials"]
-    others = {"stopped": trials["stopped"], "failed": trials["diverged"] + trials["out_of_memory"]}
+def _lines(row: dict[str, Any]) -> list[list[str]]:
+    trials = row["trials"]
+    failed = trials["diverged"] + trials["out_of_memory"] + trials["timed_out"]
+    others = {"stopped": trials["stopped"], "failed": failed}
     progress = [
-        result["dataset"],
-        result["model"],
+        row["dataset"],
+        row["row"],
         f"{trials['finished']}/{trials['planned']}"
         + "".join(f", {number} {name}" for name, number in others.items() if number),
-        f"{result['configs_done']}/{result['configs_planned']}",
-        f"{result['finals_done']}/{result['finals_planned']}",
+        f"{row['configs_done']}/{row['configs_planned']}",
+        f"{row['finals_done']}/{row['finals_planned']}",
     ]
-    best = [[wording.spread(top["scores"]), wording.axes(top["config"])] for top in result["best"]]
+    best = [[wording.spread(top["scores"]), wording.axes(top["config"])] for top in row["best"]]
     first, *rest = best or [[wording.NOTHING, ""]]
-    return [progress + first, *([""] * len(progress) + row for row in rest)]
+    return [progress + first, *([""] * len(progress) + line for line in rest)]
 
 
-def _failure(result: dict[str, Any], failed: dict[str, Any]) -> str:
-    trial = f"{result['dataset']} {result['model']} {wording.axes(failed['config'])}"
+def _failure(row: dict[str, Any], failed: dict[str, Any]) -> str:
+    trial = f"{row['dataset']} {row['row']} {wording.axes(failed['config'])}".rstrip()
     seed = f"{'final ' * failed['final']}seed {failed['seed']}"
+    fold = "" if failed["fold"] is None else f", fold {failed['fold']}"
     error = f" ({failed['error'][:100]})" if failed["error"] else ""
-    return f"{trial}, {seed}: {wording.outcome(failed['status'])}{error}"
+    return f"{trial}, {seed}{fold}: {wording.outcome(failed['status'])}{error}"

@@ -16,12 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from tracking.errors import StudyError
-from tracking.files import write_atomically
 from tracking.mirror.connection import check_uri
 from tracking.mirror.copier import MODEL_LOADER, Target
 from tracking.records import Plan, TrialRecord
 from tracking.redaction import redact
-from tracking.study import FORMAT, Study
+from tracking.study import Study
 
 Notify = Callable[[str], None]
 
@@ -43,16 +42,11 @@ class Bookmark:
 
     @classmethod
     def of(cls, study: Study) -> Bookmark:
-        try:
-            data = json.loads((study.folder / "mlflow.json").read_bytes())
-            return cls(data["uri"], data["experiment"], data["behind"])
-        except (OSError, ValueError, KeyError, TypeError):
-            return cls()
+        return study.load_json("mlflow.json", cls) or cls()
 
     def save(self, study: Study) -> None:
-        text = json.dumps({"format": FORMAT, **asdict(self)})
         with contextlib.suppress(StudyError):
-            write_atomically(study.folder / "mlflow.json", text.encode())
+            study.save_json("mlflow.json", asdict(self))
 
 
 class MlflowWriter:

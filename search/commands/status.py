@@ -20,7 +20,7 @@ from tracking.study import Study
     default=1,
     show_default=True,
     metavar="N",
-    help="How many of each model's best configs to show.",
+    help="How many of each row's best configs to show.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def command(out: Path, top: int, as_json: bool) -> None:

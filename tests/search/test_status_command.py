@@ -1,7 +1,10 @@
 import json
+from dataclasses import replace
 
 from search.cli import execute
 from tests.tracking.studies import make_plan, make_record, search
+from tracking.live import Live, LiveRow, LiveTrial
+from tracking.status import as_text, status_of
 from tracking.study import Study
 
 
@@ -27,6 +30,7 @@ def test_status_shows_progress_failures_and_leaders_while_a_launch_runs(tmp_path
 def test_status_as_json_ranks_configs_and_names_a_truncated_record(tmp_path, capsys):
     study = Study(tmp_path)
     search(study, make_plan())
+    study.save_page("")
     (tmp_path / "trials" / "cut.json").write_text('{"format": 1,')
     assert execute(["status", "--out", str(tmp_path), "--json", "--top", "3"]) == 0
     status = json.loads(capsys.readouterr().out)
@@ -39,3 +43,42 @@ def test_status_as_json_ranks_configs_and_names_a_truncated_record(tmp_path, cap
 def test_status_without_a_study_says_so(tmp_path, capsys):
     assert execute(["status", "--out", str(tmp_path)]) == 2
     assert "there is no study in" in capsys.readouterr().err
+
+
+def test_status_shows_the_live_view_before_any_plan_and_only_while_it_is_true(tmp_path):
+    study, reader = Study(tmp_path), Study(tmp_path)
+    with study.writing():
+        study.save_live(Live("starting Ray", 1.0))
+        assert "starting Ray" in as_text(status_of(reader))
+        trial = LiveTrial("d=\x1b[2J seed 0", 3, 0.0)
+        row = LiveRow("toy", "mine", "searching", 1, 8, "d=10", 0.9132, [trial])
+        study.save_live(Live("searching", 5.0, 60.0, [row]))
+        shown = as_text(status_of(reader))
+        assert "3 epochs done" in shown and "0.9132" in shown and "\x1b" not in shown
+        left_by_a_kill = (tmp_path / "live.json").read_bytes()
+    (tmp_path / "live.json").write_bytes(left_by_a_kill)
+    assert status_of(reader)["live"] is None
+
+
+def test_a_study_is_complete_only_with_its_report_and_without_a_crashed_trial(tmp_path):
+    study = Study(tmp_path)
+    plan = search(study, make_plan(strategy="race"))
+    assert "its report was not written" in as_text(status_of(study))
+    study.save_page("")
+    assert status_of(study)["complete"]
+    search(study, make_plan(model="treenet"))
+    assert not status_of(study)["complete"]
+    study.save_plan(replace(plan, errors=("toy child-sum d=10: KeyError",)))
+    study.save_page("")
+    assert not status_of(study)["complete"]
+    assert "- toy child-sum d=10: KeyError" in as_text(status_of(study))
+
+
+def test_status_counts_folds_and_keeps_the_order_of_the_rows(tmp_path):
+    study = Study(tmp_path)
+    with study.writing():
+        for place, row in enumerate(["whole", "ablated"]):
+            study.save_plan(make_plan(row=row, place=place, folds=5))
+    rows = status_of(study)["cells"]
+    assert [row["row"] for row in rows] == ["whole", "ablated"]
+    assert (rows[0]["trials"]["planned"], rows[0]["finals_planned"]) == (40, 15)

@@ -59,7 +59,7 @@ def test_the_best_mean_wins_and_not_the_best_seed():
     assert (leader.config_id, leader.mean) == (list(plan.configs)[1], 80)
 
 
-@pytest.mark.parametrize("status", ["diverged", "out_of_memory", "stopped", "absent"])
+@pytest.mark.parametrize("status", ["diverged", "out_of_memory", "timed_out", "stopped", "absent"])
 def test_a_config_with_a_missing_seed_cannot_win(status):
     plan = make_plan()
     found = scored(plan, (99, 99), (50, 50))
@@ -108,6 +108,7 @@ def test_a_password_is_hidden_outside_its_uri_too(monkeypatch):
     assert redact("sqlite:////data/a@b/mlflow.db") == "sqlite:////data/a@b/mlflow.db"
 
 
+@pytest.mark.slow
 def test_tracking_loads_no_training_library_and_mlflow_only_on_demand():
     script = (
         "import importlib, pkgutil, sys, tracking\n"

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,6 +11,7 @@ import pytest
 from tests.tracking.studies import make_plan, make_record, search, search_models
 from tracking.errors import NewerFormat, StudyError
 from tracking.study import Study
+from tracking.writer import Bookmark
 
 
 def first_record(**changes):
@@ -69,6 +71,7 @@ def test_a_full_disk_keeps_what_was_there(study, monkeypatch):
     assert len(list((study.folder / "trials").iterdir())) == 1
 
 
+@pytest.mark.slow
 def test_a_busy_study_names_its_launch_and_is_freed_by_a_kill(study):
     script = (
         "import sys; from tracking.study import Study\n"
@@ -133,3 +136,54 @@ def test_a_study_that_lost_its_description_is_still_written(study):
     (study.folder / "study.json").unlink()
     with study.writing():
         assert study.read().records
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "value"),
+    [
+        ("plans", "configs", None),
+        ("plans", "seeds", "01"),
+        ("plans", "task", {"source": None}),
+        ("plans", "findings", {"importance": [1]}),
+        ("plans", "winner", "unknown"),
+        ("plans", "format", None),
+        ("trials", "history", [[1.0]]),
+        ("trials", "history", [[1.0, None]]),
+        ("trials", "status", "done"),
+        ("trials", "test", "high"),
+        ("trials", "settings", []),
+    ],
+)
+def test_json_of_the_wrong_shape_is_named_and_left_out(study, kind, key, value):
+    search(study, make_plan())
+    path = next((study.folder / kind).glob("*.json"))
+    path.write_text(json.dumps({**json.loads(path.read_text()), key: value}))
+    [line] = study.read().damaged
+    assert str(path) in line
+
+
+@pytest.mark.parametrize("name", ["launch.json", "live.json", "mlflow.json"])
+@pytest.mark.parametrize("text", ["null", "[]", '{"format": 1, "pid": [], "uri": 3, "live": 3}'])
+def test_a_damaged_note_of_a_launch_counts_as_none(study, name, text):
+    with study.writing():
+        (study.folder / name).write_text(text)
+        assert (study.live(), Bookmark.of(study)) == (None, Bookmark())
+
+
+def test_a_launch_follows_its_folder_when_that_is_moved(study, tmp_path):
+    old, new, record = study.folder, tmp_path / "moved", first_record()
+    with study.writing():
+        old.rename(new)
+        study.save_record(record)
+        study.append_log(record.id, b"printed")
+        assert Study(new).running_launch()
+    assert not old.exists() and Study(new).running_launch() is None
+    assert Study(new).record(record.id) == record
+    assert study.log_path(record.id).read_bytes() == b"printed"
+
+
+def test_a_launch_ends_when_its_folder_is_gone_and_makes_no_second_one(study):
+    with study.writing(), pytest.raises(StudyError, match="deleted, or moved to another disk"):
+        shutil.rmtree(study.folder)
+        study.save_record(first_record())
+    assert not study.folder.exists()

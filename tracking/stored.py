@@ -1,0 +1,47 @@
+"""Reading a study's JSON: its format is checked first, and then its shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from tracking.errors import NewerFormat
+
+Stored = TypeVar("Stored")
+
+
+class WrongShape(ValueError):
+    def __init__(self, place: str) -> None:
+        super().__init__(f"wrong shape at {place!r}")
+        self.place = place
+
+
+@dataclass(frozen=True)
+class _Document:
+    format: int
+
+
+def validated(kind: type[Stored], data: Any) -> Stored:
+    """`data` as the dataclass `kind`. Unknown keys are ignored."""
+    from pydantic import ValidationError  # Slow, and workers never need it.
+
+    try:
+        return _validator(kind)(data)  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise WrongShape(".".join(map(str, error.errors()[0]["loc"])) or "its top") from None
+
+
+def opened(kind: type[Stored], data: Any, what: str, known: int) -> Stored:
+    """As `validated`, for a document whose `format` must be `known` or earlier."""
+    if (found := validated(_Document, data).format) > known:
+        raise NewerFormat(what, found, known)
+    return validated(kind, data)
+
+
+@cache
+def _validator(kind: Any) -> Callable[[Any], Any]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind).validate_python
