@@ -13,16 +13,18 @@ from cptree.errors import InputError
 
 if TYPE_CHECKING:
     from cptree.cells.base import Cell
+    from cptree.encoders import Encoder
     from cptree.inference import Prediction
     from cptree.prediction import Predictor, load
     from cptree.testing import check_cell
 
 __version__ = "0.1.0"
-__all__ = ["Cell", "InputError", "Prediction", "Predictor", "check_cell", "load"]
+__all__ = ["Cell", "Encoder", "InputError", "Prediction", "Predictor", "check_cell", "load"]
 
 # These need torch, which takes seconds to import.
 _LAZY = {
     "Cell": "cptree.cells.base",
+    "Encoder": "cptree.encoders",
     "Prediction": "cptree.inference",
     "Predictor": "cptree.prediction",
     "check_cell": "cptree.testing",

@@ -66,7 +66,7 @@ def own_arguments(built: type) -> Mapping[str, Argument]:
     found = {}
     for name, parameter in inspect.signature(built).parameters.items():
         default = parameter.default
-        if name in KEYS or type(default) not in _WANTED:
+        if name in (*KEYS, "dimension") or type(default) not in _WANTED:
             continue
         if isinstance(default, float) and not math.isfinite(default):  # JSON cannot hold it.
             continue

@@ -22,12 +22,6 @@ def _roots(forest: Forest, sentences: Indices) -> Indices:
     return forest.node_offsets[sentences + 1] - 1
 
 
-def all_nodes(forest: Forest, sentences: Indices) -> Indices:
-    starts = forest.node_offsets[sentences]
-    sizes = forest.node_offsets[sentences + 1] - starts
-    return (np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())).astype("i4")
-
-
 def training_batches(
     forest: Forest,
     answers: Indices,
@@ -46,7 +40,7 @@ def training_batches(
         if swapped is not None:
             sentences ^= swapped[examples].repeat(2)
         if len(forest.labels):
-            nodes = all_nodes(forest, sentences)
+            nodes = forest.positions(sentences)
             nodes = nodes[forest.labels[nodes] != UNLABELLED]
             yield Batch(forest, sentences, nodes, forest.labels[nodes])
         else:

@@ -6,11 +6,36 @@ import ast
 import hashlib
 from functools import cache
 
+_TYPING = ("annotation", "returns")
+
 
 @cache
 def fingerprint(source: str, name: str) -> str:
     text = "\n".join(map(ast.unparse, reached(source, name)))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def mathematics(source: str, *names: str) -> str:
+    """The same for cptree's own code: without imports, docstrings and annotations.
+
+    It hashes the syntax tree, which unlike `ast.unparse` is alike in every version of Python.
+    """
+    kept = [statement for name in names for statement in reached(source, name)]
+    return hashlib.sha256(repr(_outline(kept)).encode()).hexdigest()[:16]
+
+
+def _outline(node: object) -> object:
+    match node:
+        case ast.Import() | ast.ImportFrom() | ast.Expr(value=ast.Constant()):
+            return None
+        case ast.Constant(value=value):
+            return repr(value)
+        case ast.AST():
+            parts = ((k, _outline(x)) for k, x in ast.iter_fields(node) if k not in _TYPING)
+            return type(node).__name__, [(k, x) for k, x in parts if x]
+        case list():
+            return [x for x in map(_outline, node) if x]
+    return node
 
 
 def reached(source: str, name: str) -> list[ast.stmt]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from functools import cached_property
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +49,45 @@ class Forest:
         """From left to right, as indices in the vocabulary."""
         word = self.word[self.subtrees(sentence)]
         return word[word >= 0]
+
+    def positions(self, sentences: Indices) -> Indices:
+        """Of all these sentences' nodes, in `nodes`."""
+        return _ranges(self.node_offsets[sentences], self.node_offsets[sentences + 1])
+
+    @cached_property
+    def widths(self) -> Indices:
+        """The number of words in each subtree."""
+        widths = np.append(self.word >= 0, False).astype(np.int32)  # ⊥ is -1: the spare entry.
+        bounds = self.height.searchsorted(np.arange(1, self.height[-1] + 2))
+        for start, stop in pairwise(bounds):
+            offsets = self.child_offsets[start : stop + 1]
+            below = widths[self.children[offsets[0] : offsets[-1]]]
+            widths[start:stop] = np.add.reduceat(below, offsets[:-1] - offsets[0])
+        return widths[:-1]
+
+    def unshared(self, sentences: Indices) -> tuple[Forest, Indices]:
+        """These sentences with their leaves numbered as words 0, 1, …, and the words they were."""
+        subtrees = self.nodes[self.positions(sentences)]
+        starts, stops = self.child_offsets[subtrees], self.child_offsets[subtrees + 1]
+        links, arity = self.children[_ranges(starts, stops)].tolist(), stops - starts
+        ends, stack = arity.cumsum(), list[int]()
+        for node, (first, end) in enumerate(pairwise([0, *ends.tolist()])):
+            for k in reversed(range(first, end)):
+                links[k] = ABSENT if links[k] == ABSENT else stack.pop()
+            stack.append(node)
+        order = np.lexsort((arity, self.height[subtrees]))
+        rank = _indices(np.append(order.argsort(), ABSENT))
+        word = self.word[subtrees]
+        forest = Forest(
+            word=_indices(np.where(word >= 0, rank[:-1], -1)[order]),  # Leaves come first.
+            height=self.height[subtrees[order]],
+            child_offsets=_indices(np.append(0, arity[order].cumsum())),
+            children=rank[_indices(links)[_ranges((ends - arity)[order], ends[order])]],
+            node_offsets=_indices([0, *(root + 1 for root in stack)]),
+            nodes=rank[:-1],
+            labels=_indices([]),
+        )
+        return forest, word[word >= 0]
 
     @classmethod
     def build(
@@ -95,5 +135,11 @@ class Forest:
         )
 
 
-def _indices(values: Sequence[int]) -> Indices:
+def _ranges(starts: np.ndarray, stops: np.ndarray) -> Indices:
+    """Each range's numbers, one range after another."""
+    sizes = stops - starts
+    return _indices(np.repeat(stops - sizes.cumsum(), sizes) + np.arange(sizes.sum()))
+
+
+def _indices(values: Sequence[int] | np.ndarray) -> Indices:
     return np.array(values, np.int32)

@@ -11,7 +11,8 @@ from typing import final
 import numpy as np
 import torch
 
-from cptree.batches import NO_ANSWERS, all_nodes, root_probabilities
+from cptree.batches import NO_ANSWERS, root_probabilities
+from cptree.controls import control
 from cptree.data.build import spellings_of
 from cptree.data.new_text import parse_texts, vectors_for
 from cptree.engines import has_dgl, make_engine
@@ -48,7 +49,10 @@ class Inference:
         return self.describe(self.roots(*self.index(self.parse(texts)))) if texts else []
 
     def parse(self, texts: Sequence[str]) -> list[Tree]:
-        return parse_texts(texts, self.saved.source, self._parser, self._data_dir)
+        """The trees of the kind that the model was trained on."""
+        trees = parse_texts(texts, self.saved.source, self._parser, self._data_dir)
+        kind = self.saved.settings.trees
+        return trees if kind == "parsed" else [control(tree.words, kind) for tree in trees]
 
     def index(self, trees: Sequence[Tree]) -> tuple[Forest, np.ndarray]:
         """The trees in the model's shape, and vectors for their words."""
@@ -72,7 +76,7 @@ class Inference:
         """The head's answers at these nodes of the shaped trees; two at a time for pairs."""
         forest, vectors = self.index(trees)
         sentences = np.arange(len(trees), dtype=np.int32)
-        outputs = all_nodes(forest, sentences)[list(positions)]
+        outputs = forest.positions(sentences)[list(positions)]
         with self._running(vectors) as (network, engine):
             states, _ = engine.forward(Batch(forest, sentences, outputs, NO_ANSWERS))
             return self.describe(network.head(states).softmax(1).numpy())
@@ -81,7 +85,7 @@ class Inference:
     def _running(self, vectors: np.ndarray) -> Iterator[tuple[Network, Engine]]:
         """On a trial's engine and its one thread, so that even the rounding is the same."""
         network, threads = self.saved.network(vectors), torch.get_num_threads()
-        engine = self.saved.settings.engine if has_dgl() else "fast"
+        engine = "dgl" if self.saved.settings.engine == "dgl" and has_dgl() else "fast"
         torch.set_num_threads(1)
         try:
             with torch.no_grad():

@@ -1,8 +1,9 @@
-"""A model's weights: word vectors, the leaf, the cell and the head."""
+"""A model's weights: word vectors, a leaf and a cell or else an encoder, and the head."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable
 from typing import final
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from cptree.cells.base import Cell, Leaf
+from cptree.encoders import BiLSTM, Encoder
 from cptree.heads import Head, Target
 from cptree.settings import Settings
 
@@ -24,7 +26,7 @@ class Network(nn.Module):
 
     def __init__(
         self,
-        cell: Cell,
+        body: Cell | Encoder,
         target: Target,
         vectors: np.ndarray,
         settings: Settings,
@@ -32,8 +34,13 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.d, self.tuned, self.target = settings.d, settings.tune_vectors, target
-        self.cell = cell
-        self.leaf = Leaf(vectors.shape[1], settings.d)
+        self.encoder = body if isinstance(body, Encoder) else None
+        self.context = None
+        if isinstance(body, Cell):
+            dimension, lstm = vectors.shape[1], settings.leaf == "lstm"
+            self.cell = body
+            self.leaf = Leaf(dimension + settings.d * lstm, settings.d)
+            self.context = BiLSTM(dimension, settings.d) if lstm else None
         self.head = Head(target, settings)
         self.to(device, torch.float32)
         vectors = np.ascontiguousarray(vectors, np.float32)
@@ -51,10 +58,24 @@ class Network(nn.Module):
         for parameter, weight, gradient in pieces:
             parameter.data = weight.view(parameter.shape)
             parameter.grad = gradient.view(parameter.shape)
+        for module in self.modules():
+            if isinstance(module, nn.RNNBase):  # On a GPU it would move its weights out of ours.
+                vars(module)["flatten_parameters"] = _stay
+                warnings.filterwarnings("ignore", "RNN module weights are not part of single")
         return weights, gradients
 
     def parameter_counts(self) -> dict[str, int]:
+        """Composition is all that combines words: the cell, the leaves' BiLSTM, or the encoder."""
+        parts = [self.cell, self.context] if self.encoder is None else [self.encoder]
         return {
-            "composition": sum(p.numel() for p in self.cell.parameters()),
+            "composition": count_parameters(parts),
             "trainable": self.weights.numel() + (self.vectors.numel() if self.tuned else 0),
         }
+
+
+def count_parameters(parts: Iterable[nn.Module | None]) -> int:
+    return sum(p.numel() for part in parts if part is not None for p in part.parameters())
+
+
+def _stay() -> None:
+    """Leave the weights where they are."""

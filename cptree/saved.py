@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from cptree import __version__
-from cptree.catalogue import CELLS, Model
+from cptree.catalogue import BUILT_IN, Model
 from cptree.errors import InputError
 from cptree.heads import Target
 from cptree.network import Network
@@ -81,7 +81,7 @@ class SavedModel:
                 f"opening {saved.model.name} runs the Python source in {folder / DESCRIPTION}; "
                 "if it is yours or you trust it, add --trust-code (in Python, trust_code=True)"
             )
-        if not saved.model.source and saved.model.name not in CELLS:
+        if not saved.model.source and saved.model.name not in BUILT_IN:
             raise InputError(f"{folder} holds a {saved.model.name!r} model; upgrade cptree")
         return saved
 
@@ -118,7 +118,7 @@ class SavedModel:
     def network(self, vectors: np.ndarray) -> Network:
         """The trained network on the CPU, over this table of word vectors."""
         with torch.random.fork_rng([]):
-            cell = self.model.build(self.settings)
+            cell = self.model.build(self.settings, vectors.shape[1])
             network = Network(cell, self.target, vectors, self.settings, torch.device("cpu"))
         try:
             network.load_state_dict({name: torch.tensor(x) for name, x in self.weights.items()})

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from cptree.controls import TREES
 from cptree.errors import InputError
 
 PROTOCOL = 1
@@ -63,6 +64,8 @@ class Settings:
     min_updates: int = _count(2200, 0)
     max_epochs: int = _count(100, 1)
     engine: str = _choice("fast", "dgl")
+    trees: str = _choice(*TREES)
+    leaf: str = _choice("word", "lstm")
     arguments: Mapping[str, Value] = field(default_factory=dict, hash=False)  # of a user's class
 
     def __post_init__(self) -> None:
@@ -109,6 +112,8 @@ _FIELDS = {axis.name: axis for axis in fields(Settings) if axis.metadata}
 KEYS = tuple(_FIELDS)
 CELL_OPTIONS = ("r", "cp_init")
 """The settings, besides `d`, that a cell's constructor may ask for by name."""
+TREE_KEYS = ("engine", "trees", "leaf")
+"""The settings that mean nothing to an encoder."""
 
 
 def best_epoch(scores: Sequence[float]) -> int:

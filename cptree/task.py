@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cptree.controls import control
 from cptree.forest import UNLABELLED, Forest, Indices, NodeLabeller
 from cptree.trees import ABSENT, SHAPES, Shape, Span, Tree
 
@@ -20,6 +22,10 @@ class Split:
     forests: Mapping[Shape, Forest]
     targets: NDArray[np.float64]  # [examples] a class's index, or a score
     lengths: Indices  # [examples] words in the sentence, or in the longer of a pair
+
+    @cached_property
+    def _controls(self) -> dict[tuple[str, Shape], Split]:
+        return {}
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -63,6 +69,24 @@ class Split:
                     if arity != ABSENT and (label := next(labels)) != UNLABELLED:
                         spans[span] = label
         return found
+
+    def on(self, kind: str, shape: Shape, words: Sequence[str]) -> Split:
+        """With control trees in that shape's forest. A span that had a label keeps it.
+
+        This takes seconds on a large task, so it is kept for the process's later trials.
+        """
+        if (kind, shape) not in self._controls:
+            trees = self.trees(words)
+            spans = self.span_labels(trees)
+            forest = Forest.build(
+                [control(tree.words, kind).shaped(shape) for tree in trees],
+                {word: index for index, word in enumerate(words)},
+                (lambda k, start, end: spans[k].get((start, end), UNLABELLED))
+                if any(spans)
+                else None,
+            )
+            self._controls[kind, shape] = replace(self, forests={**self.forests, shape: forest})
+        return self._controls[kind, shape]
 
 
 @dataclass(frozen=True)

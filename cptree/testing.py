@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import copy
 import random
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cptree.batches import NO_ANSWERS, all_nodes
-from cptree.catalogue import build_cell
+from cptree.batches import NO_ANSWERS
+from cptree.catalogue import build
 from cptree.cells.base import Cell, State
 from cptree.cells.contract import require_contract
+from cptree.encoders import Encoder
 from cptree.engines import has_dgl, make_engine
-from cptree.engines.base import Batch, Engine
+from cptree.engines.base import Batch
 from cptree.engines.check import probe, require_close, values_and_gradients
-from cptree.engines.fast import FastEngine
 from cptree.errors import InputError
 from cptree.forest import Forest
 from cptree.heads import Target
@@ -28,24 +28,26 @@ from cptree.settings import Settings
 from cptree.trees import ABSENT, WORD, Tree
 
 VOCABULARY = {word: index for index, word in enumerate("abcdef")}
-ENGINES: dict[str, Callable[[Network], Engine]] = {
-    "the fast engine": partial(FastEngine, kernels=compiled),
-    "the fast engine's GPU path": partial(FastEngine, kernels=portable),
-    "the fast engine with autograd": partial(FastEngine, kernels=compiled, hand_written=False),
+_ENGINES = {
+    "the fast engine": ("fast", compiled),
+    "the fast engine's GPU path": ("fast", portable),
+    "the fast engine with autograd": ("autograd", compiled),
+    "the DGL engine": ("dgl", compiled),
 }
-if has_dgl():
-    ENGINES["the DGL engine"] = partial(make_engine, "dgl", kernels=compiled)
 
 
-def check_cell(cell_type: type[Cell], *, d: int = 10, r: int = 3) -> None:
+def check_cell(cell_type: type[Cell], *, d: int = 10, r: int = 3, **arguments: Any) -> None:
     """Run the shared cell tests, and raise `AssertionError` at the first that fails.
 
-    They check the shapes of `forward`, that it keeps nodes apart, that every parameter gets a
-    gradient, that every engine gives the values and gradients of a plain recursion, and that the
-    cell makes its tensors on its inputs' device.
+    Further keywords go to the cell's constructor.
+
+    The tests check the shapes of `forward`, that it keeps nodes apart, that every parameter gets
+    a gradient, that every engine gives the values and gradients of a plain recursion, and that
+    the cell makes its tensors on its inputs' device.
     """
+    settings = Settings(d=d, r=r, tune_vectors=True, arguments=arguments)
     for seed in range(3):
-        network = random_network(cell_type, Settings(d=d, r=r, tune_vectors=True), seed)
+        network = random_network(cell_type, settings, seed)
         try:
             require_contract(network.cell, d)
         except InputError as error:
@@ -70,21 +72,23 @@ def check_network(network: Network, parsed: Sequence[Tree]) -> None:
     trees = [tree.shaped(network.cell.shape) for tree in parsed]
     forest = Forest.build(trees, VOCABULARY)
     sentences = np.arange(len(trees), dtype=np.int32)
-    batch = Batch(forest, sentences, all_nodes(forest, sentences), NO_ANSWERS)
+    batch = Batch(forest, sentences, forest.positions(sentences), NO_ANSWERS)
     expected = _by_recursion(network, trees)
-    for name, engine in ENGINES.items():
-        found = values_and_gradients(network, engine(network), batch)
+    for name, (engine, kernels) in _ENGINES.items():
+        if engine == "dgl" and not has_dgl():
+            continue
+        found = values_and_gradients(network, make_engine(engine, network, kernels), batch)
         try:
             require_close(found, expected, f"{name} differs from a plain recursion")
         except RuntimeError as error:
             raise AssertionError(str(error)) from None
 
 
-def random_network(cell_type: type[Cell], settings: Settings, seed: int) -> Network:
+def random_network(cell_type: type[Cell | Encoder], settings: Settings, seed: int) -> Network:
     """Weights larger than the initial ones, so that every term of the cell matters."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
-        cell, vectors = build_cell(cell_type, settings), torch.randn(len(VOCABULARY), 7).numpy()
+        cell, vectors = build(cell_type, settings, 7), torch.randn(len(VOCABULARY), 7).numpy()
         target = Target(False, ("no", "yes"), None)
         network = Network(cell, target, vectors, settings, torch.device("cpu"))
         network.weights.add_(torch.randn_like(network.weights), alpha=settings.d**-0.5)
@@ -108,12 +112,16 @@ def recursion(
     network: Network, vectors: Tensor, tree: Tree, vocabulary: Mapping[str, int]
 ) -> list[Tensor]:
     """Each node's h, one node at a time and children first, sharing nothing."""
+    x = vectors[[vocabulary[word.lower()] for word in tree.words]]
+    if network.context is not None:
+        context = network.context.states(x[None], torch.ones(1, len(x), dtype=torch.bool))
+        x = torch.cat([x, context[0]], dim=1)
     states: list[State] = []
     for arity, (children, (start, _)) in zip(tree.arity, tree.nodes(), strict=True):
         if arity == ABSENT:
             states.append((vectors.new_zeros(1, network.d), vectors.new_zeros(1, network.d)))
         elif arity == WORD:
-            states.append(network.leaf(vectors[vocabulary[tree.words[start].lower()], None]))
+            states.append(network.leaf(x[start, None]))
         else:
             h, c = (torch.stack([states[k][part] for k in children], dim=1) for part in (0, 1))
             states.append(network.cell(h, c))

@@ -71,6 +71,7 @@ class Trainer:
         kernels: Kernels = None,
         score: Score | None = None,
     ) -> None:
+        task = model.view(task, settings)
         self.task, self.model, self.settings, self.seed = task, model, settings, seed
         self.history: list[Epoch] = []
         self.device = engine_device(settings.engine, torch.device(device))
@@ -80,9 +81,8 @@ class Trainer:
         target = Target(task.pair, task.labels, task.score_range)
         self.score = score or target.score
         with device_errors(), self._randomness(0):
-            self.network = Network(
-                model.build(settings), target, task.vectors, settings, self.device
-            )
+            body = model.build(settings, task.vectors.shape[1])
+            self.network = Network(body, target, task.vectors, settings, self.device)
             self.engine = make_engine(settings.engine, self.network, self.kernels)
             self.optimiser = Optimiser(self.network, [settings], self.kernels)
             self.truths, self._answers = target.truths(task.splits["train"].targets)

@@ -44,7 +44,6 @@ class ChildSum(Cell):
         return nary_lstm(self.gates(h.sum(dim=1)), self.forget(h), c)
 
 
-@final
 class TreeNet(Cell):
     """Eq. 3: t = U_s h_sibling + U_c h_child + b for each t in o, f_s, f_c, and no input gate."""
 
@@ -63,3 +62,14 @@ class TreeNet(Cell):
         o, f = self.gates(h.flatten(1)).split([d, 2 * d], dim=-1)
         memory = remember(f, c)
         return o.sigmoid() * memory.tanh(), memory
+
+
+@final
+class TreeNetWithoutSigmoid(TreeNet):
+    """h = o ⊙ tanh(c), as in the authors' code, which leaves out the σ that Eq. 3 puts on o."""
+
+    def forward(self, h: Tensor, c: Tensor) -> State:
+        d = c.shape[-1]
+        o, f = self.gates(h.flatten(1)).split([d, 2 * d], dim=-1)
+        memory = remember(f, c)
+        return o * memory.tanh(), memory

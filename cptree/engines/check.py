@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cptree.batches import NO_ANSWERS, all_nodes
+from cptree.batches import NO_ANSWERS
 from cptree.catalogue import Model
+from cptree.engines import make_engine
 from cptree.engines.base import Batch, Engine
-from cptree.engines.fast import FastEngine
 from cptree.network import Network
 from cptree.settings import Settings
 from cptree.task import Task
@@ -60,10 +60,12 @@ def check_engines(
     task: Task, model: Model, settings: Settings, device: str | torch.device = "cpu"
 ) -> float:
     """Compare the engine on this device with autograd on the CPU, and return their difference."""
+    if model.is_encoder:  # It runs on autograd anyway.
+        return 0.0
     # Each device draws masks of its own, and large steps would blow rounding up.
     calm = replace(settings, **{key: getattr(Settings, key) for key in _NOISY})
     reference = Trainer(task, model, replace(calm, engine="fast"), 0, "cpu")
-    reference.engine = FastEngine(reference.network, reference.kernels, hand_written=False)
+    reference.engine = make_engine("autograd", reference.network, reference.kernels)
     expected = _one_batch(reference)
     if not all(values.isfinite().all() for values in expected.values()):
         return 0.0  # The config diverges by itself, as its trials will record.
@@ -78,7 +80,7 @@ def _one_batch(trainer: Trainer) -> dict[str, Tensor]:
     split = task.splits["train"]
     forest = split.forests[model.shape]
     sentences = np.arange(min(len(forest), 20), dtype=np.int32)
-    batch = Batch(forest, sentences, all_nodes(forest, sentences), NO_ANSWERS)
+    batch = Batch(forest, sentences, forest.positions(sentences), NO_ANSWERS)
     results = values_and_gradients(trainer.network, trainer.engine, batch)
     trainer.network.gradients.zero_()
     examples = np.arange(min(len(split), settings.bs))

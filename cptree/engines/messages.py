@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import weakref
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,7 @@ import torch
 from torch import Tensor
 
 from cptree.engines.base import Batch, Draw, WordGradient
+from cptree.engines.words import Words
 from cptree.forest import Forest, Indices
 from cptree.kernels import Array, Kernels
 from cptree.network import Network
@@ -67,9 +69,8 @@ class DGLEngine:
     def __init__(self, network: Network, kernels: Kernels) -> None:
         self.network, self.kernels = network, kernels
         self.device = network.vectors.device
-        # By `id`, beside the forest itself so that the id is not reused.
-        self._graphs: dict[int, tuple[Forest, dict[int, _Sentence]]] = {}
-        self._words: tuple[Tensor, Tensor]
+        self._graphs: dict[int, dict[int, _Sentence]] = {}  # By the `id` of a living forest.
+        self._words: Words
         self._states: Tensor
 
     def refresh(self) -> None:
@@ -88,13 +89,12 @@ class DGLEngine:
 
     def backward(self, d_states: Tensor) -> WordGradient | None:
         self._states.backward(d_states)
-        rows, vectors = self._words
-        if vectors.grad is None:
-            return None
-        return WordGradient(self.kernels.array(rows[:, None]), self.kernels.array(vectors.grad))
+        return self._words.gradient()
 
     def _sentences(self, batch: Batch) -> list[_Sentence]:
-        _, built = self._graphs.setdefault(id(batch.forest), (batch.forest, {}))
+        if id(batch.forest) not in self._graphs:
+            weakref.finalize(batch.forest, self._graphs.pop, id(batch.forest))
+        built = self._graphs.setdefault(id(batch.forest), {})
         for index in set(batch.sentences.tolist()).difference(built):
             built[index] = _sentence(batch.forest, index)
         return [built[index] for index in batch.sentences.tolist()]
@@ -102,15 +102,9 @@ class DGLEngine:
     def _leaves(self, sentences: list[_Sentence], draw: Draw | None) -> list[Tensor]:
         words = np.concatenate([sentence.words for sentence in sentences])
         leaves = np.flatnonzero(words >= 0)
-        rows, occurrences = map(self._tensor, np.unique(words[leaves], return_inverse=True))
-        vectors = self.network.vectors.index_select(0, rows).requires_grad_(self.network.tuned)
-        self._words = rows, vectors
-        if draw:
-            mask = torch.empty_like(vectors)
-            draw(self.kernels.array(mask))
-            vectors = vectors * mask
-        blank = vectors.new_zeros(len(words), self.network.d)
-        states = self.network.leaf(vectors.index_select(0, occurrences))
+        self._words = Words(self.network, self.kernels, words[leaves], draw)
+        blank = self.network.vectors.new_zeros(len(words), self.network.d)
+        states = self.network.leaf(self._words.vectors)
         return [blank.index_copy(0, self._tensor(leaves), values) for values in states]
 
     def _compose(self, nodes: Any) -> dict[str, Tensor]:

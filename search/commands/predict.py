@@ -102,7 +102,7 @@ def _score_split(model: Inference, name: str) -> tuple[list[Row], float]:
             f"the cache no longer has the {saved.dataset} that this model was trained on; "
             "run `cptree prepare` with the study's data flags first"
         )
-    split = task.splits[name]
+    split = saved.model.view(task, saved.settings).splits[name]
     forest, width = split.forests[saved.model.shape], 1 + task.pair
     probabilities = model.roots(forest, saved.vectors)
     score = saved.target.score(saved.target.predictions(probabilities), split.targets)

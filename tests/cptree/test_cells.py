@@ -55,11 +55,19 @@ def test_parameter_counts(d, r):
         "child-sum": 4 * d * d + 4 * d,
         "invariant-cp": 3 * ((d + 1) * r + (r + 1) * d) + d * d + d,
         "treenet": 6 * d * d + 3 * d,
+        "treenet-no-sigmoid": 6 * d * d + 3 * d,
         "tensor-train": 3 * ((d + 1) * (r * r + r) + (r + 1) * d) + d * d + d,
         "binary-tucker": 5 * (2 * (d + 1) * r + r**3 + (r + 1) * d),
     }
     built = {name: Model(name).build(Settings(d=d, r=r)) for name in CELLS}
     assert {n: sum(p.numel() for p in m.parameters()) for n, m in built.items()} == expected
+    assert {n: Model(n).composition_parameters(Settings(d=d, r=r), 9) for n in CELLS} == expected
+
+
+def test_treenet_without_its_sigmoid_differs_in_that_alone():
+    gated, linear, (h, c) = cell("treenet"), cell("treenet-no-sigmoid"), children(2)
+    o, (expected, memory) = gated.gates(h.flatten())[:D], run(gated, h, c)
+    torch.testing.assert_close(run(linear, h, c), torch.stack([expected * o / o.sigmoid(), memory]))
 
 
 def test_binary_sum_is_equation_1():

@@ -91,6 +91,7 @@ def test_a_dgl_without_cuda_says_that_it_uses_the_cpu(capsys):
 
 def test_without_dgl_only_its_engine_is_missing(monkeypatch):
     monkeypatch.setattr(engines, "find_spec", lambda name: None)
+    monkeypatch.setattr(engines, "_dgl_problem", engines._dgl_problem.__wrapped__)
     assert check_engines(tiny_task(), Model("child-sum"), Settings(d=8)) < 1e-4
     with pytest.raises(cptree.InputError, match="needs DGL"):
         Trainer(tiny_task(), Model("child-sum"), Settings(engine="dgl"), 0)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from cptree.controls import control
 from cptree.data.parsers.tokens import words_of
-from cptree.trees import WORD, Tree
+from cptree.trees import Tree
 
 
 def parse(texts: Sequence[str], tokenized: bool) -> list[Tree | None]:
@@ -14,10 +15,4 @@ def parse(texts: Sequence[str], tokenized: bool) -> list[Tree | None]:
 
 def balanced(words: Sequence[str]) -> Tree:
     """Halve the words, and the halves in turn. An odd word goes to the left."""
-    return Tree(tuple(words), _arity(len(words)))
-
-
-def _arity(count: int) -> tuple[int, ...]:
-    if count <= 1:
-        return (WORD,)
-    return (*_arity(count - count // 2), *_arity(count // 2), 2)
+    return control(tuple(words), "balanced")

@@ -1,0 +1,64 @@
+"""A batch's word vectors, for the engines that run on autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import final
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cptree.engines.base import Draw, WordGradient
+from cptree.forest import Indices
+from cptree.kernels import Kernels
+from cptree.network import Network
+
+_MOST_PADDED = 1.6  # times the words of a group of sequences
+
+
+@final
+class Words:
+    """`vectors` has a row for each of the given words. Equal words share their dropout mask."""
+
+    def __init__(
+        self, network: Network, kernels: Kernels, words: Indices, draw: Draw | None
+    ) -> None:
+        self.k, self.device = kernels, network.vectors.device
+        rows, occurrences = np.unique(words, return_inverse=True)
+        self._rows = self.indices(rows)
+        self._distinct = network.vectors.index_select(0, self._rows).requires_grad_(network.tuned)
+        masked = self._distinct
+        if draw:
+            mask = torch.empty_like(masked)
+            draw(kernels.array(mask))
+            masked = masked * mask
+        self.vectors = masked.index_select(0, self.indices(occurrences))
+
+    def indices(self, values: np.ndarray) -> Tensor:
+        return torch.as_tensor(self.k.upload(values.astype(np.int64), self.device))
+
+    def gradient(self) -> WordGradient | None:
+        """After a backward pass through `vectors`."""
+        if self._distinct.grad is None:
+            return None
+        return WordGradient(self.k.array(self._rows[:, None]), self.k.array(self._distinct.grad))
+
+    def read(
+        self, encode: Callable[[Tensor, Tensor], Tensor], starts: Indices, lengths: Indices
+    ) -> Iterator[tuple[Tensor, np.ndarray, np.ndarray]]:
+        """Run `encode(x, mask)` over these runs of the words, in groups of like length.
+
+        Yields each group's result, its runs, and the word at each place of x, or -1.
+        """
+        table = torch.nn.functional.pad(self.vectors, (0, 0, 1, 0))
+        rest = np.argsort(-lengths, kind="stable")
+        while len(rest):
+            longest = lengths[rest[0]]
+            padded = longest * np.arange(1, 1 + len(rest))
+            runs, rest = np.split(rest, [np.sum(padded <= _MOST_PADDED * lengths[rest].cumsum())])
+            steps = np.arange(longest)
+            places = np.where(steps < lengths[runs, None], starts[runs, None] + steps, -1)
+            rows = self.indices(places + 1)
+            x = table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+            yield encode(x, rows > 0), runs, places

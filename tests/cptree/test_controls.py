@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from cptree.catalogue import Model
+from cptree.controls import TREES, control
+from cptree.forest import UNLABELLED
+from cptree.settings import Settings
+from cptree.training import Trainer
+from tests.cptree.tasks import has_a, tiny_task
+
+
+def written(tree):
+    parts = []
+    for children, (start, _) in tree.nodes():
+        inside = " ".join(parts[k] for k in children)
+        parts.append(f"({inside})" if children else tree.words[start])
+    return parts[-1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("balanced", "(((a b) c) (d e))"),
+        ("left", "((((a b) c) d) e)"),
+        ("right", "(a (b (c (d e))))"),
+        ("flat", "(a b c d e)"),
+        ("random", "((a (b c)) (d e))"),  # Stored models rely on this draw.
+    ],
+)
+def test_each_kind_of_tree(kind, expected):
+    assert written(control(tuple("abcde"), kind)) == expected
+    assert written(control(tuple("ABCDE"), kind)) == expected.upper()
+    assert written(control(("a",), kind)) == "a"
+    assert list(control(("a",) * 3000, kind).nodes())[-1][1] == (0, 3000)
+
+
+def test_random_trees_take_every_form():
+    assert len({control((str(k), "b", "c", "d"), "random").arity for k in range(100)}) == 5
+
+
+@pytest.mark.parametrize("kind", TREES[1:])
+def test_a_trainer_reads_the_control_trees_with_the_labels_that_still_fit(kind):
+    task = tiny_task("nodes")
+    trainer = Trainer(task, Model("child-sum"), Settings(d=4, trees=kind), 0)
+    for name, split in trainer.task.splits.items():
+        parsed = task.splits[name].trees(task.words)
+        trees = split.trees(task.words)
+        assert trees == [control(tree.words, kind) for tree in parsed] != parsed
+        forest = split.forests["nary"]
+        truth = np.array([has_a(t.words[slice(*span)]) for t in trees for _, span in t.nodes()])
+        assert ((forest.labels == truth) | (forest.labels == UNLABELLED)).all()
+        assert forest.labels[forest.node_offsets[1:] - 1].tolist() == split.targets.tolist()
+    again = Trainer(task.without_test(), Model("child-sum"), Settings(d=6, trees=kind), 1)
+    assert again.task.splits["train"] is trainer.task.splits["train"]
