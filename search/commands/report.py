@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tracking.errors import StudyError
 from tracking.files import write_atomically
 from tracking.mirror.reader import MlflowStudy
-from tracking.report import export, latex, text
-from tracking.report.assembly import Report, Source, assemble
+from tracking.report.assembly import Source, assemble
+from tracking.report.formats import FORMATS, render, studies_in
+from tracking.report.layout import STYLES, Layout
 from tracking.study import Study
 from tracking.writer import catch_up
 
-_TABLES = {
-    "text": text.as_text,
-    "markdown": text.as_markdown,
-    "latex": latex.as_latex,
-    "csv": export.as_csv,
-    "json": export.as_json,
-}
 _ENDINGS = {
     ".txt": "text",
     ".md": "markdown",
@@ -37,18 +32,20 @@ _say = partial(click.echo, err=True)
 @click.command("report")
 @click.option(
     "--out",
+    "folders",
+    multiple=True,
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="The study's folder.  [default: study]",
+    help="The study's folder. Repeat it for one table of several.  [default: study]",
 )
 @click.option("--tracking-uri", metavar="URI", help="Read from this MLflow, not from the folder.")
 @click.option(
-    "--study", "name", metavar="NAME", help="The MLflow experiment, if there are several."
+    "--study", "names", multiple=True, metavar="NAME", help="The MLflow experiment; repeatable."
 )
 @click.option(
     "--format",
     "form",
-    type=click.Choice([*_TABLES, "html"]),
+    type=click.Choice(FORMATS),
     help="By default the one that --output's ending names, or text.",
 )
 @click.option(
@@ -63,35 +60,48 @@ _say = partial(click.echo, err=True)
     metavar="DIR",
     help="Also write every figure here, as PDF and PNG.",
 )
+@click.option("--baseline", metavar="ROW", help="Compare the others with this row, or with best.")
+@click.option("--metric", metavar="NAME", help="Show this metric. The winners stay as they are.")
+@click.option("--order", default="", metavar="ROW,ROW", help="Put these rows first, in this order.")
+@click.option(
+    "--rename", nargs=2, multiple=True, metavar="ROW NAME", help="Rename a row; repeatable."
+)
+@click.option(
+    "--style",
+    type=click.Choice(STYLES),
+    default=STYLES[0],
+    help="Write mean (std), the default, or mean ± std.",
+)
+@click.option("--digits", type=int, metavar="N", help="Decimals of a score.")
 @click.option(
     "--paper", is_flag=True, help="Add the published scores, and how our setting differs."
 )
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 def command(
-    out: Path | None,
+    folders: Sequence[Path],
     tracking_uri: str | None,
-    name: str | None,
+    names: Sequence[str],
     form: str | None,
     output: Path | None,
     figures: Path | None,
-    paper: bool,
     as_json: bool,
+    **layout: Any,
 ) -> None:
     """Write a study's tables and figures. An unfinished study gives a partial report."""
     if as_json and form not in (None, "json"):
         raise click.UsageError(f"--json and --format {form} contradict each other")
     form = "json" if as_json else form or _format_of(output)
-    source = _source(out, tracking_uri, name)
-    report = assemble(source, paper)
-    if not report.results:
-        raise StudyError(" ".join(["the study has no search to report on yet.", *report.notes]), 1)
-    document = _render(report, form, figures)
+    sources = _sources(folders, tracking_uri, names)
+    document = render(assemble(sources, Layout.of(**layout)), form, figures)
+    if figures:
+        _say(f"Wrote the figures to {figures}, as PDF and PNG.")
     if output:
         _write(output, document)
     if as_json or not output:
         click.echo(document, nl=False)
-    if isinstance(source, Study):
-        catch_up(source, _say)
+    for source in sources.values():
+        if isinstance(source, Study):
+            catch_up(source, _say)
 
 
 def _format_of(output: Path | None) -> str:
@@ -101,26 +111,18 @@ def _format_of(output: Path | None) -> str:
     return _ENDINGS.get(ending, "text")
 
 
-def _source(out: Path | None, tracking_uri: str | None, name: str | None) -> Source:
-    if name and not tracking_uri:
+def _sources(
+    folders: Sequence[Path], tracking_uri: str | None, names: Sequence[str]
+) -> Mapping[str, Source]:
+    if names and not tracking_uri:
         raise click.UsageError("--study names an experiment of --tracking-uri; a folder is --out")
     if not tracking_uri:
-        return Study.existing(out or "study")
-    if out:
-        catch_up(Study.existing(out), _say)
-    return MlflowStudy(tracking_uri, name)
-
-
-def _render(report: Report, form: str, folder: Path | None) -> str:
-    if form in _TABLES and not folder:
-        return _TABLES[form](report)
-    from tracking.report import figures, page  # matplotlib is slow to import
-
-    pictures = figures.pictures(report)
-    if folder:
-        page.save_pictures(pictures, folder)
-        _say(f"Wrote {len(pictures)} figures to {folder}, as PDF and PNG.")
-    return page.as_html(report, pictures) if form == "html" else _TABLES[form](report)
+        return studies_in(folders or ["study"])
+    for folder in folders:
+        catch_up(Study.existing(folder), _say)
+    if len(set(names)) > 1:
+        return {name: MlflowStudy(tracking_uri, name) for name in names}
+    return {"": MlflowStudy(tracking_uri, *names[:1])}
 
 
 def _write(output: Path, document: str) -> None:

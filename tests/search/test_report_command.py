@@ -21,6 +21,7 @@ def report(capsys, *flags):
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "latex", "csv", "json", "html"])
+@pytest.mark.slow
 def test_the_folder_and_mlflow_give_the_same_report(study, capsys, form):
     flags = "--format", form, "--paper"
     code, from_folder, _ = report(capsys, "--out", study.folder, *flags)
@@ -28,6 +29,7 @@ def test_the_folder_and_mlflow_give_the_same_report(study, capsys, form):
     assert report(capsys, "--tracking-uri", give_database(study), *flags)[:2] == (0, from_folder)
 
 
+@pytest.mark.slow
 def test_the_outputs_ending_chooses_the_format(study, tmp_path, capsys):
     file, figures = tmp_path / "new" / "table.json", tmp_path / "figures"
     code, out, _ = report(capsys, "--out", study.folder, "--output", file, "--figures", figures)

@@ -13,6 +13,7 @@ from tests.tracking.studies import TASK, make_final, make_plan, make_record, sea
 from tracking.closing import closing_report
 from tracking.report import differences, export, figures, latex, published, text
 from tracking.report.assembly import assemble
+from tracking.report.layout import Layout
 from tracking.study import Study
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -21,7 +22,8 @@ NAMES = {"=1+1": 60, "_a%b & $c$": 70, r"[x]\input{y}|é中": 90, SCRIPT: 75}
 
 def results(study, **options):
     return {
-        result["model"]: result for result in export.document(assemble(study, **options))["cells"]
+        result["model"]: result
+        for result in export.document(assemble(study, Layout(**options)))["cells"]
     }
 
 
@@ -112,7 +114,8 @@ def test_a_new_winner_does_not_inherit_the_old_ones_test_scores(study):
     wider = search(study, make_plan(grid={"d": [10, 20, 80], "s": [0, 50]}, final_seeds=()))
     study.save_plan(replace(wider, final_seeds=(100, 101, 102)))
     result = results(study)["child-sum"]
-    assert (result["config"]["d"], result["split"], result["complete"]) == (80, "validation", False)
+    assert (result["config"]["d"], result["split"]) == (80, "validation")
+    assert not assemble(study).complete
     assert "1 earlier winner" in " ".join(assemble(study).notes)
 
 
@@ -124,7 +127,7 @@ def test_lost_predictions_cost_the_comparison_and_not_the_table(study, damage):
     before = results(study)
     file = study.winner_folder() / "predictions.npz"
     file.write_bytes(damage(file.read_bytes()))
-    assert results(study) == before
+    assert results(study)["treenet"]["scores"] == before["treenet"]["scores"]
     assert export.document(assemble(study))["comparisons"] == []
     assert "predictions of treenet cannot be read" in assemble(study).notes[0]
 
@@ -134,7 +137,7 @@ def test_published_figures_stand_beside_ours_with_the_differences(study):
     found = results(study, paper=True)
     assert found["invariant-cp"]["published"] == {"mean": 84.2, "std": 0.4}
     assert found["mine"]["published"] is None
-    shown = text.as_text(assemble(study, paper=True))
+    shown = text.as_text(assemble(study, Layout(paper=True)))
     for words in ("published", "84.2 (0.4)", "not GloVe", "balanced", "by race", "2 seeds"):
         assert words in shown
     assert "published" not in text.as_text(assemble(study))
@@ -161,6 +164,7 @@ def test_a_grid_differs_from_the_papers_by_its_values_too(study, dataset):
     assert about_grids() == [f"{dataset}: the grid has values of d, s that the paper's lacks."]
 
 
+@pytest.mark.slow
 def test_sampled_ranges_and_worded_axes_are_drawn(study):
     grid = {"lr": [10 ** (-n / 3) for n in range(4, 13)], "optimizer": ["adam", "adadelta"]}
     search(study, make_plan(grid=grid, seeds=(0,), final_seeds=(), strategy="tpe"))
@@ -169,6 +173,7 @@ def test_sampled_ranges_and_worded_axes_are_drawn(study):
     assert "not a whole grid" in drawn["toy-tuning"].caption
 
 
+@pytest.mark.slow
 def test_a_raced_grid_shows_its_stopped_configs_apart(study):
     plan = make_plan(strategy="race", final_seeds=())
     *dropped, last = plan.configs
@@ -200,14 +205,16 @@ def awkward(tmp_path_factory):
     return study, closing_report(study, only=[("@50%_a&b", "=1+1")])
 
 
+@pytest.mark.slow
 def test_a_launch_leaves_the_page_and_figures_and_prints_its_own_results(awkward):
     study, closing = awkward
     assert closing.complete and [result["model"] for result in closing.json["cells"]] == ["=1+1"]
-    assert closing.page.read_text().count("<figure") == 5
+    assert closing.page.read_text().count("<figure") == 7
     starts = [path.read_bytes()[:4] for path in (study.folder / "figures").iterdir()]
-    assert sorted(starts) == [b"%PDF"] * 5 + [b"\x89PNG"] * 5
+    assert sorted(starts) == [b"%PDF"] * 7 + [b"\x89PNG"] * 7
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_in_csv_and_markdown(awkward):
     report = assemble(awkward[0])
     rows = list(csv.DictReader(io.StringIO(export.as_csv(report))))
@@ -218,6 +225,7 @@ def test_users_text_stays_text_in_csv_and_markdown(awkward):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 @pytest.mark.parametrize("main", ["tables.tex", "paper.tex"])
+@pytest.mark.slow
 def test_the_latex_compiles_alone_and_inside_a_paper(awkward, tmp_path, main):
     report = replace(assemble(awkward[0]), notes=["[a] 5% of #1 ~ ^ -- †"])
     source = latex.as_latex(report)
@@ -235,6 +243,7 @@ def test_the_latex_compiles_alone_and_inside_a_paper(awkward, tmp_path, main):
 
 
 @needs_chromium
+@pytest.mark.slow
 def test_the_page_works_in_a_browser_alone_and_runs_no_users_text(awkward, tmp_path):
     study, closing = awkward
     best = max(results(study).values(), key=lambda result: result["mean"])
@@ -245,10 +254,10 @@ def test_the_page_works_in_a_browser_alone_and_runs_no_users_text(awkward, tmp_p
         assert {*page.locator("#scores td:first-child").all_inner_texts()} == {*NAMES}
         assert f"{SCRIPT}, 50% & _more_" in page.locator("dd").all_inner_texts()
         assert page.locator("#scores strong").inner_text().startswith(f"{best['mean']:.1f}")
-        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 5
+        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 7
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
-        page.locator("summary").first.click()
-        assert page.locator("details[open] tbody tr").count() == 4
+        page.locator(".configs summary").first.click()
+        assert page.locator(".configs[open] tbody tr").count() == 4
         with page.expect_download() as download:
             page.get_by_role("link", name="PDF").first.click()
         assert download.value.path().read_bytes().startswith(b"%PDF")

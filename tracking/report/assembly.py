@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import zipfile
-import zlib
-from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
-import numpy as np
-
-from tracking import selection
-from tracking.predictions import Predictions
+from tracking.errors import StudyError
 from tracking.records import Snapshot
-from tracking.report.results import Result, model_place, results_of
-from tracking.report.wording import count, outcome
-from tracking.statistics import Comparison, compare_with_best
+from tracking.report.answers import Answers
+from tracking.report.column import Column
+from tracking.report.layout import BEST, Layout
+from tracking.report.notes import column_notes, study_notes
+from tracking.report.results import Result, earlier_results, results_of, task_place
+from tracking.standing import Standing
 
 
 class Source(Protocol):
@@ -29,129 +26,144 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
-class Column:
-    """One task."""
-
-    results: list[Result]
-    predictions: dict[str, list[Predictions]]  # by model, if all its final runs have theirs
-
-    @property
-    def dataset(self) -> str:
-        return self.results[0].dataset
-
-    @property
-    def metric(self) -> str:
-        return self.results[0].plan.metric
-
-    @property
-    def split(self) -> str:
-        return "test" if any(result.finals for result in self.results) else "validation"
-
-    def result(self, model: str) -> Result | None:
-        return next((result for result in self.results if result.model == model), None)
-
-    def is_best(self, result: Result) -> bool:
-        """A validation score is never set against a test score."""
-        means = [c.mean for c in self.results if c.split == self.split and c.mean is not None]
-        return len(means) > 1 and result.split == self.split and result.mean == max(means)
-
-    @cached_property
-    def comparisons(self) -> list[Comparison]:
-        runs = {model: found for model, found in self.predictions.items() if len(found) > 1}
-        best = [result.model for result in self.results if self.is_best(result)]
-        if len(runs) < 2 or not any(model in runs for model in best):
-            return []
-        answers = {m: np.stack([run.predictions for run in found]) for m, found in runs.items()}
-        return compare_with_best(self.metric, answers, next(iter(runs.values()))[0].targets)
-
-
-@dataclass(frozen=True)
 class Report:
     columns: list[Column]
+    rows: list[str]
+    earlier: list[Result]  # test results that the columns no longer hold
     notes: list[str]  # what a reader must know before trusting the tables
-    paper: bool = False  # whether to show the published figures
+    pending: bool  # whether a launch has yet to replace a result that is shown
+    layout: Layout
 
     @property
     def results(self) -> list[Result]:
         return [result for column in self.columns for result in column.results]
 
     @property
-    def models(self) -> list[str]:
-        return sorted({result.model for result in self.results}, key=model_place)
-
-    @property
     def complete(self) -> bool:
-        return bool(self.results) and all(result.complete for result in self.results)
+        finished = all(result.complete for result in self.results)
+        return bool(self.results) and finished and not self.pending
+
+
+@dataclass(frozen=True)
+class _Read:
+    """A result, with what only its own study can tell."""
+
+    result: Result
+    answers: Answers | None
+    study: str
 
 
 def assemble(
-    source: Source, paper: bool = False, only: Collection[tuple[str, str]] | None = None
+    source: Source | Mapping[str, Source],
+    layout: Layout = Layout(),  # noqa: B008 (frozen)
+    only: Collection[tuple[str, str]] | None = None,
 ) -> Report:
-    """`only` keeps some results, given as (dataset, model)."""
-    snapshot = source.read()
-    results = results_of(snapshot, only)
-    columns = [
-        _column([result for result in results if result.dataset == dataset], source)
-        for dataset in dict.fromkeys(result.dataset for result in results)
-    ]
-    notes = [note for column in columns for note in _notes(column)]
-    return Report(columns, [*notes, *left_out(snapshot)], paper)
+    """Of one study, or of several by name. `only` keeps some results, given as (dataset, row)."""
+    studies = source if isinstance(source, Mapping) else {"": source}
+    found, earlier, notes, pending = [], [], [], False
+    for name, study in studies.items():
+        snapshot = study.read()
+        results = results_of(snapshot, only)
+        found += [_Read(result, Answers.of(result, study.predictions), name) for result in results]
+        tasks = {result.dataset for result in results}
+        earlier += [
+            replace(result, row=_qualified(result.row, name))
+            for result in earlier_results(snapshot)
+            if only is None or result.dataset in tasks
+        ]
+        notes += [f"{name}: {note}" if name else note for note in study_notes(snapshot)]
+        pending |= any(only is None or plan.key in only for plan in Standing.of(snapshot).pending)
+    found = _told_apart(found)
+    rows = _rows(read.result for read in found)
+    if found:
+        layout.check(rows, {read.result.metric for read in found})
+        found = _rescored(found, layout.metric) if layout.metric else found
+    rows = list(dict.fromkeys(map(layout.name, [*layout.order, *rows])))
+    found = [_renamed(read, layout.name(read.result.row)) for read in found]
+    found.sort(key=lambda read: (task_place(read.result.dataset), rows.index(read.result.row)))
+    columns = _columns(found, layout)
+    notes = [*(note for column in columns for note in column_notes(column)), *notes]
+    return Report(columns, rows, earlier, notes, pending, layout)
 
 
-def left_out(snapshot: Snapshot) -> list[str]:
-    shown = {plan.key for plan in selection.current(snapshot.plans)}
+def _qualified(row: str, study: str) -> str:
+    return f"{row} ({study})" if study else row
+
+
+def _renamed(read: _Read, row: str) -> _Read:
+    return replace(read, result=replace(read.result, row=row))
+
+
+def _told_apart(found: list[_Read]) -> list[_Read]:
+    """A row that several studies have on one task gets its study's name."""
+    keys = Counter(read.result.plan.key for read in found)
+    shared = {row for (_, row), studies in keys.items() if studies > 1}
     return [
-        f"{plan.dataset}, {plan.model}: left out, as it ran on other data, vectors or protocol "
-        "than the task's latest launch."
-        for plan in snapshot.plans
-        if plan.key not in shown
-    ] + [f"{line}." for line in snapshot.damaged]
+        _renamed(read, _qualified(read.result.row, read.study * (read.result.row in shared)))
+        for read in found
+    ]
 
 
-def _column(results: list[Result], source: Source) -> Column:
-    found = {result.model: _predictions(result, source) for result in results}
-    return Column(results, {model: runs for model, runs in found.items() if runs})
+def _rows(results: Iterable[Result]) -> list[str]:
+    """One order for all tasks, which keeps each task's own as far as they agree."""
+    rows: list[str] = []
+    by_task = defaultdict(list)
+    for result in results:
+        by_task[result.dataset].append(result.row)
+    for own in by_task.values():
+        place = len(rows)
+        for row in reversed(own):
+            if row not in rows:
+                rows.insert(place, row)
+            place = rows.index(row)
+    return rows
 
 
-def _predictions(result: Result, source: Source) -> list[Predictions]:
-    try:
-        return [Predictions.from_bytes(source.predictions(run.id) or b"") for run in result.finals]
-    except (EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error):
-        return []
+def _rescored(found: list[_Read], metric: str) -> list[_Read]:
+    """On the tasks that the metric fits."""
+    tasks = {
+        read.result.dataset for read in found if read.answers and metric in read.answers.scores
+    }
+    if not tasks and all(read.result.metric != metric for read in found):
+        fitting = {name for read in found if read.answers for name in read.answers.scores}
+        cause = f"these tasks have {', '.join(sorted(fitting))}" if fitting else None
+        raise StudyError(f"cannot show {metric}: {cause or 'no final run stored its predictions'}")
+
+    def rescored(read: _Read) -> _Read:
+        if read.result.dataset not in tasks or read.result.metric == metric:
+            return read
+        scores = read.answers.scores.get(metric, []) if read.answers else []
+        return replace(read, result=replace(read.result, rescored=(metric, scores)))
+
+    return list(map(rescored, found))
 
 
-def _notes(column: Column) -> Iterator[str]:
-    for result in column.results:
-        yield from (f"{result.dataset}, {result.model}: {note}." for note in _result_notes(result))
-    tested = [result for result in column.results if result.finals]
-    if missing := [result.model for result in tested if result.model not in column.predictions]:
-        yield (
-            f"{column.dataset}: the test predictions of {', '.join(missing)} cannot be read, "
-            "so they are not compared."
+def _columns(found: Sequence[_Read], layout: Layout) -> list[Column]:
+    """Several studies may measure one task in ways that cannot share a column."""
+    groups = defaultdict(list)
+    for read in found:
+        result = read.result
+        groups[result.dataset, result.metric, result.minimize, result.plan.folds].append(read)
+    ways = Counter(dataset for dataset, *_ in groups)
+    columns = []
+    for (dataset, metric, _, folds), own in groups.items():
+        name = f"{dataset} {metric}" + f" {folds}-fold" * bool(folds)
+        answers = {read.result.row: read.answers for read in own if read.answers}
+        results, baseline = [read.result for read in own], _baseline(own, layout)
+        columns.append(
+            Column(
+                name if ways[dataset] > 1 else dataset, results, answers, baseline, layout.digits
+            )
         )
-    if len(tested) > 1 and (
-        single := [result.model for result in tested if len(result.finals) == 1]
-    ):
-        yield (
-            f"{column.dataset}: a test of significance needs two final runs or more, "
-            f"so it leaves out {', '.join(single)}."
-        )
-    if len(recipes := sorted({result.plan.recipe for result in column.results})) > 1:
-        yield f"{column.dataset}: the models follow different recipes ({', '.join(recipes)})."
-    elif recipes != ["paper"]:
-        yield f"{column.dataset}: from --recipe {recipes[0]}, which sets more than a config shows."
+    return columns
 
 
-def _result_notes(result: Result) -> Iterator[str]:
-    if result.chosen is None:
-        yield "no config has finished on every seed"
-    elif result.plan.winner is None:
-        yield "the search is unfinished; the figure is the leader's so far"
-    elif len(result.finals) < len(result.plan.final_seeds):
-        yield f"{len(result.finals)} of {count(len(result.plan.final_seeds), 'final run')} finished"
-    if result.plan.winner and result.lacking:
-        yield f"no result for {count(result.lacking, 'trial')}, so the winner may still change"
-    for status, failed in sorted(Counter(run.status for run in result.failures).items()):
-        yield f"{count(failed, 'trial')} {outcome(status)}"
-    if result.earlier_winners:
-        yield f"the test set was also seen by {count(result.earlier_winners, 'earlier winner')}"
+def _baseline(own: Sequence[_Read], layout: Layout) -> str | None:
+    """The reader's, or else that of the latest launch that named one."""
+    if layout.baseline:
+        name = layout.name(layout.baseline)
+        return name if name != BEST or any(read.result.row == name for read in own) else None
+    rows = {(read.study, read.result.plan.row): read.result.row for read in own}
+    latest = sorted(own, key=lambda read: -read.result.plan.created_at)
+    named = (rows.get((read.study, read.result.plan.baseline or "")) for read in latest)
+    return next(filter(None, named), None)

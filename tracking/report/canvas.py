@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from matplotlib.lines import Line2D
 from tracking.files import slug
 from tracking.records import digest
 from tracking.report import published
-from tracking.report.wording import one_line
+from tracking.terminal import one_line
 
 # Okabe and Ito's palette, and Tol's after it. Markers differ too, for print in grey.
 _COLOURS = ("#56B4E9", "#0072B2", "#E69F00", "#D55E00", "#009E73", "#CC79A7", "#333333", "#999933")
@@ -45,9 +46,12 @@ _STYLE = {
 }
 
 
+Span = tuple[float, float]
+
+
 @dataclass(frozen=True)
 class Picture:
-    dataset: str
+    column: str
     name: str  # of its files, without the ending
     title: str
     caption: str
@@ -63,53 +67,79 @@ def house_style() -> Iterator[None]:
         yield
 
 
+def label(text: str, most: int = 40) -> str:
+    """A user's text, cut to fit. Its end is kept, where the names of a model's rows differ."""
+    text = one_line(text)
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
+
+
+@contextlib.contextmanager
+def same_scale(axes: Axes) -> Iterator[None]:
+    """For the intervals of a few seeds, which can be wide enough to flatten all else."""
+    limits = axes.get_ylim()
+    yield
+    axes.set_ylim(limits)
+
+
+def bars(axes: Axes, places: Sequence[float], spans: Sequence[Span], colour: str) -> None:
+    lows, highs = zip(*spans, strict=True)
+    axes.vlines(places, lows, highs, colour, linewidth=0.8)
+
+
 def file_stem(dataset: str, kind: str) -> str:
     task = slug(dataset)
     return f"{task}-{kind}" if task == dataset else f"{task}-{digest(dataset)[:4]}-{kind}"
 
 
 class Canvas:
-    """One figure of one task. The legend names the models whose style was asked for."""
+    """One figure of one task. The legend names the rows whose style was asked for."""
 
-    def __init__(self, dataset: str, models: list[str]) -> None:
-        self._dataset = dataset
+    def __init__(self, column: str, kind: str, rows: list[str]) -> None:
+        self._column, self._kind = column, kind
         # The paper's models keep their colours from study to study.
-        self._order = list(dict.fromkeys([*published.MODELS, *models]))
+        kept = {row: published.MODELS.index(row) for row in rows if row in published.MODELS}
+        free = (place for place in itertools.count() if place not in kept.values())
+        self._places = {row: kept[row] if row in kept else next(free) for row in rows}
         self._shown: set[str] = set()
 
-    def panels(self, count: int = 1) -> list[Axes]:
+    def panels(self, count: int = 1, height: float = 3.3) -> list[Axes]:
         rows = math.ceil(count / 5)
         columns = math.ceil(count / rows)
         self._wide = columns > 2
-        size = (8.8, 0.5 + 2.3 * rows) if self._wide else (4.4, 3.3)
+        size = (8.8, 0.5 + 2.3 * rows) if self._wide else (4.4, height)
         self._figure = Figure(figsize=size, layout="constrained")
         grid = list(self._figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
         for unused in grid[count:]:
             unused.remove()
         return grid[:count]
 
-    def style(self, model: str) -> dict[str, Any]:
-        self._shown.add(model)
-        index = self._order.index(model)
+    def style(self, row: str, in_legend: bool = True) -> dict[str, Any]:
+        if in_legend:
+            self._shown.add(row)
+        index = self._places[row]
         return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
-    def finish(self, kind: str, title: str, caption: str) -> Picture:
+    def finish(self, title: str, caption: str) -> Picture:
         self._add_legend()
         png, pdf = io.BytesIO(), io.BytesIO()
         self._figure.savefig(png, format="png", dpi=220, metadata={"Software": None})
         self._figure.set_layout_engine("none")  # laying out is most of the cost, and is done
         self._figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-        name, files = file_stem(self._dataset, kind), (png.getvalue(), pdf.getvalue())
-        return Picture(self._dataset, name, title, caption, *files, self._wide)
+        name, files = file_stem(self._column, self._kind), (png.getvalue(), pdf.getvalue())
+        return Picture(self._column, name, title, caption, *files, self._wide)
 
     def _add_legend(self) -> None:
-        models = [model for model in self._order if model in self._shown]
+        if not (rows := [row for row in self._places if row in self._shown]):
+            return
+        # A label that begins with an underscore would be left out.
+        labels = [f" {label(row)}" for row in rows]
+        columns = max(1, (132 if self._wide else 66) // (max(map(len, labels)) + 7))
+        self._figure.set_figheight(self._figure.get_figheight() + 0.16 * (len(rows) // columns))
         self._figure.legend(
-            [Line2D([], [], **self.style(model)) for model in models],
-            # A label that begins with an underscore would be left out.
-            [f" {one_line(model)[:30]}" for model in models],
+            [Line2D([], [], **self.style(row)) for row in rows],
+            labels,
             loc="outside upper center",
-            ncols=6 if self._wide else 3,
+            ncols=columns,
             handletextpad=0.3,
             columnspacing=1.4,
         )

@@ -19,7 +19,7 @@ _RATES = {"lr": {0.001, 0.005, 0.008}}
 def from_paper(results: list[Result]) -> list[str]:
     """One sentence each, led by the tasks that it concerns."""
     tasks: dict[str, dict[str, None]] = {}
-    results = [result for result in results if score(result.plan)]
+    results = [result for result in results if score(result.plan, result.metric)]
     for result in results:
         column = [other.plan for other in results if other.dataset == result.dataset]
         for difference in _differences(result, column):
@@ -70,6 +70,12 @@ def _in_search(result: Result) -> Iterator[str]:
     plan = result.plan
     if plan.recipe != "paper":
         yield f"the {plan.recipe} recipe changes the paper's training, and the head of a pair"
+    if plan.overridden:
+        yield f"the launch changed {', '.join(plan.overridden)}"
+    if plan.folds:
+        yield f"{plan.folds} folds of all examples stand in for the paper's split"
+    if plan.metric != result.metric:
+        yield f"the winners were chosen by {plan.metric}"
     if plan.strategy != "grid":
         yield f"configs were searched by {plan.strategy}, not by training the whole grid"
     elif result.configs_done < plan.configs_planned:

@@ -6,8 +6,8 @@ import re
 import unicodedata
 
 from tracking.report.assembly import Report
-from tracking.report.tables import Best, Table, remarks, tables
-from tracking.report.wording import one_line
+from tracking.report.tables import Entry, Table, remarks, tables
+from tracking.terminal import one_line
 
 _OPENING = r"""% Compile this file alone, or \input it in a paper that loads booktabs and graphicx.
 \expandafter\ifx\csname @nodocument\endcsname\relax
@@ -32,6 +32,10 @@ _SPECIAL = {
     "*": "{*}",
     "†": r"$\dagger$",
     "×": r"$\times$",
+    "±": r"$\pm$",
+    "ρ": r"$\rho$",
+    "↓": r"$\downarrow$",
+    "↑": r"$\uparrow$",
     "–": "--",
 }
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u0327"
@@ -62,22 +66,28 @@ def _character(character: str) -> str:
     return rf"\ifdefined\Umathcode {character}\else(U+{ord(character):04X})\fi{{}}"
 
 
-def _entry(entry: str, side: str) -> str:
-    text = escape(entry)
+def _entry(entry: Entry, side: str) -> str:
+    text = escape(entry.text)
     if side == "r":
-        text = re.sub(r"-(?=\d+\.\d\d\b)", "$-$", text)
-    return rf"\textbf{{{text}}}" if isinstance(entry, Best) else text
+        text = re.sub(r"(?<![\w}])-(?=\d)", "$-$", text)
+    text = rf"\textbf{{{text}}}" if entry.best else text
+    return rf"{text}\rlap{{\,{escape(entry.marks)}}}" if entry.marks else text
 
 
 def _table(table: Table) -> str:
     head = " & ".join(map(escape, table.header))
-    body = [" & ".join(map(_entry, row, table.align)) for row in table.rows]
+    # Marks hang to the right of the digits, in room that their column leaves for them.
+    columns = "".join(
+        side + rf"@{{\hspace{{{0.6 * (room + 1):.1f}em}}}}" * bool(room)
+        for side, room in zip(table.align, table.room, strict=True)
+    )
+    body = [" & ".join(map(_entry, row, table.align)) for row in table.entries]
     title = table.title if table.title.endswith("?") else f"{table.title}."
     lines = [
         r"\begin{table}[htbp]",
         r"  \centering",
         r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"  \begin{{tabular}}{{{table.align}}}",
+        rf"  \begin{{tabular}}{{{columns}}}",
         r"    \toprule",
         rf"    {head} \\",
         r"    \midrule",

@@ -16,10 +16,11 @@ _TABLE = {
 MODELS = tuple(_TABLE)
 
 
-def score(plan: Plan) -> tuple[float, float] | None:
-    """Mean and deviation."""
+def score(plan: Plan, metric: str) -> tuple[float, float] | None:
+    """Mean and deviation, if the paper has this row by this metric."""
     # A user's own file or cell may bear one of the paper's names.
-    own = plan.task.get("own") or plan.fingerprint
-    if plan.dataset in TASKS and plan.model in _TABLE and not own:
+    own = plan.task.get("own") or plan.fingerprint or plan.function
+    alike = plan.row == plan.model and metric in ("accuracy", "pearson")
+    if plan.dataset in TASKS and plan.model in _TABLE and alike and not own:
         return _TABLE[plan.model][TASKS.index(plan.dataset)]
     return None

@@ -1,16 +1,19 @@
-"""One model on one task: what its trials add up to so far."""
+"""One row on one task: what its trials add up to so far."""
 
 from __future__ import annotations
 
 import statistics
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from tracking import selection
-from tracking.records import Config, Plan, Snapshot, TrialRecord
-from tracking.report import published
+from tracking.metrics import METRICS
+from tracking.records import Config, Plan, Snapshot, TrialRecord, repeats
+from tracking.report import published, wording
 from tracking.selection import Group
+from tracking.standing import Standing
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,10 @@ class Result:
     groups: list[Group]  # of the search
     chosen: Group | None  # the winner or, while the search goes on, the leader
     final_records: tuple[TrialRecord, ...]  # the winner's, whatever their outcome
-    earlier_winners: int  # configs of this model and data that saw the test set before
+    earlier_winners: int  # configs of this row and data that saw the test set before
+    row: str  # the plan's, unless the report renames it
+    # Another metric than the plan's, and the final runs' scores by it if they can be had.
+    rescored: tuple[str, list[float]] | None = None
 
     @classmethod
     def of(cls, plan: Plan, snapshot: Snapshot) -> Result:
@@ -33,8 +39,9 @@ class Result:
             if record.test is not None
             and (record.model, record.data_hash) == (plan.model, plan.data_hash)
         }
+        others = {p.winner for p in (*snapshot.plans, *snapshot.replaced) if p.key != plan.key}
         chosen = winner or next(iter(selection.ranking(groups)), None)
-        return cls(plan, groups, chosen, finals, len(tested - {plan.winner}))
+        return cls(plan, groups, chosen, finals, len(tested - others - {plan.winner}), plan.row)
 
     @property
     def dataset(self) -> str:
@@ -44,9 +51,37 @@ class Result:
     def model(self) -> str:
         return self.plan.model
 
+    @property
+    def metric(self) -> str:
+        """That of `scores`."""
+        return self.rescored[0] if self.rescored else self.plan.metric
+
+    @property
+    def minimize(self) -> bool:
+        return METRICS[self.metric].minimize if self.rescored else self.plan.minimize
+
+    @property
+    def standard(self) -> bool:
+        """Whether `scores` are on the scale of one of METRICS, which a function's need not be."""
+        return bool(self.rescored) or (not self.plan.function and self.metric in METRICS)
+
+    @property
+    def digits(self) -> int:
+        """The decimals to show of its validation scores."""
+        percentages = not self.plan.function and not self.plan.minimize
+        return 1 if percentages else wording.digits_for(next(iter(self.validation_scores), None))
+
     @cached_property
     def finals(self) -> list[TrialRecord]:
         return [run for run in self.final_records if run.finished and run.test is not None]
+
+    @property
+    def whole_seeds(self) -> list[list[int]]:
+        """For each seed that finished on every fold, its places in `finals`."""
+        places = defaultdict(list)
+        for index, run in enumerate(self.finals):
+            places[run.seed].append(index)
+        return [own for own in places.values() if len(own) == (self.plan.folds or 1)]
 
     @cached_property
     def runs(self) -> list[TrialRecord]:
@@ -60,6 +95,8 @@ class Result:
 
     @property
     def scores(self) -> list[float]:
+        if self.rescored:
+            return self.rescored[1]
         tests = [run.test for run in self.finals if run.test is not None]
         return tests or self.validation_scores
 
@@ -72,17 +109,22 @@ class Result:
         return statistics.fmean(self.scores) if self.scores else None
 
     @property
+    def finals_planned(self) -> int:
+        return len(repeats(self.plan.final_seeds, self.plan.folds))
+
+    @property
     def complete(self) -> bool:
         searched = self.plan.winner is not None and self.chosen is not None and self.chosen.whole
-        return searched and not self.lacking and len(self.finals) == len(self.plan.final_seeds)
+        owed = self.lacking or self.plan.errors
+        return searched and not owed and len(self.finals) == self.finals_planned
 
     @cached_property
     def lacking(self) -> int:
-        """Search trials with no outcome, as after an error. A race or a budget owes none."""
-        if self.plan.budget or self.plan.strategy == "race":
+        """Search trials with no outcome, as after an error. Race, auto and a budget owe none."""
+        if self.plan.budget or self.plan.strategy in ("race", "auto"):
             return 0
         ended = sum(record.status != "stopped" for group in self.groups for record in group.records)
-        return len(self.groups) * len(self.plan.seeds) - ended
+        return sum(group.planned for group in self.groups) - ended
 
     @property
     def config(self) -> Config:
@@ -123,14 +165,61 @@ class Result:
 
 
 def results_of(snapshot: Snapshot, only: Collection[tuple[str, str]] | None = None) -> list[Result]:
-    """By task, then model: the paper's in its order, then others by name."""
-    plans = [plan for plan in selection.current(snapshot.plans) if only is None or plan.key in only]
-    plans.sort(key=lambda plan: (_place(plan.dataset, published.TASKS), model_place(plan.model)))
+    """Those that the table shows, by task and then by row."""
+    shown = Standing.of(snapshot).shown
+    plans = sorted((plan for plan in shown if only is None or plan.key in only), key=_order(shown))
     return [Result.of(plan, snapshot) for plan in plans]
 
 
-def model_place(model: str) -> tuple[int, str]:
-    return _place(model, published.MODELS)
+def earlier_results(snapshot: Snapshot) -> list[Result]:
+    """Every test result that the table no longer shows."""
+    standing = Standing.of(snapshot)
+    plans = [*standing.earlier, *_lost_plans([*standing.shown, *standing.earlier], snapshot)]
+    return [
+        Result.of(plan, snapshot) for plan in sorted(plans, key=lambda p: task_place(p.dataset))
+    ]
+
+
+def task_place(dataset: str) -> tuple[int, str]:
+    return _place(dataset, published.TASKS)
+
+
+def _order(plans: Sequence[Plan]) -> Callable[[Plan], tuple]:
+    """Launch by launch, each in the order it was given. Rows with no place go in the paper's."""
+    began: dict[str, float] = {}
+    for plan in sorted(plans, key=lambda plan: plan.created_at):
+        began.setdefault(plan.command, plan.created_at)
+
+    def key(plan: Plan) -> tuple:
+        given = () if plan.place is None else (began[plan.command], plan.place)
+        return task_place(plan.dataset), given, _place(plan.row, published.MODELS)
+
+    return key
+
+
+def _lost_plans(known: Iterable[Plan], snapshot: Snapshot) -> Iterator[Plan]:
+    """Stand-ins for final runs that no plan names: format 1 did not keep a replaced plan."""
+    named = {run.id for plan in known for run in selection.final_runs(plan, snapshot.records)}
+    lost = defaultdict(list)
+    for run in sorted(snapshot.records.values(), key=lambda run: (run.ended_at, run.id)):
+        if run.test is not None and run.id not in named:
+            lost[run.config_id, run.fold is None].append(run)
+    for runs in lost.values():
+        run = runs[0]
+        yield Plan(
+            dataset=run.dataset,
+            model=run.model,
+            data_hash=run.data_hash,
+            protocol=run.protocol,
+            metric="",
+            configs={run.config_id: run.config},
+            winner=run.config_id,
+            seeds=(),
+            final_seeds=tuple(sorted({run.seed for run in runs})),
+            folds=None if run.fold is None else 1 + max(run.fold or 0 for run in runs),
+            recipe="",
+            strategy="",
+        )
 
 
 def _place(name: str, known: tuple[str, ...]) -> tuple[int, str]:

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from tracking.report import differences, published, wording
-from tracking.report.assembly import Column, Report
+from tracking.metrics import METRICS
+from tracking.report import differences, notes, published, wording
+from tracking.report.assembly import Report
+from tracking.report.column import Column
 from tracking.report.results import Result
-from tracking.statistics import ALPHA
+from tracking.report.setting import changes
+from tracking.report.wording import NOTHING
+from tracking.significance import ALPHA, MOST_SEEDS, Comparison
+
+INTERVAL = f"{1 - ALPHA:.0%} interval"
 
 
-class Best(str):
-    """An entry to set in bold."""
+@dataclass(frozen=True)
+class Entry:
+    text: str
+    best: bool = False  # to be set in bold
+    marks: str = ""  # which the caption explains
 
 
 @dataclass(frozen=True)
@@ -21,124 +31,220 @@ class Table:
     caption: str
     header: list[str]
     align: str  # l or r for each column
-    rows: list[list[str]]
+    rows: Sequence[Sequence[Entry | str]]
+
+    @property
+    def entries(self) -> list[list[Entry]]:
+        return [[Entry(e) if isinstance(e, str) else e for e in row] for row in self.rows]
+
+    @property
+    def room(self) -> list[int]:
+        """The most marks that an entry has, in each column."""
+        return [max(len(e.marks) for e in column) for column in zip(*self.entries, strict=True)]
+
+    def keeping(self, places: Sequence[int]) -> Table:
+        return replace(
+            self,
+            header=[self.header[place] for place in places],
+            align="".join(self.align[place] for place in places),
+            rows=[[row[place] for place in places] for row in self.rows],
+        )
 
 
 def tables(report: Report) -> list[Table]:
-    found = [_scores(report), _winners(report), _comparisons(report)]
-    return [table for table in found if table.rows]
+    found = [make(report) for make in (_winners, _comparisons, _metrics, _earlier)]
+    return [_scores(report), *(_trimmed(report, table) for table in found if table.rows)]
 
 
 def remarks(report: Report) -> dict[str, list[str]]:
     """The lists that follow the tables, by heading."""
-    departures = differences.from_paper(report.results) if report.paper else []
-    lists = {"Notes": report.notes, "Differences from the paper": departures}
+    departures = differences.from_paper(report.results) if report.layout.paper else []
+    lists = {
+        "Behind each winner": [line for c in report.columns for line in notes.findings(c)],
+        "Notes": report.notes,
+        "Differences from the paper": departures,
+    }
     return {heading: lines for heading, lines in lists.items() if lines}
+
+
+def _trimmed(report: Report, table: Table) -> Table:
+    """Without empty columns, and without the first if the report has only one task."""
+    tasks = {column.name for column in report.columns} | {row[0] for row in table.rows}
+    filled = [any(e != NOTHING for e in column) for column in zip(*table.rows, strict=True)]
+    return table.keeping([n for n, kept in enumerate(filled) if kept and (n or len(tasks) > 1)])
 
 
 def _scores(report: Report) -> Table:
     counts = {len(result.scores) for result in report.results if result.scores}
     splits = {column.split for column in report.columns}
-    header, rows = ["model"], [[model] for model in report.models]
+    parts: list[tuple[str, Sequence[Entry | str]]] = [("model", report.rows)]
     for column in report.columns:
-        results = [column.result(model) for model in report.models]
-        mixed = len(splits) > 1 and column.split == "validation"
-        header.append(column.dataset + " (validation)" * mixed)
-        for row, result in zip(rows, results, strict=True):
-            row.append(_score(column, result, with_n=len(counts) > 1))
-        if report.paper and any(published.score(r.plan) for r in column.results):
-            header.append("published")
-            for row, result in zip(rows, results, strict=True):
-                row.append(_published(result))
+        results = [column.result(row) for row in report.rows]
+        name = column.name + " (validation)" * (len(splits) > 1 and column.split == "validation")
+        parts.append((name, [_score(report, column, r, with_n=len(counts) > 1) for r in results]))
+        if column.folds and column.samples:
+            parts.append((INTERVAL, [_interval(column, result) for result in results]))
+        if report.layout.paper and any(published.score(r.plan, r.metric) for r in column.results):
+            parts.append(("published", [_published(report, result) for result in results]))
+    header = [name for name, _ in parts]
+    rows = list(zip(*(entries for _, entries in parts), strict=True))
     title = "Validation scores" if splits == {"validation"} else "Test scores"
-    title += "" if report.complete else " (unfinished)"
-    caption = _scores_caption(report, counts, "published" in header[1:])
+    title += " (unfinished)" * (not all(result.complete for result in report.results))
+    caption = " ".join(_scores_caption(report, counts, "published" in header[1:]))
     return Table("scores", title, caption, header, "l" + "r" * (len(header) - 1), rows)
 
 
-def _scores_caption(report: Report, counts: set[int], with_published: bool) -> str:
+def _scores_caption(report: Report, counts: set[int], with_published: bool) -> Iterator[str]:
     metrics: dict[str, list[str]] = {}
     for column in report.columns:
-        metrics.setdefault(wording.metric(column.metric), []).append(column.dataset)
+        label = column.label + " (lower is better)" * column.minimize
+        folds = f" in {column.folds} folds" if column.folds else ""
+        metrics.setdefault(label, []).append(column.dataset + folds)
     measured = "; ".join(f"{name} on {', '.join(tasks)}" for name, tasks in metrics.items())
-    seeds = f"n = {wording.count(min(counts), 'seed')}" if len(counts) == 1 else "n seeds"
-    parts = [f"Mean (std) over {seeds}: {measured}."]
+    unit = "run" if any(column.folds for column in report.columns) else "seed"
+    runs = f"n = {wording.count(min(counts), unit)}" if len(counts) == 1 else f"n {unit}s"
+    yield f"Mean {'± std' if report.layout.plus_minus else '(std)'} over {runs}: {measured}."
+    found = [(column, c) for column in report.columns for c in column.comparisons.values()]
+    if arrows := sorted({_arrow(comparison) for _, comparison in found} - {""}, reverse=True):
+        sides = " or ".join({"↓": "lower", "↑": "higher"}[arrow] for arrow in arrows)
+        against = wording.distinct((column.baseline or "the best" for column, _ in found), " or ")
+        yield f"{' '.join(arrows)} Significantly {sides} than {against} (p < {ALPHA})."
     if any(result.scores and not result.complete for result in report.results):
-        parts.append("† Unfinished.")
+        yield "† Unfinished."
     if with_published:
-        parts.append(f"Published: {published.SOURCE}.")
-    return " ".join(parts)
+        yield f"Published: {published.SOURCE}."
 
 
-def _score(column: Column, result: Result | None, with_n: bool) -> str:
+def _score(report: Report, column: Column, result: Result | None, with_n: bool) -> Entry:
     if result is None or not result.scores:
-        return wording.NOTHING
-    text = wording.spread(result.scores) + f" n={len(result.scores)}" * with_n
-    text += " on validation" * (result.split != column.split) + " †" * (not result.complete)
-    return Best(text) if column.is_best(result) else text
+        return Entry(NOTHING)
+    text = wording.spread(result.scores, column.digits, report.layout.plus_minus)
+    text += f" n={len(result.scores)}" * with_n + " on validation" * (result.split != column.split)
+    marks = _arrow(column.comparisons.get(result.row)) + "†" * (not result.complete)
+    return Entry(text, column.is_best(result), marks)
 
 
-def _published(result: Result | None) -> str:
-    score = result and published.score(result.plan)
-    return f"{score[0]:.1f} ({score[1]:.1f})" if score else wording.NOTHING
+def _arrow(comparison: Comparison | None) -> str:
+    if comparison is None or not comparison.significant:
+        return ""
+    return "↓" if comparison.difference < 0 else "↑"
+
+
+def _interval(column: Column, result: Result | None) -> str:
+    found = result and column.interval(result)
+    return wording.span(*found, column.digits) if found else NOTHING
+
+
+def _published(report: Report, result: Result | None) -> str:
+    score = result and published.score(result.plan, result.metric)
+    return wording.figure(*score, 1, report.layout.plus_minus) if score else NOTHING
 
 
 def _winners(report: Report) -> Table:
-    header = ["model", "config", "validation", "composition", "trainable", "configs"]
+    header = ["task", "model", "config", "validation", "composition", "trainable", "configs"]
     rows = [
         [
-            result.dataset,
-            result.model,
-            wording.axes(result.config) or wording.NOTHING,
-            wording.spread(result.validation_scores),
+            column.name,
+            result.row,
+            wording.axes(result.config) or NOTHING,
+            wording.spread(
+                result.validation_scores,
+                result.digits if result.rescored else column.digits,
+                report.layout.plus_minus,
+            ),
             *(
-                f"{result.parameters[kind]:,}" if kind in result.parameters else wording.NOTHING
+                f"{result.parameters[kind]:,}" if kind in result.parameters else NOTHING
                 for kind in ("composition", "trainable")
             ),
-            configs_behind(result),
+            _configs_behind(result),
         ]
-        for result in report.results
+        for column in report.columns
+        for result in column.results
     ]
+    counted = ", with their parameter counts" * any(r.parameters for r in report.results)
     caption = (
-        "Chosen by mean validation score, with their parameter counts. "
-        "Configs: finished on every seed / planned."
+        f"Chosen by mean validation score{counted}. Configs: finished on every seed / planned."
     )
-    return _by_task(report, Table("winners", "Winning configs", caption, header, "llrrrr", rows))
+    return Table("winners", "Winning configs", caption, header, "lllrrrr", rows)
 
 
-def configs_behind(result: Result) -> str:
+def _configs_behind(result: Result) -> str:
     tried = f" ({result.configs_tried} tried)" if result.configs_tried > result.configs_done else ""
     return f"{result.configs_done}/{result.plan.configs_planned}{tried}"
 
 
 def _comparisons(report: Report) -> Table:
-    level = f"{1 - ALPHA:.0%}"
-    header = ["model", "against", "difference", f"{level} interval", "p", "verdict"]
+    header = ["task", "model", "against", "difference", INTERVAL, "p", "verdict", "more seeds"]
+    found = [(column, c) for column in report.columns for c in column.comparisons.values()]
     rows = [
         [
-            column.dataset,
-            found.model,
-            found.best,
-            f"{found.difference:+z.2f}",
-            f"[{found.low:+z.2f}, {found.high:+z.2f}]",
-            "<0.001" if found.p < 0.001 else f"{found.p:.3f}",
-            "worse" if found.significant else "no clear difference",
+            column.name,
+            comparison.row,
+            comparison.against,
+            wording.number(comparison.difference, column.digits + 1, "+"),
+            wording.span(comparison.low, comparison.high, column.digits + 1, "+"),
+            "<0.001" if comparison.p < 0.001 else f"{comparison.p:.3f}",
+            column.verdict(comparison),
+            _more_seeds(comparison),
         ]
-        for column in report.columns
-        for found in column.comparisons
+        for column, comparison in found
     ]
+    against = ("the baseline's" if column.baseline else "the best one's" for column, _ in found)
+    noise = {"seeds": "seeds", "seeds and examples": "seeds and test examples"}
+    sources = (noise.get(comparison.basis, "the folds' overlap") for _, comparison in found)
     caption = (
-        "Each model's test score less the best one's. Intervals resample seeds and test examples; "
-        "they and p are corrected for every pair of a task's models."
+        f"Each model's test score less {wording.distinct(against, ' or ')}. Intervals allow for "
+        f"{wording.distinct(sources, ', or for ')}; they and p are corrected for the number "
+        "of models."
     )
-    table = Table("comparisons", "Is the difference real?", caption, header, "llrrrl", rows)
-    return _by_task(report, table)
+    if any(row[-1] != NOTHING for row in rows):
+        caption += " More seeds: how many more final runs would settle it, if the gap holds."
+    return Table("comparisons", "Is the difference real?", caption, header, "lllrrrlr", rows)
 
 
-def _by_task(report: Report, table: Table) -> Table:
-    """The rows begin with their task, which is worth a column only if there are several."""
-    if len(report.columns) > 1:
-        header, align, rows = ["task", *table.header], "l" + table.align, table.rows
-    else:
-        header, align, rows = table.header, table.align, [row[1:] for row in table.rows]
-    return Table(table.name, table.title, table.caption, header, align, rows)
+def _more_seeds(comparison: Comparison) -> str:
+    if comparison.significant or comparison.basis == "folds":
+        return NOTHING
+    return str(comparison.more_seeds or f">{MOST_SEEDS}")
+
+
+def _metrics(report: Report) -> Table:
+    measured = []
+    for column in report.columns:
+        own = [result for result in column.results if result.row in column.labelled]
+        measured += [(column, r.row, column.labelled[r.row].scores) for r in own]
+        if majority := column.majority:
+            always = {name: [score] for name, score in majority.metrics.items()}
+            measured.append((column, "(majority class)", always))
+
+    def entry(name: str, scores: list[float]) -> str:
+        digits = wording.digits_for(scores[0]) if scores and METRICS[name].minimize else 1
+        digits = digits if report.layout.digits is None else report.layout.digits
+        return wording.spread(scores, digits, report.layout.plus_minus)
+
+    rows = [
+        [column.name, row, *(entry(name, scores.get(name, [])) for name in METRICS)]
+        for column, row, scores in measured
+    ]
+    header = ["task", "model", *(metric.label for metric in METRICS.values())]
+    caption = "The same final runs by every metric that fits the task."
+    if any(column.majority for column in report.columns):
+        caption += " Majority class: always answering the test set's commonest class."
+    return Table("metrics", "All metrics", caption, header, "ll" + "r" * len(METRICS), rows)
+
+
+def _earlier(report: Report) -> Table:
+    rows = [
+        [
+            result.dataset,
+            result.row,
+            wording.axes(result.config) or NOTHING,
+            wording.spread(result.scores, result.digits, report.layout.plus_minus),
+            str(len(result.scores)),
+            changes(result, report.results) or NOTHING,
+        ]
+        for result in report.earlier
+    ]
+    header = ["task", "model", "config", "test", "n", "ran with"]
+    caption = "Later launches replaced these. Ran with: what set them apart from today's table."
+    return Table("earlier", "Earlier test results", caption, header, "lllrrl", rows)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from rich.cells import cell_len
 
 from tracking.report.assembly import Report
-from tracking.report.tables import Best, Table, remarks, tables
-from tracking.report.wording import one_line
+from tracking.report.tables import Entry, Table, remarks, tables
+from tracking.terminal import one_line, padded, text_grid, text_list
 
 _WIDTH = 100
 
@@ -28,29 +28,17 @@ def as_markdown(report: Report) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def text_grid(header: Sequence[str], align: str, rows: Sequence[Sequence[str]]) -> str:
-    head, *body = _padded([[one_line(entry) for entry in row] for row in [header, *rows]], align)
-    rule = ["-" * cell_len(entry) for entry in head]
-    return "\n".join("  ".join(row).rstrip() for row in [head, rule, *body])
-
-
-def text_list(heading: str, lines: Sequence[str]) -> str:
-    return "\n".join([heading, *(f"- {one_line(line)}" for line in lines)])
-
-
 def _text_table(table: Table) -> str:
-    rows = [[f"* {e}" if isinstance(e, Best) else e for e in row] for row in table.rows]
-    caption = one_line(table.caption) + " * Best." * (rows != table.rows)
+    rows = _written(table, lambda text: f"* {text}")
+    starred = any(entry.best for row in table.entries for entry in row)
+    caption = one_line(table.caption) + " * Best." * starred
     grid = text_grid(table.header, table.align, rows)
     return f"{table.title}\n\n{grid}\n\n{textwrap.fill(caption, _WIDTH, break_on_hyphens=False)}"
 
 
 def _markdown_table(table: Table) -> str:
-    rows = [
-        [f"**{_escape(entry)}**" if isinstance(entry, Best) else _escape(entry) for entry in row]
-        for row in [table.header, *table.rows]
-    ]
-    head, *body = _padded(rows, table.align)
+    rows = _written(table, lambda text: f"**{text}**", _escape)
+    head, *body = padded([list(map(_escape, table.header)), *rows], table.align)
     rule = [
         "-" * max(cell_len(entry) - 1, 2) + (":" if side == "r" else "-")
         for entry, side in zip(head, table.align, strict=True)
@@ -59,14 +47,16 @@ def _markdown_table(table: Table) -> str:
     return f"### {table.title}\n\n{grid}\n\n{_escape(table.caption)}"
 
 
-def _padded(rows: Sequence[Sequence[str]], align: str) -> list[list[str]]:
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+def _written(
+    table: Table, bold: Callable[[str], str], escape: Callable[[str], str] = str
+) -> list[list[str]]:
+    """Entries without a mark leave room for the others', so that the digits line up."""
 
-    def pad(entry: str, width: int, side: str) -> str:
-        gap = " " * (width - cell_len(entry))
-        return entry + gap if side == "l" else gap + entry
+    def written(entry: Entry, room: int) -> str:
+        text = bold(escape(entry.text)) if entry.best else escape(entry.text)
+        return f"{text} {entry.marks:{room}}" if room else text
 
-    return [list(map(pad, row, widths, align)) for row in rows]
+    return [list(map(written, row, table.room)) for row in table.entries]
 
 
 def _escape(text: str) -> str:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tracking.records import Config
@@ -12,12 +13,33 @@ from tracking.selection import deviation
 NOTHING = "–"
 
 
-def spread(scores: Sequence[float]) -> str:
-    """Mean (std)."""
+def digits_for(score: float | None) -> int:
+    """The decimals that give three significant digits, and one at least."""
+    return max(1, 2 - math.floor(math.log10(abs(score)))) if score else 1
+
+
+def number(score: float, digits: int, sign: str = "") -> str:
+    if score and (digits > 8 or abs(score) >= 1e9):
+        return f"{score:{sign}.2e}"
+    return f"{score:{sign}z.{min(digits, 8)}f}"
+
+
+def figure(mean: float, std: float | None, digits: int = 1, plus_minus: bool = False) -> str:
+    if std is None:
+        return number(mean, digits)
+    return ("{} ± {}" if plus_minus else "{} ({})").format(
+        *(number(n, digits) for n in (mean, std))
+    )
+
+
+def spread(scores: Sequence[float], digits: int = 1, plus_minus: bool = False) -> str:
     if not scores:
         return NOTHING
-    mean, std = statistics.fmean(scores), deviation(scores)
-    return f"{mean:.1f}" if std is None else f"{mean:.1f} ({std:.1f})"
+    return figure(statistics.fmean(scores), deviation(scores), digits, plus_minus)
+
+
+def span(low: float, high: float, digits: int, sign: str = "") -> str:
+    return f"[{number(low, digits, sign)}, {number(high, digits, sign)}]"
 
 
 def value(given: Any) -> str:
@@ -30,24 +52,19 @@ def axes(config: Config) -> str:
     return " ".join(f"{key}={value(given)}" for key, given in sorted(config.items()))
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def count(many: int, noun: str) -> str:
+    return f"{many:,} {noun}{'s' * (many != 1)}"
 
 
 def outcome(status: str) -> str:
-    return "ran out of memory" if status == "out_of_memory" else status
+    return {"out_of_memory": "ran out of memory", "timed_out": "timed out"}.get(status, status)
 
 
-def metric(name: str) -> str:
-    return "Pearson's r × 100" if name == "pearson" else name
+def distinct(facts: Iterable[str], between: str = ", ") -> str:
+    return between.join(dict.fromkeys(filter(None, facts)))
 
 
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-def one_line(text: str) -> str:
-    """A user's name for something, without the control characters that would act on a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)

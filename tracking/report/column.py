@@ -1,0 +1,165 @@
+"""The rows of one task side by side: which is best, and which differences are real."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tracking import significance
+from tracking.metrics import METRICS
+from tracking.report import wording
+from tracking.report.answers import Answers, bounded_contributions
+from tracking.report.results import Result
+from tracking.significance import Comparison, Sample
+
+_LARGE_SHARE, _LARGE_LEAD = 0.6, 2  # either makes a class dominate
+
+
+@dataclass(frozen=True)
+class Majority:
+    """The commonest class of the test set, and the scores of always answering it."""
+
+    label: str
+    share: float  # a percentage
+    dominates: bool
+    metrics: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str  # the task's, with what sets it apart if several studies measure the task differently
+    results: list[Result]
+    answers: Mapping[str, Answers]  # by row, if all its final runs have theirs
+    baseline: str | None = None
+    chosen_digits: int | None = None
+
+    @property
+    def dataset(self) -> str:
+        return self.results[0].dataset
+
+    @property
+    def metric(self) -> str:
+        return self.results[0].metric
+
+    @property
+    def minimize(self) -> bool:
+        return self.results[0].minimize
+
+    @property
+    def folds(self) -> int | None:
+        return self.results[0].plan.folds
+
+    @property
+    def standard(self) -> bool:
+        return any(result.standard for result in self.results)
+
+    @property
+    def label(self) -> str:
+        return METRICS[self.metric].label if self.standard else self.metric
+
+    @property
+    def digits(self) -> int:
+        if self.chosen_digits is not None:
+            return self.chosen_digits
+        if self.standard and not self.minimize:
+            return 1
+        return wording.digits_for(next((r.mean for r in self.ranking if r.mean), None))
+
+    @property
+    def split(self) -> str:
+        return "test" if any(result.finals for result in self.results) else "validation"
+
+    def result(self, row: str) -> Result | None:
+        return next((result for result in self.results if result.row == row), None)
+
+    @cached_property
+    def ranking(self) -> list[Result]:
+        """Best first. A validation score is never set against a test score."""
+        rivals = [r for r in self.results if r.split == self.split and r.scores]
+        return sorted(rivals, key=lambda r: statistics.fmean(r.scores), reverse=not self.minimize)
+
+    def is_best(self, result: Result) -> bool:
+        rivals = self.ranking
+        return len(rivals) > 1 and result.split == self.split and result.mean == rivals[0].mean
+
+    def metrics(self, result: Result) -> dict[str, float]:
+        """Means over the runs behind the row's figure."""
+        answers = self.answers.get(result.row)
+        scores = {**(answers.scores if answers else {}), result.metric: result.scores}
+        return {name: statistics.fmean(own) for name, own in scores.items() if own}
+
+    @cached_property
+    def labelled(self) -> dict[str, Answers]:
+        """The answers whose targets are known, best row first."""
+        found = {r.row: self.answers[r.row] for r in self.ranking if r.row in self.answers}
+        return {row: answers for row, answers in found.items() if answers.has("targets")}
+
+    @cached_property
+    def majority(self) -> Majority | None:
+        answers = next(iter(self.labelled.values()), None)
+        if answers is None or not answers.of_classes:
+            return None
+        targets = answers.targets
+        classes, counts = np.unique(targets, return_counts=True)
+        top, (*_, second, first) = classes[counts.argmax()], [0, *sorted(counts.tolist())]
+        dominates = first >= min(_LARGE_SHARE * len(targets), _LARGE_LEAD * second)
+        always = np.full_like(targets, top)
+        scores = {name: METRICS[name].score(always, targets) for name in answers.scores}
+        return Majority(answers.label(top), 100 * first / len(targets), dominates, scores)
+
+    @cached_property
+    def samples(self) -> dict[str, Sample]:
+        """Of the rows that have enough final runs for an interval."""
+        found = {result.row: self._sample(result) for result in self.results if result.scores}
+        return {row: sample for row, sample in found.items() if sample}
+
+    def interval(self, result: Result) -> tuple[float, float] | None:
+        if result.row not in self.samples:
+            return None
+        least, most = METRICS[self.metric].bounds if result.standard else (-np.inf, np.inf)
+        low, high = significance.interval(self.samples[result.row])
+        return float(max(low, least)), float(min(high, most))
+
+    @property
+    def reference(self) -> str | None:
+        """The row that the others are compared with."""
+        if self.baseline:
+            return self.baseline if self.baseline in self.samples else None
+        return next(
+            (r.row for r in self.ranking if self.is_best(r) and r.row in self.samples), None
+        )
+
+    @cached_property
+    def comparisons(self) -> dict[str, Comparison]:
+        if self.reference is None:
+            return {}
+        samples = dict(self.samples)
+        unexplained = {
+            row: (self.answers[row], sample.scores.tolist())
+            for row, sample in samples.items()
+            if sample.contributions is None and not self.folds and row in self.answers
+        }
+        for row, contributions in bounded_contributions(unexplained).items():
+            samples[row] = replace(samples[row], contributions=contributions)
+        standard = all(result.standard for result in self.results)
+        widest = float(np.ptp(METRICS[self.metric].bounds)) if standard else np.inf
+        found = significance.compare(samples, self.reference, bool(self.baseline), widest)
+        return {comparison.row: comparison for comparison in found}
+
+    def verdict(self, comparison: Comparison) -> str:
+        if not comparison.significant:
+            return "no clear difference"
+        return "better" if (comparison.difference < 0) == self.minimize else "worse"
+
+    def _sample(self, result: Result) -> Sample | None:
+        scores, answers = np.array(result.scores), self.answers.get(result.row)
+        if self.folds and result.whole_seeds:
+            return Sample(scores[result.whole_seeds].mean(axis=0), folded=True)
+        # A built-in model without its predictions would get a narrower interval than with them.
+        if len(result.whole_seeds) < 2 or not (answers or result.plan.function):
+            return None
+        return Sample(scores, answers.contributions(result.scores) if answers else None)

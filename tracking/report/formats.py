@@ -1,0 +1,47 @@
+"""A report in the format of one's choice."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from tracking.errors import StudyError
+from tracking.report import export, latex, text
+from tracking.report.assembly import Report
+from tracking.report.layout import require
+from tracking.study import Study
+
+_TABLES: Mapping[str, Callable[[Report], str]] = {
+    "text": text.as_text,
+    "markdown": text.as_markdown,
+    "latex": latex.as_latex,
+    "csv": export.as_csv,
+    "json": export.as_json,
+}
+FORMATS = (*_TABLES, "html")
+
+
+def render(report: Report, form: str, folder: Path | None = None) -> str:
+    """Also writes every figure into `folder`, if one is given."""
+    require(form, FORMATS, "format")
+    if not report.results:
+        raise StudyError(" ".join(["the study has no search to report on yet.", *report.notes]), 1)
+    if form in _TABLES and not folder:
+        return _TABLES[form](report)
+    from tracking.report import figures, page  # matplotlib is slow to import
+
+    pictures = figures.pictures(report)
+    if folder:
+        page.save_pictures(pictures, folder)
+    return page.as_html(report, pictures) if form == "html" else _TABLES[form](report)
+
+
+def studies_in(folders: Iterable[Path | str]) -> dict[str, Study]:
+    """By as much of their paths as tells them apart. A single study needs no name."""
+    studies = {study.folder: study for study in map(Study.existing, folders)}
+    named = (
+        {"/".join(folder.parts[::-1][:depth][::-1]): study for folder, study in studies.items()}
+        for depth in itertools.count()
+    )
+    return next(found for found in named if len(found) == len(studies))

@@ -1,0 +1,68 @@
+"""What a reader may choose about a report. None of it changes a winner."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracking.errors import StudyError
+from tracking.metrics import METRICS
+from tracking.terminal import one_line
+
+STYLES = ("parentheses", "plus-minus")
+BEST = "best"
+"""As a baseline, it sets aside the one that the launch named."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """The fields are the flags of `cptree report`. Rows go by the names that the study gave."""
+
+    baseline: str | None = None
+    metric: str | None = None
+    order: Sequence[str] = ()  # these rows come first
+    rename: Mapping[str, str] = field(default_factory=dict)
+    style: str = STYLES[0]
+    digits: int | None = None
+    paper: bool = False  # whether to show the published figures
+
+    @classmethod
+    def of(cls, order: str | Sequence[str] = (), rename: Any = None, **others: Any) -> Layout:
+        """From flags or keywords: rows may be parted by commas, and new names come as pairs."""
+        if isinstance(order, str):
+            order = [row.strip() for row in order.split(",") if row.strip()]
+        return cls(order=tuple(order), rename=dict(rename or {}), **others)
+
+    def __post_init__(self) -> None:
+        require(self.style, STYLES, "style")
+        if self.digits is not None and self.digits not in range(9):
+            raise StudyError(f"digits must be a whole number from 0 to 8, not {self.digits!r}")
+
+    @property
+    def plus_minus(self) -> bool:
+        return self.style == "plus-minus"
+
+    def name(self, row: str) -> str:
+        return self.rename.get(row, row)
+
+    def check(self, rows: Sequence[str], metrics: Collection[str]) -> None:
+        """Against the rows and the metrics that the studies have."""
+        for row in self.rename:
+            require(row, rows, "row")
+        names = [self.name(row) for row in rows]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise StudyError(f"two rows would be named {twice[0]!r}")
+        baseline = [self.baseline] if self.baseline and self.baseline != BEST else []
+        for row in [*self.order, *baseline]:
+            if row not in names:
+                require(row, rows, "row")
+        if self.metric:
+            require(self.metric, list(dict.fromkeys([*METRICS, *metrics])), "metric")
+
+
+def require(name: str, known: Sequence[str], what: str) -> None:
+    if name not in known:
+        near = "".join(f" (did you mean {n!r}?)" for n in difflib.get_close_matches(name, known, 1))
+        raise StudyError(one_line(f"there is no {what} {name!r}{near}; choose {', '.join(known)}"))

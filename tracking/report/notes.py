@@ -1,0 +1,127 @@
+"""What a reader must know before trusting the tables, one sentence each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from tracking.metrics import METRICS
+from tracking.records import Plan, Snapshot
+from tracking.report.column import Column
+from tracking.report.results import Result
+from tracking.report.wording import count, distinct, number, outcome
+from tracking.standing import Standing
+
+_SMALL_SHARE = 0.05  # of an axis, below which it is not worth naming
+
+
+def study_notes(snapshot: Snapshot) -> list[str]:
+    standing = Standing.of(snapshot)
+    errors = [f"{p.dataset}, {p.row}: {note}." for p in standing.pending for note in _errors(p)]
+    return [*standing.notes, *errors, *(f"{line}." for line in snapshot.damaged)]
+
+
+def column_notes(column: Column) -> Iterator[str]:
+    for result in column.results:
+        yield from (f"{column.name}, {result.row}: {note}." for note in _of_result(result))
+    for notes in (_of_scores, _of_comparisons, _of_recipes):
+        yield from (f"{column.name}: {note}." for note in notes(column))
+
+
+def findings(column: Column) -> Iterator[str]:
+    """What the strategy says about each winner."""
+    for result in column.results:
+        if not (found := result.plan.findings):
+            continue
+        cost = found.get("trainings")
+        parts = [
+            f"{result.plan.strategy} tried {count(result.configs_tried, 'config')}"
+            + (f" for the cost of {cost:,.1f} whole trainings" if cost else "")
+            + f", and the winner has {count(len(result.validation_scores), 'finished trial')}"
+        ]
+        if ending := (found.get("ending") or "").rstrip("."):
+            parts.append(ending[0].upper() + ending[1:])
+        shares = sorted((found.get("importance") or {}).items(), key=lambda item: -item[1])
+        if named := [f"{axis} {share:.0%}" for axis, share in shares if share >= _SMALL_SHARE]:
+            parts.append(f"The axes that mattered, by share of the variation: {', '.join(named)}")
+        yield f"{column.name}, {result.row}: {'. '.join(parts)}."
+
+
+def _of_result(result: Result) -> Iterator[str]:
+    if result.chosen is None:
+        yield "no config has finished on every seed"
+    elif result.plan.winner is None:
+        yield "the search is unfinished; the figure is the leader's so far"
+    elif len(result.finals) < result.finals_planned:
+        yield f"{len(result.finals)} of {count(result.finals_planned, 'final run')} finished"
+    if result.plan.winner and result.lacking:
+        yield f"no result for {count(result.lacking, 'trial')}, so the winner may still change"
+    yield from _errors(result.plan)
+    for status, failed in sorted(Counter(run.status for run in result.failures).items()):
+        yield f"{count(failed, 'trial')} {outcome(status)}"
+    if result.earlier_winners:
+        yield f"the test set was also seen by {count(result.earlier_winners, 'earlier winner')}"
+    if most := result.plan.max_parameters:
+        yield f"held to at most {most:,} composition parameters"
+
+
+def _errors(plan: Plan) -> Iterator[str]:
+    if plan.errors:
+        first = plan.errors[0].rstrip(".")[:200]
+        yield f"{count(len(plan.errors), 'trial')} ended in an error, such as {first}"
+
+
+def _of_scores(column: Column) -> Iterator[str]:
+    if (majority := column.majority) and majority.dominates:
+        scores = ", ".join(
+            f"{METRICS[name].label} {number(score, 1)}"
+            for name, score in majority.metrics.items()
+            if name != "mcc"
+        )
+        advice = "; --metric macro-f1 counts every class alike" * (column.metric == "accuracy")
+        yield (
+            f"one class dominates: {majority.share:.0f}% of the test examples are "
+            f'"{majority.label}", and always answering that majority class scores {scores}{advice}'
+        )
+    if chosen_by := distinct(result.plan.metric for result in column.results if result.rescored):
+        yield f"the table shows {column.metric}, but winners and epochs were chosen by {chosen_by}"
+    if lacking := _rows(r for r in column.results if r.rescored and not r.scores):
+        yield f"{column.metric} needs test predictions and targets, which {lacking} did not store"
+    shares = _rows(r for r in column.ranking if not r.standard and max(map(abs, r.scores)) <= 1)
+    if shares and column.standard and not column.minimize:
+        yield f"the scores of {shares} look like shares, and the other rows' are percentages"
+    prepared = [result for result in column.results if result.plan.task]
+    if len({result.plan.data_hash for result in prepared}) > 1:
+        yield "the rows ran on different data, trees or vectors"
+
+
+def _of_comparisons(column: Column) -> Iterator[str]:
+    tested = [result for result in column.results if result.finals]
+    built_in = (result for result in tested if not result.plan.function)
+    if missing := _rows(result for result in built_in if result.row not in column.answers):
+        yield f"the test predictions of {missing} cannot be read" + (
+            "" if column.folds else ", so they are not compared"
+        )
+    single = _rows(result for result in tested if len(result.finals) == 1)
+    if len(tested) > 1 and single:
+        yield f"a test of significance needs two final runs or more, so it leaves out {single}"
+    if column.baseline and len(tested) > 1 and column.reference is None:
+        yield f"nothing is compared, as the baseline {column.baseline} lacks the final runs for it"
+    if plain := distinct(row for row, c in column.comparisons.items() if c.basis == "seeds"):
+        yield (
+            f"the comparison of {plain} with {column.reference} allows for the seeds alone, and "
+            "not for the choice of test examples. For that, both must give report_test "
+            "predictions that explain their scores"
+        )
+
+
+def _of_recipes(column: Column) -> Iterator[str]:
+    recipes = sorted({result.plan.recipe for result in column.results if not result.plan.function})
+    if len(recipes) > 1:
+        yield f"the models follow different recipes ({', '.join(recipes)})"
+    elif recipes and recipes != ["paper"]:
+        yield f"from --recipe {recipes[0]}, which sets more than a config shows"
+
+
+def _rows(results: Iterable[Result]) -> str:
+    return ", ".join(result.row for result in results)

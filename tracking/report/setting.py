@@ -1,0 +1,63 @@
+"""The conditions under which results were measured, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tracking.records import Plan
+from tracking.report import wording
+from tracking.report.column import Column
+from tracking.report.results import Result
+
+
+def facts(column: Column) -> dict[str, str]:
+    """What a methods section needs."""
+    found = [_facts(result) for result in column.results]
+    joined = {name: wording.distinct((own[name] for own in found), "; ") for name in found[0]}
+    return {name: fact for name, fact in joined.items() if fact}
+
+
+def changes(earlier: Result, shown: Sequence[Result]) -> str:
+    """What sets an earlier result apart from its row as it stands now, or from its task."""
+    rivals = [result.plan for result in shown if result.dataset == earlier.dataset]
+    rivals.sort(key=lambda plan: (plan.row != earlier.plan.row, plan.model != earlier.model))
+    then, now = _conditions(earlier.plan), _conditions(rivals[0]) if rivals else {}
+    changed = {name: value for name, value in then.items() if value and value != now.get(name)}
+    if "trees" in changed or "vectors" in changed:
+        changed.pop("data", None)
+    return ", ".join(f"{name} {value}" for name, value in changed.items())
+
+
+def _conditions(plan: Plan) -> dict[str, str]:
+    source = plan.task.get("source", {})
+    return {
+        "metric": plan.metric,
+        "trees": source.get("trees") or source.get("parser", ""),
+        "vectors": source.get("vectors", {}).get("name", ""),
+        "data": plan.data_hash[:8],
+        "folds": str(plan.folds or "none"),
+        "code": plan.fingerprint[:8],
+        "recipe": "" if plan.function else plan.recipe,
+        "protocol": str(plan.protocol),
+    }
+
+
+def _facts(result: Result) -> dict[str, str]:
+    plan, conditions = result.plan, _conditions(result.plan)
+    task, source = plan.task, plan.task.get("source", {})
+    covered = source.get("coverage") if source.get("vectors", {}).get("kind") != "learned" else None
+    examples = ", ".join(f"{size:,} {name}" for name, size in task.get("splits", {}).items())
+    changed = f", with {', '.join(plan.overridden)} overridden" * bool(plan.overridden)
+    return {
+        "Examples": examples + f", pooled into {plan.folds} folds" * bool(examples and plan.folds),
+        "Labels": ", ".join(map(str, task.get("labels") or ())),
+        "Scores": " to ".join(map(wording.value, task.get("score_range") or ())),
+        "Trees": conditions["trees"],
+        "Vectors": conditions["vectors"] + (f", for {covered:.1%} of words" if covered else ""),
+        "Search": f"{plan.strategy}, {wording.count(len(plan.seeds), 'seed')} a config"
+        + (f", within {wording.duration(plan.budget)}" if plan.budget else ""),
+        "Recipe": conditions["recipe"] and plan.recipe + changed,
+        "Hardware": plan.hardware,
+        "Code": wording.distinct((record.code_version for record in result.records), "; "),
+        "Data hash": plan.data_hash if task else "",
+    }

@@ -1,0 +1,209 @@
+"""Whether a difference between two rows is real. Pure functions of arrays.
+
+A difference of mean scores has two sources of noise: which examples (or folds) were tested, with
+variance E, and which seeds were run, with variance S. Part of S, called I, is the seeds' luck on
+single examples, which E holds as well. An interval reaches to either side by
+
+    sqrt(t_E² E + max(t_S² S − t_E² I, 0))
+
+where each t is Student's quantile for that source's own degrees of freedom. So a few seeds widen
+only their own share. benchmarks/significance.py measures the false claims and the power.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Literal
+
+import scipy  # It imports a submodule on first use, which `status` never waits for.
+
+from tracking.metrics import Array
+
+ALPHA = 0.05
+MOST_SEEDS = 100  # that are ever recommended
+_SMALLEST_P = 1e-12
+
+Basis = Literal["seeds", "seeds and examples", "folds"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A row's final runs: one for each seed, or for each fold. A comparison needs two or more."""
+
+    scores: Array  # [seeds], or [folds] as the mean over seeds
+    contributions: Array | None = None  # [seeds, examples], see `jackknife`
+    folded: bool = False
+
+    @cached_property
+    def seeds(self) -> tuple[float, int]:
+        """S, and the number of seeds."""
+        return float(self.scores.var(ddof=1)) / len(self.scores), len(self.scores)
+
+    @cached_property
+    def interaction(self) -> float:
+        """I, the part of S that a larger test set would remove."""
+        assert self.contributions is not None
+        seeds, examples = self.contributions.shape
+        luck = self.contributions - self.contributions.mean(axis=0)
+        return float(luck.var(axis=1, ddof=1).sum()) / (seeds - 1) / (seeds * examples)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`row` less `against`. The interval and p are corrected for `pairs` comparisons."""
+
+    row: str
+    against: str
+    difference: float
+    low: float
+    high: float
+    p: float
+    pairs: int
+    basis: Basis
+    more_seeds: int | None  # that would settle it if all stays as measured; None if none would
+
+    @property
+    def significant(self) -> bool:
+        return not self.low <= 0 <= self.high
+
+
+@dataclass(frozen=True)
+class _Noise:
+    """Of one row's mean, or of the difference of two."""
+
+    own: Sequence[tuple[float, int]] = ()  # each row's S, and its number of seeds
+    others: Sequence[tuple[float, int]] = ()  # the same of the task's other rows
+    tested: float = 0.0  # E
+    units: float = math.inf  # examples or folds
+    interactions: Sequence[float] = ()  # each own row's I
+
+    @classmethod
+    def of(cls, own: Sequence[Sample], others: Sequence[Sample] = ()) -> _Noise:
+        if own[0].folded:
+            # Nadeau and Bengio (2003): the folds' training sets overlap, so their scores agree
+            # more than those of fresh data would.
+            gaps, folds = _contrast([sample.scores for sample in own]), len(own[0].scores)
+            return cls(tested=gaps.var(ddof=1) * (1 / folds + 1 / (folds - 1)), units=folds)
+        seeded = [sample for sample in own if len(sample.scores) > 1]
+        noise = cls([sample.seeds for sample in seeded], [sample.seeds for sample in others])
+        parts = [s.contributions.mean(axis=0) for s in own if s.contributions is not None]
+        if len(parts) < len(own) or len(parts[0]) != len(parts[-1]):
+            return noise
+        examples, interactions = len(parts[0]), [sample.interaction for sample in seeded]
+        tested = _contrast(parts).var(ddof=1) / examples
+        return replace(noise, tested=tested, units=examples, interactions=interactions)
+
+    @property
+    def basis(self) -> Basis:
+        return "folds" if not self.own else "seeds and examples" if self.interactions else "seeds"
+
+    @cached_property
+    def from_seeds(self) -> tuple[float, float]:
+        """S, and its degrees of freedom by Welch and Satterthwaite.
+
+        Three seeds often agree by luck. The other rows show how much seeds differ on this task,
+        so S is at least what all rows suggest, and rests on all their runs. A row that is more
+        erratic than chance explains counts only up to that limit.
+        """
+        if not (own := sum(variance for variance, _ in self.own)):
+            return 0.0, math.inf
+        known = sum(seeds - 1 for _, seeds in self.own)
+        limits = [
+            own / len(self.own) * scipy.special.fdtri(seeds - 1, known, 0.975)
+            for _, seeds in self.others
+        ]
+        capped = [(min(v, limit), n) for (v, n), limit in zip(self.others, limits, strict=True)]
+        rows = [*self.own, *capped]
+        total = sum(variance for variance, _ in rows)
+        freedom = 1 / sum((variance / total) ** 2 / (seeds - 1) for variance, seeds in rows)
+        return max(own, total * len(self.own) / len(rows)), freedom
+
+    def reach(self, level: float) -> float:
+        """Half the width of the interval that misses with probability `level`."""
+        seeds, freedom = self.from_seeds
+        t_units, t_seeds = scipy.special.stdtrit([self.units - 1, freedom], level / 2) ** 2
+        beyond = t_seeds * seeds - t_units * sum(self.interactions)
+        return math.sqrt(t_units * self.tested + max(beyond, 0))
+
+    def p(self, gap: float) -> float:
+        if gap == 0:
+            return 1.0
+        if self.reach(_SMALLEST_P) <= abs(gap):
+            return 0.0
+        return math.exp(_root(lambda x: self.reach(math.exp(x)) - abs(gap), math.log(_SMALLEST_P)))
+
+    def with_more(self, more: int) -> _Noise:
+        """As it would be if every row had so many more seeds."""
+        own, others = (
+            [(variance * seeds / (seeds + more), seeds + more) for variance, seeds in rows]
+            for rows in (self.own, self.others)
+        )
+        left = [i * n / (n + more) for i, (_, n) in zip(self.interactions, self.own, strict=False)]
+        tested = max(self.tested - sum(self.interactions), 0) + sum(left)
+        return _Noise(own, others, tested, self.units, left)
+
+    def seeds_to_settle(self, gap: float, level: float) -> int | None:
+        room = MOST_SEEDS - max((seeds for _, seeds in self.own), default=MOST_SEEDS)
+        if room < 1 or self.with_more(room).reach(level) >= abs(gap):
+            return None
+        return next(n for n in range(1, room + 1) if self.with_more(n).reach(level) < abs(gap))
+
+
+def interval(sample: Sample) -> tuple[float, float]:
+    """For the mean score. That of a single seed allows for the examples alone."""
+    mean, reach = float(sample.scores.mean()), _Noise.of([sample]).reach(ALPHA)
+    return mean - reach, mean + reach
+
+
+def compare(
+    samples: Mapping[str, Sample], against: str, chosen_before: bool, widest: float = math.inf
+) -> list[Comparison]:
+    """Each other row against one: a baseline that was `chosen_before` the scores, or the best.
+
+    The clearest difference is corrected for all rows. If it holds, its row is set aside and the
+    next is corrected for one row fewer, until one fails (a step-down procedure, like Holm's).
+    """
+    rows = [row for row in samples if row != against]
+    gaps = {row: float(samples[row].scores.mean() - samples[against].scores.mean()) for row in rows}
+    noises = {
+        row: _Noise.of([samples[row], samples[against]], [samples[r] for r in rows if r != row])
+        for row in rows
+    }
+    plain = {row: noises[row].p(gaps[row]) for row in rows}
+    pairs = len(rows) if chosen_before else math.comb(len(samples), 2)
+    found, p, level = {}, 0.0, ALPHA
+    for done, row in enumerate(sorted(rows, key=plain.__getitem__)):
+        if p < ALPHA:
+            level = _level(len(rows) - done, chosen_before)
+        p = max(p, _corrected(plain[row], len(rows) - done, chosen_before))
+        gap, noise = gaps[row], noises[row]
+        reach = noise.reach(level)
+        low, high = max(gap - reach, -widest), min(gap + reach, widest)
+        more = 0 if p < ALPHA else noise.seeds_to_settle(gap, level)
+        found[row] = Comparison(row, against, gap, low, high, p, pairs, noise.basis, more)
+    return [found[row] for row in rows]
+
+
+def _corrected(p: float, rivals: int, chosen_before: bool) -> float:
+    """Šidák's correction or, since any row might have come out best, Tukey's."""
+    if chosen_before or rivals == 1 or p in (0, 1):
+        return 1 - (1 - p) ** rivals
+    spread = -math.sqrt(2) * scipy.special.ndtri(p / 2)
+    return float(scipy.stats.studentized_range.sf(spread, rivals + 1, math.inf))
+
+
+@cache
+def _level(rivals: int, chosen_before: bool) -> float:
+    """The plain p that is corrected to ALPHA."""
+    return _root(lambda p: _corrected(p, rivals, chosen_before) - ALPHA, 1e-9, 1)
+
+
+def _root(function: Callable[[float], float], low: float, high: float = 0) -> float:
+    return float(scipy.optimize.brentq(function, low, high))
+
+
+def _contrast(values: Sequence[Array]) -> Array:
+    return values[0] - values[1] if len(values) > 1 else values[0]
