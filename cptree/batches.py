@@ -11,6 +11,7 @@ from cptree.engines.base import Batch, Engine
 from cptree.forest import UNLABELLED, Forest, Indices
 from cptree.network import Network
 
+_EVALUATION_BATCH = 100
 NO_ANSWERS = np.zeros(0, np.int32)
 
 
@@ -47,16 +48,19 @@ def training_batches(
             yield Batch(forest, sentences, _roots(forest, sentences), answers[examples])
 
 
-@torch.no_grad()
-def root_probabilities(
-    network: Network, engine: Engine, forest: Forest, size: int = 100
-) -> np.ndarray:
-    """The head's distribution for each example, as [examples, outputs]."""
-    pair = network.target.pair
+def root_batches(forest: Forest, pair: bool, size: int = _EVALUATION_BATCH) -> Iterator[Batch]:
+    """Every example in order, for evaluation."""
     examples = np.arange(len(forest) // (2 if pair else 1))
-    results = []
     for start in range(0, len(examples), size):
         sentences = _sentences(examples[start : start + size], pair)
-        states, _ = engine.forward(Batch(forest, sentences, _roots(forest, sentences), NO_ANSWERS))
-        results.append(network.head(states).softmax(-1))
+        yield Batch(forest, sentences, _roots(forest, sentences), NO_ANSWERS)
+
+
+@torch.no_grad()
+def root_probabilities(
+    network: Network, engine: Engine, forest: Forest, size: int = _EVALUATION_BATCH
+) -> np.ndarray:
+    """The head's distribution for each example, as [examples, outputs]."""
+    batches = root_batches(forest, network.target.pair, size)
+    results = [network.head(engine.forward(batch)[0]).softmax(-1) for batch in batches]
     return torch.cat(results).cpu().numpy()

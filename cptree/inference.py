@@ -11,7 +11,7 @@ from typing import final
 import numpy as np
 import torch
 
-from cptree.batches import NO_ANSWERS, root_probabilities
+from cptree.batches import NO_ANSWERS, root_batches, root_probabilities
 from cptree.controls import control
 from cptree.data.build import spellings_of
 from cptree.data.new_text import parse_texts, vectors_for
@@ -39,18 +39,34 @@ class Prediction:
 @final
 class Inference:
     def __init__(
-        self, saved: SavedModel, parser: str | None = None, data_dir: Path | None = None
+        self,
+        saved: SavedModel,
+        parser: str | None = None,
+        data_dir: Path | None = None,
+        row: str | None = None,
     ) -> None:
         self.saved, self._parser, self._data_dir = saved, parser, data_dir
+        self.name = row or saved.model.name
         self._row = {word: row for row, word in enumerate(saved.words)}
 
     def predict(self, texts: Sequence[str]) -> list[Prediction]:
         """For a model of pairs, each two texts make one input."""
         return self.describe(self.roots(*self.index(self.parse(texts)))) if texts else []
 
-    def parse(self, texts: Sequence[str]) -> list[Tree]:
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """The state at each sentence's root, as [sentences, d]."""
+        if not texts:
+            return np.zeros((0, self.saved.settings.d), np.float32)
+        forest, vectors = self.index(self.parse(texts))
+        with self._running(vectors) as (_, engine):
+            batches = root_batches(forest, pair=False)
+            return torch.cat([engine.forward(batch)[0] for batch in batches]).numpy()
+
+    def parse(self, sentences: Sequence[str | Tree]) -> list[Tree]:
         """The trees of the kind that the model was trained on."""
-        trees = parse_texts(texts, self.saved.source, self._parser, self._data_dir)
+        texts = [sentence for sentence in sentences if isinstance(sentence, str)]
+        parsed = iter(parse_texts(texts, self.saved.source, self._parser, self._data_dir))
+        trees = [next(parsed) if isinstance(x, str) else x for x in sentences]
         kind = self.saved.settings.trees
         return trees if kind == "parsed" else [control(tree.words, kind) for tree in trees]
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, final
 
@@ -13,8 +13,10 @@ import numpy as np
 from cptree.errors import InputError
 from cptree.inference import Inference, Prediction
 from cptree.saved import DESCRIPTION, SavedModel
+from cptree.stored import read_json
 
 WINNERS, WINNERS_FORMAT = "winners.json", 1
+_UNSAVED = "a training function's model is never saved"
 
 
 @final
@@ -29,19 +31,30 @@ class Predictor:
 
         A sentence is text or a bracketed tree. It may hold words that training never saw.
         """
-        if isinstance(inputs, str):
-            raise InputError("predict takes a list of inputs: put the sentence in a list")
-        if isinstance(inputs, Mapping) or hasattr(inputs, "columns"):
-            raise InputError("predict takes a list of inputs: pass a table's column, or its rows")
-        return self._inference.predict([text for item in inputs for text in self._sentences(item)])
+        width = 1 + self._inference.saved.target.pair
+        return self._inference.predict(_sentences(inputs, width, "predict"))
 
-    def _sentences(self, item: str | Sequence[str]) -> Sequence[str]:
-        texts: list[Any] = list(item) if isinstance(item, tuple | list | np.ndarray) else [item]
-        pair = self._inference.saved.target.pair
-        if len(texts) != 1 + pair or not all(isinstance(text, str) for text in texts):
-            wanted = "a pair of sentences" if pair else "one sentence"
-            raise InputError(f"each input of this model is {wanted}, not {item!r:.80}")
-        return texts
+    def encode(self, sentences: Iterable[str]) -> np.ndarray:
+        """The vector that the head reads for each sentence, as an array [sentences, d].
+
+        A model of pairs also takes single sentences here.
+        """
+        return self._inference.encode(_sentences(sentences, 1, "encode"))
+
+
+def _sentences(inputs: Iterable[Any], width: int, method: str) -> list[str]:
+    if isinstance(inputs, str):
+        raise InputError(f"{method} takes a list of inputs: put the sentence in a list")
+    if isinstance(inputs, Mapping) or hasattr(inputs, "columns"):
+        raise InputError(f"{method} takes a list of inputs: pass a table's column, or its rows")
+    sentences = []
+    for item in inputs:
+        texts = list(item) if isinstance(item, tuple | list | np.ndarray) else [item]
+        if len(texts) != width or not all(isinstance(text, str) for text in texts):
+            wanted = "a pair of sentences" if width == 2 else "one sentence"
+            raise InputError(f"each input of this model's {method} is {wanted}, not {item!r:.80}")
+        sentences += texts
+    return sentences
 
 
 def load(
@@ -54,9 +67,10 @@ def load(
 ) -> Predictor:
     """Open a study's winner, or the folder of one saved model.
 
-    In a study, `dataset` chooses among several tasks, and `model` replaces the model that did
-    best on validation. `parser` replaces the one that the task was parsed with. A model with a
-    user's own cell holds that cell's Python source, which runs only with `trust_code`.
+    In a study, `dataset` chooses among several tasks, and `model` names a row, or a model's best
+    row, in place of the one that did best on validation. `parser` replaces the one that the task
+    was parsed with. A user's own cell or encoder is saved as Python source, which runs only with
+    `trust_code`.
     """
     folder = Path(path)
     if not (folder / DESCRIPTION).exists():
@@ -64,21 +78,32 @@ def load(
     return Predictor(Inference(SavedModel.read(folder, trust_code), parser))
 
 
+@dataclass(frozen=True)
+class _Winners:
+    best: str
+    models: Mapping[str, str]  # the folder of each row's or model's winner
+
+
+@dataclass(frozen=True)
+class _Index:
+    tasks: Mapping[str, _Winners]
+
+
 def _winner(study: Path, dataset: str | None, model: str | None) -> Path:
-    try:
-        index = json.loads((study / WINNERS).read_bytes())
-        if index["format"] > WINNERS_FORMAT:
-            raise InputError(f"{study} is from a newer cptree; upgrade to open it")
-        tasks = index["tasks"]
-    except (OSError, json.JSONDecodeError, KeyError):
-        tasks = {}
+    index = study / WINNERS
+    tasks = read_json(index, _Index, WINNERS_FORMAT).tasks if index.exists() else {}
     if not tasks:
-        raise InputError(f"{study} is not a saved model, nor a finished study with a final run")
+        raise InputError(
+            f"{study} is not a saved model, nor a finished study with a final run; {_UNSAVED}"
+        )
     if dataset is None and len(tasks) == 1:
         (dataset,) = tasks
-    if dataset not in tasks:
+    if dataset is None or dataset not in tasks:
         raise InputError(f"choose the dataset from those of {study}: {', '.join(tasks)}")
-    models = tasks[dataset]["models"]
-    if model is not None and model not in models:
-        raise InputError(f"{study} has no winner for {model!r}, only for {', '.join(models)}")
-    return study / models[model or tasks[dataset]["best"]]
+    models = tasks[dataset].models
+    name = tasks[dataset].best if model is None else model
+    if name not in models:
+        raise InputError(
+            f"{study} has no winner for {name!r}, only for {', '.join(models)}; {_UNSAVED}"
+        )
+    return study / models[name]

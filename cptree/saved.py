@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,17 @@ import numpy as np
 import torch
 
 from cptree import __version__
-from cptree.catalogue import BUILT_IN, Model
+from cptree.catalogue import BUILT_IN, Model, require_usable
+from cptree.data.messages import at, quoted
 from cptree.errors import InputError
 from cptree.heads import Target
 from cptree.network import Network
-from cptree.settings import Settings
+from cptree.settings import KEYS, Settings, parse_value
+from cptree.stored import read_json
 from cptree.task import Task
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no `arguments` and no `weights_sha256`."""
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -56,64 +60,57 @@ class SavedModel:
     def files(self) -> dict[str, bytes]:
         from safetensors.numpy import save
 
+        weights = save({"vectors": self.vectors, **self.weights})
         description = {
             "format": FORMAT,
             "cptree": __version__,
             "dataset": self.dataset,
             "data_hash": self.data_hash,
             "model": asdict(self.model),
-            "settings": self.settings.as_dict(),
+            "settings": {key: getattr(self.settings, key) for key in KEYS},
+            "arguments": dict(self.settings.arguments),
             "seed": self.seed,
             "target": asdict(self.target),
             "source": dict(self.source),
+            "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "words": self.words,
         }
-        return {
-            DESCRIPTION: json.dumps(description, indent=1).encode(),
-            WEIGHTS: save({"vectors": self.vectors, **self.weights}),
-        }
+        return {DESCRIPTION: json.dumps(description, indent=1).encode(), WEIGHTS: weights}
 
     @classmethod
     def read(cls, folder: Path, trust_code: bool = False) -> SavedModel:
-        saved = cls._read(folder)
-        if saved.model.source and not trust_code:
+        from cptree.description import Description
+
+        described = read_json(folder / DESCRIPTION, Description, FORMAT)
+        model = described.model
+        if model.source and not trust_code:
             raise InputError(
-                f"opening {saved.model.name} runs the Python source in {folder / DESCRIPTION}; "
+                f"opening {quoted(model.name)} runs the Python source in {folder / DESCRIPTION}; "
                 "if it is yours or you trust it, add --trust-code (in Python, trust_code=True)"
             )
-        if not saved.model.source and saved.model.name not in BUILT_IN:
-            raise InputError(f"{folder} holds a {saved.model.name!r} model; upgrade cptree")
-        return saved
-
-    @classmethod
-    def _read(cls, folder: Path) -> SavedModel:
-        from safetensors import SafetensorError
-        from safetensors.numpy import load
-
-        try:
-            described = json.loads((folder / DESCRIPTION).read_bytes())
-            if described["format"] > FORMAT:
-                raise ValueError(f"it has format {described['format']}; upgrade cptree")
-            weights, target = load((folder / WEIGHTS).read_bytes()), described["target"]
-            if len(weights["vectors"]) != len(described["words"]):
-                raise ValueError(f"{WEIGHTS} does not belong to {DESCRIPTION}")
-            scores = tuple(target["score_range"]) if target["score_range"] else None
-            return cls(
-                described["dataset"],
-                described["data_hash"],
-                described["source"],
-                Target(target["pair"], tuple(target["labels"]), scores),
-                Model(**described["model"]),
-                Settings(**described["settings"]),
-                described["seed"],
-                tuple(described["words"]),
-                weights.pop("vectors"),
-                weights,
-            )
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
-        except (ValueError, KeyError, TypeError, SafetensorError) as error:
-            raise InputError(f"cannot open the model in {folder}: {error}") from None
+        if not model.source and model.name not in BUILT_IN:
+            raise InputError(f"{folder} holds a {model.name!r} model; upgrade cptree")
+        with at(f"cannot open the model in {folder}"):
+            weights = _read_weights(folder / WEIGHTS, described.weights_sha256)
+            vectors = weights.pop("vectors", np.zeros(0))
+            if vectors.ndim != 2 or len(vectors) != len(described.words):
+                raise InputError(f"{WEIGHTS} does not belong to {DESCRIPTION}")
+            if model.source:
+                require_usable(model)
+            settings = Settings(**{k: parse_value(k, x) for k, x in described.settings.items()})
+            arguments = model.settings(described.arguments).arguments
+        return cls(
+            described.dataset,
+            described.data_hash,
+            described.source,
+            described.target,
+            model,
+            replace(settings, arguments=arguments),
+            described.seed,
+            described.words,
+            vectors,
+            weights,
+        )
 
     def network(self, vectors: np.ndarray) -> Network:
         """The trained network on the CPU, over this table of word vectors."""
@@ -125,3 +122,18 @@ class SavedModel:
         except RuntimeError:
             raise InputError(f"{WEIGHTS} does not fit the model in {DESCRIPTION}") from None
         return network
+
+
+def _read_weights(path: Path, sha256: str | None) -> dict[str, np.ndarray]:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load
+
+    try:
+        content = path.read_bytes()
+        if sha256 not in (None, hashlib.sha256(content).hexdigest()):
+            raise InputError(f"{path.name} is damaged: its checksum is not that in {DESCRIPTION}")
+        return load(content)
+    except OSError as error:
+        raise InputError(f"cannot read {path.name}: {error.strerror}") from None
+    except (SafetensorError, KeyError) as error:
+        raise InputError(f"{path.name} is damaged: {error}") from None

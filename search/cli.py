@@ -28,6 +28,7 @@ COMMANDS = {
     "report": "Write a study's tables and figures.",
     "ui": "Open the MLflow UI on a study.",
     "predict": "Use a study's winner on new input.",
+    "evaluate": "Score a study's winner on a labelled file.",
     "explain": "Draw a tree with the winner's prediction at each node.",
     "submit": "Run `launch` as a Ray job on a cluster.",
     "bench": "Measure the speed of training.",

@@ -194,7 +194,7 @@ class Study:
 
     def winner_run(self, dataset: str | None = None, model: str | None = None) -> TrialRecord:
         """The final run that stands for a row or a model, or for the best row on validation."""
-        return winners.choose(self.read(), dataset, model)
+        return winners.choose(self.read(), dataset, model)[1]
 
     def save_winners(self, snapshot: Snapshot) -> None:
         """An index of the saved models, for programs that read nothing else of the study."""

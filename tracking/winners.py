@@ -28,8 +28,8 @@ def index(snapshot: Snapshot) -> dict[str, Any]:
     return {"format": FORMAT, "tasks": tasks}
 
 
-def choose(snapshot: Snapshot, dataset: str | None, name: str | None) -> TrialRecord:
-    """The final run of the row or model with this name, or of the best row."""
+def choose(snapshot: Snapshot, dataset: str | None, name: str | None) -> tuple[Plan, TrialRecord]:
+    """The row with this name, or that model's best, or else the best of all; and its final run."""
     plans = _of_task(Standing.of(snapshot).shown, dataset)
     named = [plan for plan in plans if name in (None, plan.row)]
     named = named or [plan for plan in plans if plan.model == name]
@@ -43,7 +43,7 @@ def choose(snapshot: Snapshot, dataset: str | None, name: str | None) -> TrialRe
             f"the study has no trained winner{f' for {name}' if name else ''} yet: "
             "finish the search, with --final-seeds 1 or more"
         )
-    return ranked[0][1]
+    return ranked[0]
 
 
 def _of_task(plans: Sequence[Plan], dataset: str | None) -> list[Plan]:

@@ -83,7 +83,7 @@ class _Drawing:
             self._tree(axes, {k: self._mark(answer) for k, answer in answers.items()})
             if self.brief:
                 self._probabilities(axes, answers)
-            axes.set_title(name, loc="left", fontweight="bold")
+            axes.set_title(printable(name), loc="left", fontweight="bold")
         if self.e.score_range:
             figure.colorbar(self.scale, ax=list(panels), label="score", shrink=0.6)
         else:
@@ -101,7 +101,7 @@ class _Drawing:
         panels = bottom.subplots(1, len(models), sharey=True, squeeze=False)[0]
         for axes, (name, answers) in zip(panels, models.items(), strict=True):
             self._bars(axes, [answers[k] for k in self.e.shown])
-            axes.set_title(name, fontweight="bold")
+            axes.set_title(printable(name), fontweight="bold")
         names = [f"{contrast(self.e.nodes[k], 36)}   {k:>2}" for k in self.e.shown]
         panels[0].set_yticks(range(len(names)), names)
         panels[0].set_ylim(len(names) - 0.5, -0.5)

@@ -1,6 +1,6 @@
 """The nodes worth showing, and every model's prediction at them.
 
-Nodes are those of the parsed tree, whatever shape a model reads, so models can stand side by side.
+Nodes are those of the tree before it is given a model's shape, so models can stand side by side.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cptree.errors import InputError
 from cptree.inference import Inference, Prediction
 from cptree.trees import ABSENT, Shape, Span, Tree
 
@@ -44,7 +45,12 @@ class Explanation:
 
 def explain(models: Sequence[Inference], texts: Sequence[str]) -> Explanation:
     """For a pair, the head is given the two states of each node whose subtrees differ."""
-    trees = models[0].parse(texts)
+    # An encoder reads each phrase by itself, so it fits beside any trees.
+    readers = [model for model in models if not model.saved.model.is_encoder] or models
+    if len({model.saved.settings.trees for model in readers}) > 1:
+        kinds = ", ".join(f"{x.name!r} reads {x.saved.settings.trees} ones" for x in readers)
+        raise InputError(f"models on different trees must be explained one at a time: {kinds}")
+    trees = readers[0].parse(texts)
     nodes = _nodes(trees)
     shown = [k for k, node in enumerate(nodes) if len(node.phrases) == len(trees)]
     predictions = {}
@@ -57,7 +63,7 @@ def explain(models: Sequence[Inference], texts: Sequence[str]) -> Explanation:
             if span
         ]
         answers = model.nodes(trees, positions)
-        predictions[model.saved.model.name] = dict(zip(shown, answers, strict=True))
+        predictions[model.name] = dict(zip(shown, answers, strict=True))
     return Explanation(trees, nodes, shown, predictions, models[0].saved.target.score_range)
 
 

@@ -48,7 +48,7 @@ def as_text(explanation: Explanation) -> str:
         names = {k: branches[k] + contrast(nodes[k], _PHRASE_WIDTH) for k in order}
         title = "where the sentences differ" if explanation.pair else ""
     rows = [
-        [title, *models],
+        [title, *map(printable, models)],
         *([names[k], *(verdict(p[k]) for p in models.values())] for k in order),
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

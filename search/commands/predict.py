@@ -6,6 +6,7 @@ import csv
 import io
 import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from cptree.errors import InputError
-from search.commands.winner_options import Winners, winner_options
+from search.commands.winner_options import Winners, file_options, introduce, winner_options
 
 if TYPE_CHECKING:
     from cptree.inference import Inference, Prediction
@@ -31,9 +32,7 @@ class Row(NamedTuple):
 @click.command("predict")
 @click.argument("texts", nargs=-1, metavar="[SENTENCE]...")
 @winner_options
-@click.option("--file", type=click.Path(path_type=Path), help="Plain lines, or any task's format.")
-@click.option("--text-column", metavar="COLUMN", help="The sentence's column in --file.")
-@click.option("--second-column", metavar="COLUMN", help="That of a pair's second sentence.")
+@file_options
 @click.option(
     "--split",
     type=click.Choice(["train", "validation", "test"]),
@@ -53,18 +52,17 @@ def command(
 ) -> None:
     """Give a winner's labels or scores, with probabilities.
 
-    A SENTENCE is text or a bracketed tree. A model of pairs takes them two at a time.
+    A SENTENCE is text or a bracketed tree. A model of pairs takes them two at a time. --file
+    may also hold plain lines.
     """
     if sum(map(bool, (texts, file, split))) != 1:
         raise InputError("give sentences, --file or --split, and only one of them")
-    model, *others = Winners(**chosen).open()
-    if others:
-        raise InputError("predict uses one model; `cptree explain` sets several side by side")
-    summary: dict[str, Any] = {"dataset": model.saved.dataset, "model": model.saved.model.name}
+    model = Winners(**chosen).open_one("predict")
+    summary = introduce(model)
     if split:
         rows, score = _score_split(model, split)
         summary |= {"split": split, "score": score}
-        click.echo(f"{summary['model']} scores {score:.2f} on the {split} split.", err=True)
+        click.echo(f"It scores {score:.2f} on the {split} split.", err=True)
     else:
         from cptree.data.new_text import read_inputs
 
@@ -73,7 +71,6 @@ def command(
             read_inputs(file, pair, text_column, second_column) if file else _group(texts, pair)
         )
         predictions = model.predict([text for item in inputs for text in item])
-        click.echo(f"Predicted by {summary['model']}, trained on {summary['dataset']}.", err=True)
         rows = [Row(*both, {}) for both in zip(inputs, predictions, strict=True)]
     if as_json or form == "json":
         listed = [{"input": row.texts, **row.known, **asdict(row.prediction)} for row in rows]
@@ -93,24 +90,15 @@ def _group(texts: Sequence[str], pair: bool) -> Inputs:
 
 
 def _score_split(model: Inference, name: str) -> tuple[list[Row], float]:
-    from cptree.data.prepare import prepared_with
+    from cptree.evaluation import on_split
 
-    saved = model.saved
-    task = prepared_with(saved.data_hash)
-    if task is None:
-        raise InputError(
-            f"the cache no longer has the {saved.dataset} that this model was trained on; "
-            "run `cptree prepare` with the study's data flags first"
-        )
-    split = saved.model.view(task, saved.settings).splits[name]
-    forest, width = split.forests[saved.model.shape], 1 + task.pair
-    probabilities = model.roots(forest, saved.vectors)
-    score = saved.target.score(saved.target.predictions(probabilities), split.targets)
-    texts = [" ".join(task.words[word] for word in forest.words(k)) for k in range(len(forest))]
-    targets = [task.labels[int(t)] if task.labels else t for t in split.targets.tolist()]
+    target, answers = model.saved.target, on_split(model, name)
+    score = target.score(target.predictions(answers.probabilities), answers.targets)
+    truths = [target.labels[int(t)] if target.labels else t for t in answers.targets.tolist()]
+    width = 1 + target.pair
     rows = [
-        Row(tuple(texts[k * width : (k + 1) * width]), prediction, {"target": targets[k]})
-        for k, prediction in enumerate(model.describe(probabilities))
+        Row(tuple(answers.texts[k * width : (k + 1) * width]), prediction, {"target": truths[k]})
+        for k, prediction in enumerate(model.describe(answers.probabilities))
     ]
     return rows, score
 
@@ -131,6 +119,7 @@ def _as_text(rows: Sequence[Row]) -> str:
 
 
 def _as_csv(rows: Sequence[Row]) -> str:
+    from cptree.explanation.text import printable
     from tracking.report.export import inert
 
     texts, first, known = rows[0]
@@ -143,4 +132,6 @@ def _as_csv(rows: Sequence[Row]) -> str:
     for texts, prediction, known in rows:
         answer = getattr(prediction, key), *prediction.probabilities.values()
         writer.writerow(map(inert, [*texts, *known.values(), *answer]))
-    return buffer.getvalue()
+    table = buffer.getvalue()
+    # A file gets the text as it was. A terminal would obey its control characters.
+    return "\n".join(map(printable, table.split("\n"))) if sys.stdout.isatty() else table

@@ -1,15 +1,18 @@
-"""The flags that say which trained models `predict` and `explain` use."""
+"""The flags that say which trained models `predict`, `evaluate` and `explain` use."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from cptree.errors import InputError
 from search.commands.data_options import Command
+from tracking import winners
 from tracking.study import Study
 
 if TYPE_CHECKING:
@@ -25,7 +28,9 @@ _OPTIONS = (
         help="A study, or the folder of one saved model.",
     ),
     click.option("--dataset", metavar="TASK", help="Which task, where the study has several."),
-    click.option("--models", metavar="NAMES", help="Default: the best model on validation."),
+    click.option(
+        "--models", metavar="NAMES", help="Rows or models. Default: the best on validation."
+    ),
     click.option("--parser", metavar="NAME", help="Default: the one that parsed the task."),
     click.option(
         "--data-dir",
@@ -33,14 +38,31 @@ _OPTIONS = (
         metavar="DIR",
         help="A parses.tsv there spares parsing.",
     ),
-    click.option("--trust-code", is_flag=True, help="Run the source of a saved cell of your own."),
+    click.option("--trust-code", is_flag=True, help="Run the source of a saved model of your own."),
 )
 
 
-def winner_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+_FILE_OPTIONS = (
+    click.option("--file", type=click.Path(path_type=Path), help="In any format of a task."),
+    click.option("--text-column", metavar="COLUMN", help="The sentence's column in --file."),
+    click.option("--second-column", metavar="COLUMN", help="That of a pair's second sentence."),
+)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+winner_options, file_options = _together(*_OPTIONS), _together(*_FILE_OPTIONS)
+
+
+def introduce(model: Inference) -> dict[str, Any]:
+    """Say which model answers, and return the same as the first keys of a JSON document."""
+    from cptree.explanation.text import printable
+
+    saved = model.saved
+    click.echo(printable(f"Predicted by {model.name}, trained on {saved.dataset}."), err=True)
+    return {"dataset": saved.dataset, "model": saved.model.name, "row": model.name}
 
 
 @dataclass(frozen=True)
@@ -57,15 +79,27 @@ class Winners:
         from cptree.inference import Inference
         from cptree.saved import SavedModel
 
-        saved = (SavedModel.read(folder, self.trust_code) for folder in folders)
-        return [Inference(model, self.parser, self.data_dir) for model in saved]
+        return [
+            Inference(SavedModel.read(folder, self.trust_code), self.parser, self.data_dir, row)
+            for row, folder in folders.items()
+        ]
 
-    def _folders(self) -> list[Path]:
+    def open_one(self, command: str) -> Inference:
+        if "," in (self.models or ""):
+            raise InputError(
+                f"{command} uses one model; `cptree explain` sets several side by side"
+            )
+        return self.open()[0]
+
+    def _folders(self) -> dict[str | None, Path]:
+        """By the row's name, which one saved model does not know."""
         if (self.out / "model.json").exists():
             if self.models or self.dataset:
                 raise InputError(f"{self.out} is one saved model: leave out --models and --dataset")
-            return [self.out]
+            return {None: self.out}
         study = Study.existing(self.out)
-        # A user's cell may be named as it was for `launch`, FILE.py:CLASS.
-        names = [name.rpartition(":")[2].strip() for name in (self.models or "").split(",")]
-        return [study.winner_folder(self.dataset, name or None) for name in dict.fromkeys(names)]
+        snapshot = study.read()
+        # A user's class may be named as it was for `launch`, FILE.py:NAME.
+        names = [name.rpartition(".py:")[2].strip() for name in (self.models or "").split(",")]
+        chosen = (winners.choose(snapshot, self.dataset, name or None) for name in names)
+        return {plan.row: study.final_folder(run.id) for plan, run in chosen}

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 from pathlib import Path
 
@@ -5,7 +6,8 @@ import pytest
 import torch
 
 import cptree
-from cptree.catalogue import find_model
+from cptree import catalogue
+from cptree.catalogue import BUILT_IN, Model, find_model
 from cptree.settings import Settings
 from cptree.training import Trainer
 from tests.cptree.tasks import tiny_task
@@ -29,6 +31,29 @@ class B(cptree.Cell):
     def forward(self, h, c):
         return h[:, 0] * h[:, 1], c.sum(1)
 """
+ARGUMENTS = """
+from __future__ import annotations
+from typing import Literal, Optional
+import torch, cptree
+class A(cptree.Cell):
+    def __init__(self, d, layers=1, gain: float = 1, gated=True, name="Tanh", f=torch.tanh,
+                 pool: Literal["sum", "max"] = "sum", k: Optional[int] = None, x: Absent = 0.5):
+        super().__init__()
+        assert layers < 9, "too deep"
+        self.given = dict(layers=layers, gain=gain, gated=gated, name=name, pool=pool, k=k, x=x)
+        self.maps = torch.nn.Sequential(*(torch.nn.Linear(d, d) for _ in range(layers)))
+    def forward(self, h, c):
+        return self.maps(h.sum(1)).tanh(), c.sum(1)
+"""
+ENCODER = """
+import torch, cptree
+class A(cptree.Encoder):
+    def __init__(self, dimension, d):
+        super().__init__()
+        self.map = torch.nn.Sequential(torch.nn.Dropout(0.3), torch.nn.Linear(dimension, d))
+    def forward(self, x, mask):
+        return self.map(x.sum(1))
+"""
 
 
 @pytest.fixture
@@ -40,8 +65,97 @@ def model_from(tmp_path):
     return find
 
 
-def test_the_example_cell_passes_the_shared_tests():
+@pytest.mark.slow
+def test_the_example_cells_pass_the_shared_tests():
     cptree.check_cell(find_model(f"{EXAMPLE}:ChildMax").cell_type)
+    cptree.check_cell(find_model(f"{EXAMPLE}:AttentiveSum").cell_type, forget=False)
+
+
+def test_released_models_keep_their_fingerprints():
+    """If a built-in model's code changed but its results did not, update `catalogue.RELEASED`."""
+    assert {name: Model(name).fingerprint for name in BUILT_IN} == dict.fromkeys(BUILT_IN, "")
+    assert find_model(f"{EXAMPLE}:ChildMax").fingerprint == "4f554704d0eb19f5"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "renamed"),
+    [
+        ("h.sum(dim=1)", "h.mean(dim=1)", ["child-sum"]),
+        ("weight, 4 * d", "weight, 5 * d", ["child-sum"]),
+        ("(f.reshape(c.shape).sigmoid() * c)", "c", ["child-sum", "treenet"]),
+        ("lstm(i, o, u, 0.0)", "lstm(i, o, u, 1.0)", ["child-sum", "treenet"]),
+        ("Eq. 2:", "Equation 2:", []),
+        (": Tensor", ": object", []),
+    ],
+)
+def test_an_edit_to_a_built_in_cell_renames_its_trials(monkeypatch, old, new, renamed):
+    source = inspect.getsource
+    monkeypatch.setattr(inspect, "getsource", lambda module: source(module).replace(old, new))
+    monkeypatch.setattr(catalogue, "_edits", catalogue._edits.__wrapped__)
+    assert [n for n in ("child-sum", "treenet", "bilstm") if Model(n).fingerprint] == renamed
+
+
+def test_a_cell_s_arguments_are_axes_with_their_own_types(model_from):
+    model = model_from(ARGUMENTS)
+    assert model.keys[-7:] == ("layers", "gain", "gated", "name", "pool", "k", "x")
+    given = {"layers": "2", "gain": "0.5", "gated": "False", "name": "ReLU", "k": "3", "x": 2}
+    settings = model.settings(given | {"d": 4, "pool": "sum"})
+    typed = {"layers": 2, "gain": 0.5, "gated": False, "name": "ReLU", "k": 3, "x": 2.0}
+    assert repr(model.identity(settings)) == repr({"d": 4} | typed)
+    assert model.build(settings).given == typed | {"pool": "sum"}
+    assert model.settings(settings.as_dict()) == settings
+    defaults = model.settings({"k": "None", "gain": 1})
+    assert model.identity(defaults) == {} and model.build(defaults).given["k"] is None
+    assert model.composition_parameters(model.settings({"d": 10**6, "layers": 2}), 9) > 2 * 10**12
+    with pytest.raises(cptree.InputError, match="line 9: AssertionError: too deep"):
+        model.composition_parameters(model.settings({"layers": 9}), 9)
+
+
+@pytest.mark.parametrize(
+    ("key", "given", "cause"),
+    [
+        ("layer", 2, "unknown setting 'layer'; did you mean 'layers'"),
+        ("layers", 1.5, "layers must be a whole number, not 1.5"),
+        ("layers", True, "a whole number"),
+        ("gain", "nan", "a number"),
+        ("gated", 2, "true or false"),
+        ("pool", "mean", "sum or max"),
+        ("k", "few", "none or a whole number"),
+    ],
+)
+def test_a_wrong_argument_is_refused(model_from, key, given, cause):
+    with pytest.raises(cptree.InputError, match=cause):
+        model_from(ARGUMENTS).value(key, given)
+
+
+def test_an_argument_named_like_a_setting_keeps_its_default_and_says_so(model_from, capsys):
+    model = model_from(ARGUMENTS.replace("layers", "s"))
+    assert "argument 's' always keeps its default" in capsys.readouterr().err
+    assert len(model.build(model.settings({"s": 3, "d": 2})).maps) == 1
+
+
+def test_an_encoder_may_use_dropout_and_reads_no_trees(model_from):
+    model = model_from(ENCODER)
+    settings = model.settings({"d": 8, "trees": "left", "leaf": "lstm", "engine": "dgl", "r": 3})
+    assert model.identity(settings) == {"d": 8}
+    first, second = (Trainer(tiny_task(), model, settings, 0) for _ in range(2))
+    assert first.run_epoch().loss == second.run_epoch().loss
+    assert (first.test().probabilities == first.test().probabilities).all()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("x.sum(1)", "x.mean(1)", "leave out the padding"),
+        ("x.sum(1)", "x", r"\[sentences, d\]"),
+        ("Dropout(0.3)", "BatchNorm1d(dimension)", "buffer"),
+        ("dimension, d):", "dimension, d, heads):", "give its argument 'heads' a default"),
+        ("import torch,", "import sys; sys.exit(3); import torch,", "line 2: SystemExit: 3"),
+    ],
+)
+def test_a_mistake_in_an_encoder_gets_one_line(model_from, old, new, cause):
+    with pytest.raises(cptree.InputError, match=cause):
+        model_from(ENCODER.replace(old, new))
 
 
 @pytest.mark.parametrize(("name", "options"), [("A", ("r",)), ("B", ())])

@@ -81,6 +81,18 @@ def test_the_check_before_a_search_finds_a_wrong_gradient(monkeypatch):
         check_engines(tiny_task(), Model("child-sum"), Settings(d=8))
 
 
+def test_the_check_before_a_search_finds_a_forward_that_the_pass_ignores(monkeypatch):
+    forward = CELLS["child-sum"].forward
+    monkeypatch.setattr(CELLS["child-sum"], "forward", lambda cell, h, c: forward(cell, 2 * h, c))
+    with pytest.raises(RuntimeError, match=r"autograd differ .* in states"):
+        check_engines(tiny_task(), Model("child-sum"), Settings(d=8))
+
+
+def test_the_check_before_a_search_passes_a_config_that_diverges():
+    settings = Settings(d=8, optimizer="adam", lr=1e38, weight_decay=1e38)
+    assert check_engines(tiny_task(), Model("treenet"), settings) < 1e-4
+
+
 @needs_dgl
 def test_a_dgl_without_cuda_says_that_it_uses_the_cpu(capsys):
     if torch.cuda.is_available():
@@ -89,11 +101,19 @@ def test_a_dgl_without_cuda_says_that_it_uses_the_cpu(capsys):
     assert "without CUDA" in capsys.readouterr().err
 
 
-def test_without_dgl_only_its_engine_is_missing(monkeypatch):
-    monkeypatch.setattr(engines, "find_spec", lambda name: None)
+def _broken_import(name):
+    raise OSError("libgraphbolt.so:\nno such file")
+
+
+@pytest.mark.parametrize(
+    ("found", "cause"), [(None, "is not installed"), (True, "fails to import .*so: no such file")]
+)
+def test_without_dgl_only_its_engine_is_missing(monkeypatch, found, cause):
+    monkeypatch.setattr(engines, "find_spec", lambda name: found)
+    monkeypatch.setattr(engines, "import_module", _broken_import)
     monkeypatch.setattr(engines, "_dgl_problem", engines._dgl_problem.__wrapped__)
     assert check_engines(tiny_task(), Model("child-sum"), Settings(d=8)) < 1e-4
-    with pytest.raises(cptree.InputError, match="needs DGL"):
+    with pytest.raises(cptree.InputError, match=f"needs DGL, which {cause}"):
         Trainer(tiny_task(), Model("child-sum"), Settings(engine="dgl"), 0)
 
 

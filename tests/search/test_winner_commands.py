@@ -1,26 +1,33 @@
-"""`predict`, `explain` and `bench`, on models trained in this process."""
+"""`predict`, `evaluate`, `explain` and `bench`, on models trained in this process."""
 
 import csv
 import io
 import json
 import random
 import shutil
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
+from sklearn.metrics import f1_score, matthews_corrcoef
 
 import cptree
-from cptree.catalogue import PAPER_MODELS, Model
+from cptree.catalogue import PAPER_MODELS, Model, find_model
 from cptree.data.prepare import prepare
 from cptree.data.request import DataRequest
 from cptree.explanation.nodes import explain
 from cptree.explanation.text import as_text
+from cptree.folds import fold_of
 from cptree.inference import Inference
 from cptree.saved import SavedModel
 from cptree.settings import Settings
 from cptree.training import Trainer
 from search.cli import execute
 
+EXAMPLE = Path(__file__).parents[2] / "examples" / "my_cells.py"
 LABELS = ("=1+1", "_$x$<b>")
 A = "(S (NP (D a) (N cat)) (VP (V has) (NP (NP (J red) (N fur)) (C and) (NP (D a) (N hat)))))"
 B = A.replace("(D a) (N hat)", "(D no) (N hat)")
@@ -47,11 +54,15 @@ def trained(folder, pair, model):
         DataRequest(str(folder / "data"), parser="balanced", vectors="learned", **columns)
     )
     trainer = Trainer(task, Model(model), Settings(d=12, r=4, s=8, bs=5, tune_vectors=True), 0)
-    for _ in range(3):
+    return saved_in(folder, trainer, epochs=3)
+
+
+def saved_in(folder, trainer, epochs=1):
+    for _ in range(epochs):
         trainer.run_epoch()
     for name, data in trainer.export().items():
         (folder / name).write_bytes(data)
-    return SimpleNamespace(folder=folder, task=task, test=trainer.test())
+    return SimpleNamespace(folder=folder, task=trainer.task, test=trainer.test())
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +156,13 @@ def test_a_damaged_newer_or_untrusted_model_gets_one_line(classes, run, tmp_path
     shutil.copy(classes.folder / "weights.safetensors", tmp_path)
     code = {"name": "Mine", "source": f"open({str(tmp_path / 'ran')!r}, 'w')", "filename": "x.py"}
     for change, cause in [
-        ({"format": 2}, "upgrade cptree"),
+        ({"format": 3}, "upgrade cptree"),
+        ({"source": None}, "damaged at 'source'"),
+        ({"source": described["source"] | {"vectors": {"kind": "file"}}}, "source.vectors"),
+        ({"target": described["target"] | {"labels": []}}, "labels or a score range"),
+        ({"settings": {"d": -1}}, "d must be"),
+        ({"arguments": {"heads": 2}}, "unknown setting 'heads'"),
+        ({"weights_sha256": None}, "no weights_sha256"),
         ({"words": []}, "does not belong"),
         ({"model": {"name": "child-sum"}}, "does not fit"),
         ({"model": code}, "--trust-code"),
@@ -153,8 +170,95 @@ def test_a_damaged_newer_or_untrusted_model_gets_one_line(classes, run, tmp_path
         (tmp_path / "model.json").write_text(json.dumps(described | change))
         assert cause in run("predict", "--out", tmp_path, "a cat", code=2)
     assert not (tmp_path / "ran").exists()
-    (tmp_path / "weights.safetensors").write_bytes(b"cut")
-    assert "cannot open" in run("predict", "--out", tmp_path, "a cat", code=2)
+    weights = tmp_path / "weights.safetensors"
+    (tmp_path / "model.json").write_text(json.dumps(described))
+    weights.write_bytes(weights.read_bytes()[:-64] + bytes(64))
+    assert "checksum" in run("predict", "--out", tmp_path, "a cat", code=2)
+    (tmp_path / "model.json").write_text(
+        json.dumps(described | {"format": 1, "weights_sha256": None})
+    )
+    weights.write_bytes(b"cut")
+    assert "is damaged" in run("predict", "--out", tmp_path, "a cat", code=2)
+
+
+def test_a_terminal_gets_no_control_characters_in_any_format(classes, run, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for command in ["predict"], ["predict", "--format=csv"], ["predict", "--json"], ["explain"]:
+        shown = run(*command, "--out", classes.folder, "a \x1b[2J \x9b1m \x07cat \u202eb")
+        assert "cat" in shown and shown.replace("\n", "").isprintable()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("child-sum", {"trees": "random", "leaf": "lstm"}),
+        ("treenet", {"trees": "flat"}),
+        ("bilstm", {}),
+        (f"{EXAMPLE}:AttentiveSum", {"attention": False, "trees": "right"}),
+        (f"{EXAMPLE}:Convolution", {"width": 5}),
+    ],
+)
+def test_a_saved_model_keeps_its_trees_leaves_and_arguments(classes, run, tmp_path, name, values):
+    model = find_model(name)
+    settings = model.settings({"d": 6, "s": 4, "bs": 50} | values)
+    saved = saved_in(tmp_path, Trainer(classes.task, model, settings, 0))
+    flags = "--out", tmp_path, "--trust-code", "--json"
+    for source in ("--file", classes.folder / "data" / "test.csv"), ("--split", "test"):
+        rows = json.loads(run("predict", *flags, *source))["predictions"]
+        found = [list(row["probabilities"].values()) for row in rows]
+        np.testing.assert_allclose(found, saved.test.probabilities, atol=1e-6)
+    nodes = json.loads(run("explain", *flags, A))["nodes"]
+    root = cptree.load(tmp_path, trust_code=True).predict([A])[0].probabilities
+    assert nodes[0]["predictions"][model.name]["probabilities"] == pytest.approx(root)
+    assert len(nodes) == {"random": 15, "flat": 9, "right": 15, "parsed": 14}[settings.trees]
+
+
+def test_a_fold_s_model_is_scored_on_its_own_fold(classes, run, tmp_path):
+    task = fold_of(classes.task, 1, 3)
+    saved = saved_in(tmp_path, Trainer(task, Model("child-sum"), Settings(d=6), 0))
+    found = json.loads(run("evaluate", "--out", tmp_path, "--split", "test", "--json"))
+    assert found["examples"] == len(task.splits["test"])
+    assert found["metrics"]["accuracy"] == saved.test.score
+
+
+def test_encode_gives_the_vectors_that_the_head_reads(scores):
+    model = cptree.load(scores.folder)
+    vectors = model.encode(["a cat", "no zebra", *["hat"] * 101])
+    assert vectors.shape == (103, 12) and model.encode([]).shape == (0, 12)
+    saved = SavedModel.read(scores.folder)
+    expected = saved.network(saved.vectors).head(torch.tensor(vectors[:2])).softmax(1)[0].tolist()
+    (found,) = model.predict([("a cat", "no zebra")])
+    assert list(found.probabilities.values()) == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(cptree.InputError, match="one sentence"):
+        model.encode([("a cat", "no hat")])
+
+
+def test_evaluate_gives_every_metric_that_fits(classes, scores, run):
+    file = "--file", classes.folder / "data" / "test.csv"
+    found = json.loads(run("evaluate", "--out", classes.folder, *file, "--json"))
+    truth, predictions = classes.task.splits["test"].targets, classes.test.predictions
+    assert found["metrics"] == {
+        "accuracy": classes.test.score,
+        "macro-f1": 100 * f1_score(truth, predictions, average="macro"),
+        "mcc": 100 * matthews_corrcoef(truth, predictions),
+    }
+    assert found["majority"] == pytest.approx(100 * max(truth.mean(), 1 - truth.mean()))
+    assert "reads pairs" in run("evaluate", "--out", scores.folder, *file, code=2)
+    file = "--file", scores.folder / "data" / "test.csv", "--text-column=1", "--second-column=2"
+    shown = run("evaluate", "--out", scores.folder, *file)
+    assert f"{scores.test.score:.2f}" in shown and "mean squared error" in shown
+
+
+def test_evaluate_reads_labels_and_splits_as_preparation_does(classes, run, tmp_path):
+    file, flags = tmp_path / "new.csv", ("evaluate", "--out", classes.folder, "--json", "--file")
+    file.write_text("text,label,split\nno cat,_$X$<B> ,test\n(S (N a) (N hat)),=1+1,train\n")
+    assert json.loads(run(*flags, file))["examples"] == 2
+    found = json.loads(run(*flags, file, "--split", "test"))
+    assert (found["examples"], found["metrics"]["accuracy"]) == (1, 100)
+    assert "no row as validation" in run(*flags, file, "--split", "validation", code=2)
+    file.write_text("text,label\nno cat,=1+1\na hat,maybe\n")
+    assert "line 3: the model has no label 'maybe'" in run(*flags, file, code=2)
 
 
 def test_bad_usage(scores, run, tmp_path):
@@ -194,6 +298,20 @@ def test_explain_follows_a_pairs_difference_to_the_root_in_every_model(scores):
             alone = model.predict(["a hat", "no hat"])[0].score
             assert found[explanation.shown[-2]].score == pytest.approx(alone)
     assert "red fur and [a | no] hat" in as_text(explanation)
+
+
+def test_explain_sets_an_encoder_beside_any_trees_but_mixes_no_trees(scores):
+    def model(name, trees):
+        t = Trainer(scores.task, Model(name), Settings(d=6, trees=trees), 0)
+        return Inference(SavedModel.of(t.task, t.model, t.settings, 0, t.network), row=name + trees)
+
+    bag, left = model("bag-of-words", "parsed"), model("child-sum", "left")
+    explanation = explain([bag, left], [A, B])
+    assert explanation.trees == left.parse([A, B]) != bag.parse([A, B])
+    root = explanation.predictions[bag.name][0]
+    assert root.score == pytest.approx(bag.predict([A, B])[0].score)
+    with pytest.raises(cptree.InputError, match="one at a time"):
+        explain([left, model("child-sum", "parsed")], [A, B])
 
 
 @pytest.mark.parametrize(("second", "shown"), [(A, 1), ("no", 1), (B.replace("cat", "dog"), 7)])
