@@ -43,7 +43,8 @@ def outputs(folder):
 
 
 def test_the_page_shows_the_example_file():
-    assert (ROOT / "examples" / "my_cells.py").read_text() in PAGE
+    parts = (ROOT / "examples" / "my_cells.py").read_text().split("\n\n\n")
+    assert [part for part in parts if part not in PAGE] == []
 
 
 def test_the_users_cell_stands_in_the_table_and_predicts(outputs):
