@@ -21,7 +21,8 @@ import numpy as np
 
 from cptree.settings import Settings
 from tracking import predictions, records, selection
-from tracking.mirror.copier import Copier, Target
+from tracking.mirror.copier import Copier
+from tracking.mirror.target import Target
 from tracking.records import Plan, TrialRecord
 from tracking.report import published
 from tracking.study import Study
@@ -84,7 +85,7 @@ def copy_to_mlflow(study: Study) -> None:
     copier = Copier(study, Target())
     copier.probe()
     copier.open()
-    times = np.array([time.process_time() for _ in copier.steps()])
+    times = np.array([time.process_time() for _ in copier.records()])
     first, *_, last = (1000 * np.diff(part).mean() for part in np.array_split(times, 10))
     print(f"writer, CPU ms a trial: {first:.0f} in the first tenth, {last:.0f} in the last")
     list(copier.last_steps())

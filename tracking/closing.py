@@ -25,6 +25,8 @@ def closing_report(
     only: Collection[tuple[str, str]] | None = None,
 ) -> Closing:
     """The page shows the whole study; the rest `only` these, as (dataset, row), if given."""
+    if writer:
+        writer.start()
     # matplotlib and scipy take a second to import, which a launch need not wait for at its start.
     from tracking.report import assembly, export, figures, page, text
 

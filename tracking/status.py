@@ -103,7 +103,13 @@ def _lines(row: dict[str, Any]) -> list[list[str]]:
         f"{row['configs_done']}/{row['configs_planned']}",
         f"{row['finals_done']}/{row['finals_planned']}",
     ]
-    best = [[wording.spread(top["scores"]), wording.axes(top["config"])] for top in row["best"]]
+    best = [
+        [
+            wording.spread(top["scores"], wording.digits_for(top["mean"])),
+            wording.axes(top["config"]),
+        ]
+        for top in row["best"]
+    ]
     first, *rest = best or [[wording.NOTHING, ""]]
     return [progress + first, *([""] * len(progress) + line for line in rest)]
 

@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import queue
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from tracking.errors import StudyError
 from tracking.mirror.connection import check_uri
-from tracking.mirror.copier import MODEL_LOADER, Target
+from tracking.mirror.link import Link, News
+from tracking.mirror.target import MODEL_LOADER, Target
 from tracking.records import Plan, TrialRecord
 from tracking.redaction import redact
 from tracking.study import Study
 
 Notify = Callable[[str], None]
 
-# Our own package goes first on the path: the user's folder may hold a `tracking.py`.
-_START = (
-    "import sys; sys.path.insert(0, sys.argv[1]); import tracking; del sys.path[0]; "
-    "from tracking.mirror.process import main; main()"
-)
+_BOOKMARK = "mlflow.json"
 _PATIENCE = 180.0  # seconds without a sign of life
+_LONGEST_PAUSE = 60.0  # seconds before a process that died is replaced
+_LAST_ATTEMPTS = 4  # processes that may die while the copy is being completed
 
 
 @dataclass(frozen=True)
@@ -42,11 +36,11 @@ class Bookmark:
 
     @classmethod
     def of(cls, study: Study) -> Bookmark:
-        return study.load_json("mlflow.json", cls) or cls()
+        return study.load_json(_BOOKMARK, cls) or cls()
 
     def save(self, study: Study) -> None:
         with contextlib.suppress(StudyError):
-            study.save_json("mlflow.json", asdict(self))
+            study.save_json(_BOOKMARK, asdict(self))
 
 
 class MlflowWriter:
@@ -55,11 +49,13 @@ class MlflowWriter:
         with study.writing(), MlflowWriter(study, uri, name, notify=say) as writer:
             writer.preflight()
             study.save_plan(plan); writer.add_plan(plan)
+            writer.add_running(record)
             study.save_record(record); writer.add_record(record)
             report = closing_report(study, writer)
 
-    Enter it early, since MLflow takes seconds to start. Leaving waits for the copy to be complete,
-    unless MLflow is down or an exception is passing through: the next command then catches up.
+    MLflow takes seconds of a core to start, so the process waits for the first trial. One that
+    dies is replaced. Leaving waits for the copy to be complete, unless MLflow is down or an
+    exception is passing through: the next command then catches up.
     """
 
     def __init__(
@@ -79,10 +75,11 @@ class MlflowWriter:
             tracking_uri = None
         self._study, self._notify = study, notify
         self._target = Target(tracking_uri or None, experiment, model_loader)
-        self._where = redact(self._target.uri_for(study), tracking_uri)
         self._state, self._cause, self._left = "starting", "", 0
-        self._running: dict[str, TrialRecord] = {}
-        self._checking = self._target.uri is not None
+        self._news = News()
+        self._wanted, self._answered, self._leaving = (threading.Event() for _ in range(3))
+        self._checking = self._abandoned = False
+        self._keeper = threading.Thread(target=self._keep, daemon=True)
 
     @property
     def complete(self) -> bool:
@@ -91,16 +88,22 @@ class MlflowWriter:
     def __enter__(self) -> MlflowWriter:
         self._earlier = Bookmark.of(self._study)
         self._mark(behind=True)
-        self._start()
+        self._keeper.start()
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        self._checking = False
         try:
             if failure is None:
                 self._finish()
         finally:
-            self._stop()
+            self._abandoned = True
+            self._leaving.set()
+            self._wanted.set()
+            self._keeper.join()
+
+    def start(self) -> None:
+        """Without waiting for a trial, as where there is none to run."""
+        self._wanted.set()
 
     def preflight(self) -> None:
         """Raise StudyError if MLflow refuses a real call. One that is only down gets a notice.
@@ -109,6 +112,8 @@ class MlflowWriter:
         """
         if self._target.uri is None:
             return
+        self._checking = True
+        self.start()
         self._answered.wait(_PATIENCE)
         self._checking = False
         if self._state == "refused":
@@ -116,59 +121,63 @@ class MlflowWriter:
             raise StudyError(f"MLflow at {self._where} refused a call: {self._cause}")
 
     def add_plan(self, plan: Plan) -> None:
-        self._send({"plan": plan.to_json()})
+        """It has been saved in the study."""
+        self._news.plans()
 
-    def add_record(self, record: TrialRecord) -> None:
-        self._running.pop(record.id, None)
-        self._send({"record": record.to_json()})
+    def add_page(self) -> None:
+        """The study's report page has been saved."""
+        self._news.plans()
 
     def add_running(self, record: TrialRecord) -> None:
         """A trial's history so far. `add_record` or `drop_running` ends it."""
-        self._running[record.id] = record
+        self._news.running(record)
+        self.start()
+
+    def add_record(self, record: TrialRecord) -> None:
+        """It has been saved in the study."""
+        self._news.ended(record.id, recorded=True)
+        self.start()
 
     def drop_running(self, trial: str) -> None:
         """It ended with nothing to record, as after an error."""
-        self._running.pop(trial, None)
+        self._news.ended(trial, recorded=False)
 
-    def add_page(self) -> None:
-        """Log the study's report page, which has just been written."""
-        self._send({"page": True})
+    @property
+    def _where(self) -> str:
+        return redact(self._target.uri_for(self._study), self._target.uri)
 
-    def _start(self) -> None:
-        self._outbox: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-        self._answered = threading.Event()
-        self._heard_at = time.monotonic()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(Path(__file__).resolve().parents[1])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-            start_new_session=True,  # Ctrl-C must not cut a run in half
-        )
-        self._send([str(self._study.folder), asdict(self._target)])
-        threading.Thread(target=_feed, args=(self._process, self._outbox), daemon=True).start()
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+    def _keep(self) -> None:
+        """Keep a process going until the copy is complete, or is given up."""
+        self._wanted.wait()
+        attempts, pause = _LAST_ATTEMPTS, 0.5
+        while attempts and not self._abandoned and self._state not in ("complete", "given up"):
+            setup = [str(self._study.folder), asdict(self._target)]
+            with contextlib.suppress(OSError):  # no process can be started just now
+                self._follow(Link(setup, self._news, self._hear))
+            # Processes that die before they write anything must not keep a core busy.
+            pause = 0.5 if self._state == "progress" else min(2 * pause, _LONGEST_PAUSE)
+            self._state = "starting" if self._state == "progress" else self._state
+            attempts -= self._leaving.wait(pause)
 
-    def _send(self, message: Any) -> None:
-        if self._process.poll() is None:
-            self._outbox.put(json.dumps(message, default=dict))
-
-    def _listen(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as answers:
-            for line in answers:
-                self._heard_at = time.monotonic()
-                self._hear(*json.loads(line))
-                self._answered.set()
-        self._answered.set()
+    def _follow(self, link: Link) -> None:
+        try:
+            while not self._leaving.wait(0.2):
+                if link.ended(0.0):
+                    return
+            if not self._abandoned:
+                link.close()
+            while not self._abandoned and not link.ended(0.1):
+                if time.monotonic() - link.heard_at > _PATIENCE:
+                    self._state = "given up"
+                    return
+        finally:
+            link.drop()
 
     def _hear(self, event: str, detail: Any) -> None:
         was_failing = self._state in ("down", "refused")
         if event == "progress":
             self._left = detail
-        elif event != "complete" and event != "ready":
+        elif event in ("down", "refused"):
             self._cause = detail
             if not was_failing and not (self._checking and event == "refused"):
                 self._notify(
@@ -179,36 +188,20 @@ class MlflowWriter:
             self._notify("MLflow is back and is catching up.")
         if not (was_failing and event == "ready"):
             self._state = event
+        self._answered.set()
 
     def _finish(self) -> None:
-        self._close()
-        if self._process.poll() and not self.complete:  # it was killed; a new one catches up
-            self._stop()
-            self._start()
-            self._close()
+        self._leaving.set()
+        self.start()
+        self._keeper.join(10)
+        while self._keeper.is_alive():
+            if self._left:
+                self._notify(f"Sending runs to MLflow, {self._left:,} or more to go.")
+            self._keeper.join(10)
         if self.complete:
             self._mark(behind=False)
         else:
             self._notify(f"MLflow at {self._where} lacks some runs: the next command sends them.")
-
-    def _close(self) -> None:
-        self._send({"close": True})
-        self._heard_at = told_at = time.monotonic()
-        while self._listener.is_alive() and time.monotonic() - self._heard_at < _PATIENCE:
-            self._listener.join(0.5)
-            if self._left > 50 and time.monotonic() - told_at > 10:
-                self._notify(f"Sending runs to MLflow, {self._left:,} or more to go.")
-                told_at = time.monotonic()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(1)
-
-    def _stop(self) -> None:
-        self._outbox.put(None)
-        try:
-            self._process.wait(5)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
 
     def _mark(self, behind: bool) -> None:
         uri = self._where if self._target.uri else None
@@ -230,10 +223,3 @@ def catch_up(study: Study, notify: Notify, rebuild: bool = False) -> None:
     notify("Sending MLflow the runs that it lacks.")
     with MlflowWriter(study, mark.uri, mark.experiment, notify=notify):
         pass
-
-
-def _feed(process: subprocess.Popen[str], outbox: queue.SimpleQueue[str | None]) -> None:
-    assert process.stdin
-    with contextlib.suppress(OSError), process.stdin as pipe:
-        for line in iter(outbox.get, None):
-            print(line, file=pipe, flush=True)

@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+import time
 import webbrowser
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from tracking import ui
 from tracking.errors import StudyError
 from tracking.mirror import database
 from tracking.mirror.connection import check_uri
-from tracking.mirror.copier import Target
+from tracking.mirror.target import Target
 from tracking.redaction import redact
 from tracking.study import Study
 from tracking.writer import Bookmark, catch_up
@@ -44,25 +45,37 @@ def command(
 ) -> None:
     """Open the MLflow UI on a study's configs, best first. Ctrl-C closes it."""
     study = None if tracking_uri else Study.existing(out)
+    _say("Starting the MLflow UI, which takes some seconds.")
     uri = _ready(_uri_of(study) if study else str(tracking_uri))
-    port = None if uri.startswith("http") else ui.free_port(port)
-    view = ui.summary_view(uri, name, study.id if study else None)
-    if port is None:
-        _show(re.sub(r"\*\*\*@", "", redact(uri)).rstrip("/") + view, no_browser)
+    if uri.startswith("databricks"):
+        raise StudyError("Databricks has its own UI: open Experiments in your workspace")
+    if uri.startswith("http"):
+        server_address = re.sub(r"\*\*\*@", "", redact(uri)).rstrip("/")
+        _show(server_address + ui.first_page(uri, name, study), no_browser)
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with ui.serving(uri, port) as server, contextlib.suppress(KeyboardInterrupt):
-        _show(f"http://{ui.HOST}:{port}{view}", no_browser)
+    with ui.serving(uri, ui.free_port(port)) as server, contextlib.suppress(KeyboardInterrupt):
+        page = ui.first_page(uri, name, study)  # while the server starts
+        _show(server.address() + page, no_browser)
         _say("The MLflow UI is running. Ctrl-C closes it.")
-        raise StudyError(f"the MLflow UI ended with exit code {server.wait()}", 1)
+        raise StudyError(f"the MLflow UI ended with exit code {server.process.wait()}", 1)
 
 
 def _uri_of(study: Study) -> str:
+    if _database_is_coming(study):
+        _say("Waiting for the launch's first trial.")
+    while _database_is_coming(study):
+        time.sleep(0.5)
     catch_up(study, _say, rebuild=True)
     used = Bookmark.of(study).uri
     if used and "***" in used:
         raise StudyError(f"the study's runs are at {used}: give that, whole, as --tracking-uri")
     return Target(used).uri_for(study)
+
+
+def _database_is_coming(study: Study) -> bool:
+    file = database.path_of(Target(Bookmark.of(study).uri).uri_for(study))
+    return bool(file and not file.exists() and study.running_launch())
 
 
 def _ready(uri: str) -> str:

@@ -14,6 +14,8 @@ from tests.tracking.browser import needs_chromium, open_page
 from tests.tracking.studies import copy_to_mlflow, give_database, runs_of, search_models
 from tracking.study import Study
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
@@ -52,7 +54,7 @@ def test_the_browser_opens_on_the_best_configs_and_compares_them(served):
     summaries.sort(key=lambda run: -run.data.metrics["validation_mean"])
     with open_page(height=1400) as (page, _):
         page.goto(address)
-        names = page.get_by_role("link", name=re.compile("^toy "))
+        names = page.get_by_role("link", name=re.compile("· toy$"))
         expect(names).to_have_text([run.info.run_name for run in summaries], timeout=90_000)
 
         page.locator("label:has(input[value=CHART])").click()

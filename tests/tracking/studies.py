@@ -11,11 +11,11 @@ import numpy as np
 
 from tracking import predictions, records, selection
 from tracking.mirror import database
-from tracking.mirror.connection import connect
-from tracking.mirror.copier import Copier, Target
-from tracking.mirror.experiment import all_runs, studies
+from tracking.mirror.connection import all_runs, connect
+from tracking.mirror.copier import Copier
 from tracking.mirror.layout import KEY_TAG
 from tracking.mirror.reader import MlflowStudy
+from tracking.mirror.target import Target, studies
 from tracking.predictions import Predictions
 from tracking.records import Plan, TrialRecord
 
@@ -114,13 +114,17 @@ def give_database(study):
     return Target().uri_for(study)
 
 
-def copy_to_mlflow(study, **target):
-    """What the writer's process does, in this one."""
+def open_copier(study, **target):
+    """What the writer's process uses, in this one."""
     give_database(study)
     copier = Copier(study, Target(**target))
     copier.probe()
     copier.open()
-    list(copier.last_steps())
+    return copier
+
+
+def copy_to_mlflow(study, **target):
+    list(open_copier(study, **target).last_steps())
 
 
 def runs_of(uri, kind=None):

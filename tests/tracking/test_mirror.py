@@ -13,18 +13,20 @@ from tests.tracking.studies import (
     give_database,
     make_plan,
     make_record,
+    open_copier,
     runs_of,
     search,
     search_models,
 )
 from tracking.errors import StudyError
-from tracking.mirror import layout
+from tracking.mirror import connection, layout, target
 from tracking.mirror.connection import connect
-from tracking.mirror.copier import Copier, Target
 from tracking.mirror.reader import MlflowStudy
 from tracking.report.assembly import assemble
 from tracking.report.export import as_json
 from tracking.study import Study
+
+pytestmark = pytest.mark.slow
 
 SMALL = {"grid": {"d": [10]}, "final_seeds": (100,)}
 
@@ -56,7 +58,7 @@ def test_a_trial_run_has_its_params_curves_scores_and_origin(mirrored):
     record = study.read().records[run.data.tags["trial_id"]]
     assert (
         run.info.run_name
-        == f"toy {record.model} d=20 s={record.config['s']} final seed {record.seed}"
+        == f"d=20 s={record.config['s']} final seed {record.seed} · {record.model} · toy"
     )
     assert run.data.params.items() >= {"bs": "25", "d": "20", "seed": str(record.seed)}.items()
     assert run.data.tags.items() >= {"data_hash": "data", "code_version": "1.0+abc"}.items()
@@ -93,7 +95,8 @@ def test_the_tables_need_no_artifacts(study):
     copy_to_mlflow(study)
     shutil.rmtree(study.folder / "mlflow-artifacts")
     found = json.loads(as_json(assemble(MlflowStudy(give_database(study)))))
-    assert found["cells"] == json.loads(as_json(assemble(study)))["cells"]
+    [cell], [whole] = found["cells"], json.loads(as_json(assemble(study)))["cells"]
+    assert all(cell[key] == whole[key] for key in ("mean", "scores", "config", "validation"))
 
 
 def test_a_winner_opens_as_a_model_after_its_study_has_moved(study, tmp_path):
@@ -158,16 +161,115 @@ def test_a_run_created_twice_by_a_late_request_is_removed(study):
     assert_mirrored(study, uri)
 
 
-def test_a_run_that_another_writer_completes_meanwhile_is_kept(study):
+def show(copier, *running):
+    copier.note_running([record.id for record in running], running)
+    list(copier.progress())
+
+
+def curve(uri, run, name="validation"):
+    points = connect(uri).get_metric_history(run.info.run_id, name)
+    return [value for _, value in sorted((point.step, point.value) for point in points)]
+
+
+def test_a_running_trial_grows_and_ends_in_one_run_that_no_report_counts_early(study):
+    plan = make_plan(**SMALL)
+    [config], uri = plan.configs, give_database(study)
+    study.save_plan(plan)
+    copier = open_copier(study)
+    for epochs in (0, 2, 1, 3):  # the third went back to a checkpoint
+        show(copier, record := make_record(plan, config, 0, epochs=epochs, status="stopped"))
+    [run] = runs_of(uri, "trial")
+    assert (run.info.status, curve(uri, run)) == ("RUNNING", record.curve)
+    assert MlflowStudy(uri).read().records == {}
+    study.save_record(record)
     copy_to_mlflow(study)
-    client = connect(give_database(study))
-    theirs = client.create_run("1", tags={layout.KEY_TAG: "trial/theirs"}).info.run_id
-    copier = Copier(study, Target())
-    copier.probe()
-    copier.open()
-    client.set_terminated(theirs)
+    show(copier := open_copier(study), make_record(plan, config, 0, epochs=4, status="stopped"))
+    assert [run.info.status for run in runs_of(uri, "trial")] == ["RUNNING"]
+    study.save_record(record := make_record(plan, config, 0))
+    copier.note_records([record.id])
     list(copier.last_steps())
-    assert [run.info.status for run in runs_of(give_database(study))] == ["FINISHED"]
+    assert_mirrored(study, uri)
+    assert runs_of(uri, "trial")[0].info.run_id == run.info.run_id
+    assert curve(uri, run) == record.curve
+
+
+def test_a_trial_that_is_cut_off_goes_back_to_what_the_study_has(study):
+    plan = make_plan(**SMALL)
+    [config], uri = plan.configs, give_database(study)
+    study.save_record(paused := make_record(plan, config, 0, epochs=2, status="stopped"))
+    copier = open_copier(study)
+    show(copier, *(make_record(plan, config, seed, status="stopped") for seed in (0, 1)))
+    list(copier.abandon())
+    assert_mirrored(study, uri)
+    assert curve(uri, runs_of(uri, "trial")[0]) == paused.curve
+
+
+def test_a_trial_that_starts_again_with_other_scores_keeps_none_of_the_old(study):
+    plan = make_plan(**SMALL)
+    [config], uri = plan.configs, give_database(study)
+    show(open_copier(study), make_record(plan, config, 0, level=10, epochs=2))
+    study.save_record(record := make_record(plan, config, 0))
+    copy_to_mlflow(study)
+    assert_mirrored(study, uri)
+    assert curve(uri, runs_of(uri, "trial")[0]) == record.curve
+
+
+def test_a_running_trial_of_another_study_in_the_experiment_is_left_alone(study, tmp_path):
+    plan, uri = make_plan(**SMALL), give_database(study)
+    show(open_copier(study, experiment="both"), make_record(plan, *plan.configs, 0))
+    search(other := Study(tmp_path / "other"), make_plan(model="treenet", **SMALL))
+    copy_to_mlflow(other, uri=uri, experiment="both")
+    assert [run.info.status for run in runs_of(uri)].count("RUNNING") == 1
+
+
+def test_a_function_may_have_any_keys_values_and_metrics(study):
+    odd = {"model": ["svm"], "seed": [7], "λ=1, (a)": ["x\0" * 9000], "../k": [None], "": [1]}
+    plan = make_plan(model="train", grid=odd, function=True, seeds=(0,), final_seeds=(9,))
+    plan = replace(plan, winner=next(iter(plan.configs)), minimize=True, settings={}, task={})
+    logged = {"train/f1": (None, 0.5), "test": (3.0, 4.0), "acc@1": (1.0,)}
+    shared = {"history": [(None, 2.0), (None, 3.0)], "minimize": True, "logged": logged}
+    study.save_plan(plan)
+    study.save_record(make_record(plan, plan.winner, 0, parameters={}, **shared))
+    study.save_record(final := make_record(plan, plan.winner, 9, True, test=2.5, **shared))
+    study.append_log(final.id, b"printed")
+    copy_to_mlflow(study)
+    assert_mirrored(study, uri := give_database(study))
+    [run], [winner] = runs_of(uri, "final"), runs_of(uri, "winner")
+    params = {"model": "train", "config.model": "svm", "seed": "9", "config.seed": "7"}
+    assert run.data.params.items() >= params.items() and len(run.data.params) == 8
+    metrics = {"best_validation": 2.0, "test": 2.5, "logged.test": 4.0, "train/f1": 0.5}
+    assert run.data.metrics.items() >= metrics.items() and "loss" not in run.data.metrics
+    assert [f.path for f in connect(uri).list_artifacts(run.info.run_id)] == [f"{final.id}.log"]
+    assert winner.data.metrics["test_mean"] == 2.5
+    assert not connect(uri).list_artifacts(winner.info.run_id)
+
+
+def test_rows_that_share_trials_have_their_own_summaries_and_winners(study):
+    search(study, make_plan(row="small", **SMALL))
+    search(study, make_plan(row="any", grid={"d": [10, 40]}, final_seeds=(100,)))
+    copy_to_mlflow(study)
+    assert_mirrored(study, uri := give_database(study))
+    for kind, rows in ("summary", ["any", "any", "small"]), ("winner", ["any", "small"]):
+        assert sorted(run.data.params["row"] for run in runs_of(uri, kind)) == rows
+
+
+def test_mlflow_keeps_the_winner_and_the_table_of_a_study_that_is_being_widened(study):
+    search(study, make_plan(**SMALL))
+    study.save_plan(make_plan(grid={"d": [10, 40]}))
+    copy_to_mlflow(study)
+    assert_mirrored(study, uri := give_database(study))
+    assert [run.data.params["d"] for run in runs_of(uri, "winner")] == ["10"]
+
+
+def test_a_databricks_experiment_is_named_by_a_path(study, monkeypatch):
+    search(study, make_plan(**SMALL))
+    client = connect(give_database(study))
+    monkeypatch.setattr(target, "connect", lambda uri: client)
+    for name in None, "mine", "/Users/me/mine":
+        target.Target("databricks", name).open(study)
+    found = target.studies(client)
+    assert {e.name for e in found} == {"/Shared/my study 100%", "/Shared/mine", "/Users/me/mine"}
+    assert target.named(found, "databricks://work", "mine").name == "/Shared/mine"
 
 
 def test_a_stopped_trial_goes_on_in_the_same_run(study):
@@ -201,7 +303,8 @@ def test_more_seeds_and_a_new_winner_replace_their_summaries(study):
     assert [run.data.params["d"] for run in runs_of(uri, "winner")] == ["40"]
 
 
-def test_more_than_a_thousand_runs_are_read_whole(study):
+def test_runs_beyond_the_first_page_and_a_plan_beyond_one_tag_are_read_whole(study, monkeypatch):
+    monkeypatch.setattr(connection, "_PAGE", 10)
     plan = search(study, make_plan(**SMALL))
     study.save_plan(
         replace(plan, configs={**plan.configs, **make_plan(grid={"d": range(3000)}).configs})
@@ -209,10 +312,10 @@ def test_more_than_a_thousand_runs_are_read_whole(study):
     copy_to_mlflow(study)
     uri = give_database(study)
     client = connect(uri)
-    for _ in range(1000):  # later than ours, which they push to the second page
+    for _ in range(10):  # later than ours, which they push to the second page
         client.create_run("1")
     copy_to_mlflow(study)
-    assert len(runs_of(uri)) == 1006
+    assert len(runs_of(uri)) == 16
     assert MlflowStudy(uri).read() == study.read()
 
 

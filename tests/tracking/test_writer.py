@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 
 import psutil
 import pytest
@@ -22,10 +23,12 @@ from tests.tracking.studies import (
 from tracking import ui
 from tracking.errors import StudyError
 from tracking.mirror.connection import connect
-from tracking.mirror.copier import Target
 from tracking.mirror.reader import MlflowStudy
+from tracking.mirror.target import Target
 from tracking.study import Study
 from tracking.writer import Bookmark, MlflowWriter, catch_up
+
+pytestmark = pytest.mark.slow
 
 SMALL = {"grid": {"d": [10]}, "final_seeds": (100,)}
 
@@ -39,21 +42,44 @@ def hand_over(study, writer, plan):
             writer.add_record(record)
 
 
-def test_old_and_new_trials_arrive_whatever_the_working_folder_holds(study, tmp_path, monkeypatch):
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.3)
+    return found
+
+
+def running_epochs(study):
+    runs = runs_of(Target().uri_for(study)) if (study.folder / "mlflow.db").exists() else []
+    return [run.data.metrics.get("epochs") for run in runs if "running" in run.data.tags.values()]
+
+
+def test_runs_arrive_through_a_killed_writer_and_a_move_of_the_study(study, tmp_path, monkeypatch):
     search(study, make_plan(**SMALL))
     for name in ("tracking", "mlflow"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('not ours')")
     monkeypatch.chdir(tmp_path)
+    plan, old = make_plan(model="treenet", **SMALL), study.folder
     notices, before = [], psutil.Process().children()
-    with MlflowWriter(study, notify=notices.append) as writer:
+    with study.writing(), MlflowWriter(study, notify=notices.append) as writer:
         writer.preflight()
-        hand_over(study, writer, make_plan(model="treenet"))
-        study.page.write_text("<p>the report</p>")
+        writer.add_plan(plan)
+        assert psutil.Process().children() == before  # Ray may have both cores for its start
+        writer.add_running(make_record(plan, *plan.configs, 0, epochs=1))
+        wait_for(lambda: set(psutil.Process().children()) - set(before)).pop().kill()
+        wait_for(lambda: running_epochs(study) == [1])
+        writer.add_running(make_record(plan, *plan.configs, 0, epochs=2))
+        writer.add_running(crashed := make_record(plan, *plan.configs, 7, epochs=2))
+        wait_for(lambda: running_epochs(study) == [2, 2])
+        old.rename(tmp_path / "moved")
+        writer.drop_running(crashed.id)
+        hand_over(study, writer, plan)
+        study.save_page("<p>the report</p>")
         writer.add_page()
-    assert (notices, Bookmark.of(study).behind) == ([], False)
+    assert (notices, Bookmark.of(study).behind, old.exists()) == ([], False, False)
     assert psutil.Process().children() == before
-    uri = Target().uri_for(study)
-    assert_mirrored(study, uri)
+    assert_mirrored(study, uri := Target().uri_for(study))
     [report] = runs_of(uri, "study")
     assert [file.path for file in connect(uri).list_artifacts(report.info.run_id)] == [
         "report.html"
@@ -61,36 +87,26 @@ def test_old_and_new_trials_arrive_whatever_the_working_folder_holds(study, tmp_
 
 
 def test_after_a_killed_driver_nothing_is_running_and_the_next_command_catches_up(study):
-    search(study, make_plan(grid={"d": range(10, 40)}))
+    search(study, make_plan(grid={"d": range(10, 20)}))
     uri = give_database(study)
     script = (
-        "import sys; from tracking.writer import *\nwith MlflowWriter(Study(sys.argv[1])): input()"
+        "import dataclasses, sys; from tracking.writer import *\n"
+        "with MlflowWriter(study := Study(sys.argv[1])) as writer:\n"
+        "    record = next(iter(study.read().records.values()))\n"
+        "    writer.add_running(dataclasses.replace(record, id='another')); input()"
     )
     with subprocess.Popen(
         [sys.executable, "-c", script, study.folder], stdin=subprocess.PIPE
     ) as driver:
-        while len(runs_of(uri)) < 5:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                assert driver.wait(0.1) is None
+        wait_for(lambda: running_epochs(study))
         [process] = psutil.Process(driver.pid).children()
         driver.kill()
     with contextlib.suppress(psutil.NoSuchProcess):
-        while process.status() != psutil.STATUS_ZOMBIE:
-            threading.Event().wait(0.05)
+        wait_for(lambda: process.status() == psutil.STATUS_ZOMBIE)
     assert "RUNNING" not in {run.info.status for run in runs_of(uri)}
     assert Bookmark.of(study).behind
     catch_up(study, print)
     assert not Bookmark.of(study).behind
-    assert_mirrored(study, uri)
-
-
-def test_a_killed_writer_is_replaced(study):
-    uri, before = give_database(study), psutil.Process().children()
-    with MlflowWriter(study) as writer:
-        [process] = set(psutil.Process().children()) - set(before)
-        process.kill()
-        hand_over(study, writer, make_plan())
-    assert writer.complete
     assert_mirrored(study, uri)
 
 

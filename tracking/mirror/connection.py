@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import logging
 import os
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from tracking.errors import StudyError
+from tracking.mirror import internals
 from tracking.redaction import redact
 
 if TYPE_CHECKING:
@@ -17,6 +21,11 @@ if TYPE_CHECKING:
 OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "1", "MLFLOW_MODEL_CATALOG_URI": ""}
 """MLflow reads these when it is imported. Without them it contacts its makers."""
 
+RARELY = 200_000
+"""A threshold for Python's garbage collector, which otherwise takes a large part of the time of
+importing MLflow and of listing many runs."""
+
+_PAGE = 1000
 _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -47,27 +56,49 @@ def check_uri(uri: str) -> None:
         )
 
 
+def is_server(uri: str) -> bool:
+    """As opposed to a database, which has no store for artifacts."""
+    return uri.startswith(("http", "databricks"))
+
+
 def connect(uri: str) -> MlflowClient:
     # A retried request to create a run could create two, so the mirror does its own retrying.
     os.environ.update({**_DEFAULTS, **os.environ, **OFFLINE}, MLFLOW_HTTP_REQUEST_MAX_RETRIES="0")
-    from mlflow import MlflowClient
+    with _collecting_rarely():
+        from mlflow import MlflowClient
 
-    for name in ("mlflow", "alembic", "urllib3"):  # they log whole URIs and tracebacks
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    if not uri.startswith(("http", "databricks")):
-        _reach_database(uri)
-    return MlflowClient(uri, registry_uri=uri)
+        for name in ("mlflow", "alembic", "urllib3"):  # they log whole URIs and tracebacks
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        if not is_server(uri):
+            internals.reach_database(uri)
+        return MlflowClient(uri, registry_uri=uri)
 
 
-def _reach_database(uri: str) -> None:
-    """Fail at once, where MLflow would try again for 100 seconds."""
-    from mlflow.store.db.utils import create_sqlalchemy_engine
+def all_pages(search: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+    """MLflow's searches stop after one page without a word."""
+    token = None
+    while True:
+        page = search(*arguments, max_results=_PAGE, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
 
-    engine = create_sqlalchemy_engine(uri)
+
+def all_runs(client: MlflowClient, experiment: str, where: str = "") -> list[Any]:
+    with _collecting_rarely():
+        runs = all_pages(client.search_runs, [experiment], where)
+        # A run created meanwhile shifts the pages and shows a run twice, which is not a double.
+        return list({run.info.run_id: run for run in runs}.values())
+
+
+@contextlib.contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    usual = gc.get_threshold()
+    gc.set_threshold(RARELY)
     try:
-        engine.connect().close()
+        yield
     finally:
-        engine.dispose()
+        gc.set_threshold(*usual)
 
 
 def is_outage(error: BaseException) -> bool:

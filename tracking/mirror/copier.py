@@ -1,162 +1,170 @@
-"""Which runs MLflow still lacks, and writing them one at a time."""
+"""Which runs MLflow still lacks, and writing them one at a time.
+
+Its methods that return an iterator yield after each run, with the number of trials left.
+"""
 
 from __future__ import annotations
 
 import hashlib
-import shutil
-import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-from tracking import predictions, selection
-from tracking.mirror import database, layout, view
-from tracking.mirror.connection import connect
-from tracking.mirror.experiment import Experiment, find_or_create
+from tracking import selection
+from tracking.mirror import layout
+from tracking.mirror.artifacts import Artifacts
+from tracking.mirror.experiment import Experiment
+from tracking.mirror.names import varying
+from tracking.mirror.target import Target
+from tracking.mirror.view import views
 from tracking.records import Plan, TrialRecord
+from tracking.standing import Standing, current
 from tracking.study import Study
-
-MODEL_LOADER = "search.mlflow_model"
-"""Saved models name this module, so it must keep its name and its `_load_pyfunc`."""
-
-# This project is not among them: MLflow would ask a package index for its name.
-_MODEL_REQUIREMENTS = ["nltk", "numba", "numpy", "pandas", "safetensors", "torch"]
-
-
-@dataclass(frozen=True)
-class Target:
-    uri: str | None = None  # None: the study's own database
-    experiment: str | None = None  # None: the one that the study has, or its folder's name
-    model_loader: str = MODEL_LOADER
-
-    def uri_for(self, study: Study) -> str:
-        file = database.path_of(self.uri) if self.uri else study.folder / "mlflow.db"
-        return database.uri_of(file) if file else str(self.uri)
 
 
 class Copier:
-    """After a failure, `open` again: what MLflow holds is then learnt from MLflow itself."""
+    """After a failure, `probe` and `open` again: what MLflow holds is then learnt from MLflow."""
 
     def __init__(self, study: Study, target: Target) -> None:
-        self._study = study
-        self._target = target
-        snapshot = study.read()
-        self._plans = {plan.key: plan for plan in snapshot.plans}
-        self._records = dict(snapshot.records)
-        # Dicts keep their order, so runs arrive as their trials did.
-        self._waiting: dict[str, None] = {}
-        self._plans_changed = True
+        self._study, self._target = study, target
+        self._records: dict[str, TrialRecord] = {}
+        self._waiting: dict[str, None] = {}  # in order, so that runs arrive as their trials did
+        self._running: dict[str, TrialRecord] = {}
+        self._varying: dict[tuple[str, str], set[str]] = {}
+        self._plans_changed = self._study_changed = False
 
     def probe(self) -> None:
         """Make a real call that writes."""
-        uri = self._target.uri_for(self._study)
-        artifacts = None
-        if file := database.path_of(uri):
-            if not file.exists() or not file.stat().st_size:
-                database.create(file)
-            artifacts = database.artifact_folder(file).as_uri()
-        elif not uri.startswith(("http", "databricks")):
-            artifacts = (self._study.folder / "mlflow-artifacts").as_uri()
-        self._client = connect(uri)
-        if file:
-            database.relocate(file)
-        study_id, name = self._study.id, self._study.folder.name or "study"
-        self._id = find_or_create(self._client, study_id, self._target.experiment, name, artifacts)
-        self._client.set_experiment_tag(self._id, layout.STUDY_TAG, study_id)
+        self._client, self._id = self._target.open(self._study)
+        self._artifacts = Artifacts(self._client, self._study, self._target.model_loader)
 
     def open(self) -> None:
-        self._experiment = Experiment(self._client, self._id)
-        self._waiting = dict.fromkeys(self._records)
-        self._plans_changed = True
+        self._experiment = Experiment(self._client, self._id, self._study.id)
+        self._records = dict(self._study.read().records)
+        self._waiting = dict.fromkeys(sorted(self._records, key=self._ended_at))
+        self.note_plans()
 
-    def add_plan(self, plan: Plan) -> None:
-        self._plans[plan.key] = plan
-        self._plans_changed = True
+    def note_plans(self) -> None:
+        """The study's plans or its page have changed."""
+        self._plans_changed = self._study_changed = True
 
-    def add_record(self, record: TrialRecord) -> None:
-        # The study may already have shown a later state of this trial.
-        if record.ended_at >= self._records.get(record.id, record).ended_at:
-            self._records[record.id] = record
-            self._waiting[record.id] = None
+    def note_records(self, trials: Iterable[str]) -> None:
+        for trial in trials:
+            if record := self._study.record(trial):
+                self._records[trial], self._waiting[trial] = record, None
 
-    def add_page(self) -> None:
-        self._plans_changed = True
+    def note_running(self, trials: Iterable[str], changed: Iterable[TrialRecord]) -> None:
+        """All the `trials` that are running now, and those of them that have news."""
+        known = self._running | {record.id: record for record in changed}
+        self._running = {trial: known[trial] for trial in trials}
+        self._waiting |= {t: None for t in known if t not in self._running and t in self._records}
 
-    def steps(self) -> Iterator[int]:
-        """Write what is waiting. After each run, yield how many trials are left."""
-        if self._plans_changed and self._plans:
-            self._plans_changed = False
-            self._put_study()
-            yield len(self._waiting)
+    def records(self) -> Iterator[int]:
+        """Write the trials that have ended, and the groups of seeds that they complete."""
+        self._read_plans()
         while self._waiting:
             record = self._records[next(iter(self._waiting))]
             del self._waiting[record.id]
-            attach = partial(self._attach_predictions, record) if record.final else None
-            self._experiment.put(layout.trial_run(record), attach)
-            self._summarise(record)
+            if not self._is_running(record.id):
+                self._put_trial(record)
+                self._summarise(record)
             yield len(self._waiting)
 
+    def progress(self) -> Iterator[int]:
+        """Write what changes all the time: the plans, and the trials that are running."""
+        self._read_plans()
+        if self._study_changed and self._snapshot.plans:
+            self._study_changed = False
+            self._put_study()
+            yield 0
+        for record in self._running.values():
+            if self._is_running(record.id):
+                self._experiment.put(self._layout.running(record))
+                yield 0
+        yield from self._end_runs()
+
     def last_steps(self) -> Iterator[int]:
-        """Summarise the groups that will get no more seeds now, and end whatever is RUNNING."""
-        yield from self.steps()
-        for plan in self._plans.values():
+        """Also summarise the groups that will get no more seeds now."""
+        self.note_running([], [])
+        yield from self.records()
+        yield from self.progress()
+        for plan in self._snapshot.plans:
             for group in selection.groups(plan, self._records):
                 if group.scores:
-                    self._experiment.put(layout.summary_run(plan, group))
+                    self._experiment.put(self._layout.summary(plan, group))
                     yield 0
-            self._put_winner(plan, whole_only=False)
-        for key in self._experiment.unfinished():
-            self._experiment.remove(key)
+        standing = Standing.of(replace(self._snapshot, records=self._records))
+        for plan in (*standing.shown, *standing.left_out):
+            self._put_winner(plan)
+            yield 0
         if self._experiment.artifact_failure:
             raise self._experiment.artifact_failure
 
-    def _summarise(self, record: TrialRecord) -> None:
-        plan = self._plans.get((record.dataset, record.model))
-        if plan is None or record.config_id not in plan.configs:
-            return
-        if record.final:
-            self._put_winner(plan, whole_only=True)
-        elif (group := selection.group(plan, record.config_id, self._records)).whole:
-            self._experiment.put(layout.summary_run(plan, group))
+    def abandon(self) -> Iterator[int]:
+        """The launch was cut off: leave nothing RUNNING."""
+        self._running = {}
+        self._read_plans()
+        yield from self._end_runs()
 
-    def _put_winner(self, plan: Plan, whole_only: bool) -> None:
+    def _end_runs(self) -> Iterator[int]:
+        """A trial that no longer runs is in MLflow as it is in the study, or not at all."""
+        running = {layout.trial_key(trial) for trial in self._running if self._is_running(trial)}
+        for key in self._experiment.running():
+            kind, _, trial = key.partition("/")
+            if key in running:
+                continue
+            if kind == "trial" and (record := self._study.record(trial)):
+                self._put_trial(record)
+            else:
+                self._experiment.remove(key)
+            yield 0
+
+    def _is_running(self, trial: str) -> bool:
+        """The study may already hold a later state than the launch has told of."""
+        return trial in self._running and self._running[trial].ended_at > self._ended_at(trial)
+
+    def _ended_at(self, trial: str) -> float:
+        return self._records[trial].ended_at if trial in self._records else 0.0
+
+    def _read_plans(self) -> None:
+        if not self._plans_changed:
+            return
+        self._snapshot = self._study.read(records=False)
+        self._layout = layout.Layout([*self._snapshot.plans, *self._snapshot.replaced[::-1]])
+        self._plans_changed = False
+        for plan in self._snapshot.plans:
+            # Runs are named by the axes that vary, which a strategy may find as it goes.
+            if (axes := varying(plan.configs.values())) != self._varying.get(plan.key):
+                self._varying[plan.key] = axes
+                own = (id_ for id_, r in self._records.items() if r.config_id in plan.configs)
+                self._waiting |= dict.fromkeys(own)
+
+    def _put_trial(self, record: TrialRecord) -> None:
+        attach = partial(self._artifacts.of_trial, record.id)
+        self._experiment.put(self._layout.trial(record), attach)
+
+    def _summarise(self, record: TrialRecord) -> None:
+        for plan in self._snapshot.plans:
+            if record.config_id not in plan.configs:
+                continue
+            group = selection.group(plan, record.config_id, self._records, record.final)
+            if group.whole and record.final and plan.winner == record.config_id:
+                self._put_winner(plan)
+            elif group.whole and not record.final:
+                self._experiment.put(self._layout.summary(plan, group))
+
+    def _put_winner(self, plan: Plan) -> None:
         search = selection.winner(plan, self._records)
         best = selection.best_final_run(plan, self._records)
-        if search is None or best is None:
-            return
-        finals = selection.group(plan, search.config_id, self._records, final=True)
-        if finals.whole or not whole_only:
-            run = layout.winner_run(plan, search, finals)
-            self._experiment.put(run, partial(self._attach_model, best))
+        if search and best:
+            finals = selection.group(plan, search.config_id, self._records, final=True)
+            run = self._layout.winner(plan, search, finals)
+            self._experiment.put(run, partial(self._artifacts.of_winner, best.id))
 
     def _put_study(self) -> None:
-        page = self._study.page
+        page, snapshot = self._study.page, self._snapshot
         mark = hashlib.sha256(page.read_bytes()).hexdigest() if page.is_file() else ""
-        run = layout.study_run(self._study.id, [p for _, p in sorted(self._plans.items())], mark)
-        self._experiment.put(run, partial(self._attach, page))
-        self._client.set_experiment_tag(self._id, view.TAG, view.saved_view(self._plans.values()))
-
-    def _attach_predictions(self, record: TrialRecord, run_id: str) -> None:
-        self._attach(self._study.final_folder(record.id) / predictions.FILE, run_id)
-
-    def _attach(self, file: Path, run_id: str) -> None:
-        if file.is_file():
-            self._client.log_artifact(run_id, str(file))
-
-    def _attach_model(self, record: TrialRecord, run_id: str) -> None:
-        from mlflow import pyfunc
-
-        saved = self._study.final_folder(record.id)
-        if not saved.is_dir():
-            return
-        with tempfile.TemporaryDirectory() as folder:
-            data, model = Path(folder) / "winner", Path(folder) / "model"
-            shutil.copytree(saved, data, ignore=shutil.ignore_patterns(predictions.FILE, ".*"))
-            pyfunc.save_model(
-                str(model),
-                loader_module=self._target.model_loader,
-                data_path=str(data),
-                pip_requirements=_MODEL_REQUIREMENTS,
-            )
-            self._client.log_artifacts(run_id, str(model), "model")
+        run = layout.study_run(self._study.id, [*snapshot.replaced, *snapshot.plans], mark)
+        self._experiment.put(run, self._artifacts.of_study)
+        for view in views(current(snapshot.plans)):
+            self._client.set_experiment_tag(self._id, *view.as_tag())

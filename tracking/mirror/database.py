@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from tracking.files import write_atomically
+from tracking.mirror import internals
 from tracking.mirror.connection import connect
 from tracking.mirror.layout import STUDY_TAG
 
@@ -31,36 +32,16 @@ def artifact_folder(database: Path) -> Path:
     return database.with_name(f"{database.stem}-artifacts")
 
 
-def create(database: Path) -> None:
+def create(database: Path, inside: Path | None = None) -> None:
     """MLflow builds its schema in many steps, and can never open a file that has half of them."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         draft = Path(folder) / "mlflow.db"
         connect(uri_of(draft)).search_experiments(max_results=1)
-        write_atomically(database, draft.read_bytes())
+        write_atomically(database, draft.read_bytes(), inside)
 
 
 def relocate(database: Path) -> None:
     """MLflow stores absolute paths. Point them at the artifacts that lie beside the file now."""
     # Opening a damaged file will say what is wrong, and a read-only one still shows its runs.
     with contextlib.suppress(sqlite3.Error):
-        _point_at(database, artifact_folder(database).as_uri())
-
-
-def _point_at(database: Path, root: str) -> None:
-    with contextlib.closing(sqlite3.connect(database, timeout=20)) as connection, connection:
-        moved = connection.execute(
-            "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags"
-            " USING (experiment_id) WHERE key = ? AND artifact_location != ?"
-            " AND artifact_location LIKE 'file:%-artifacts'",
-            (STUDY_TAG, root),
-        ).fetchall()
-        for experiment, _ in moved:
-            connection.execute(
-                "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts'"
-                " WHERE experiment_id = ?",
-                (root, experiment),
-            )
-            connection.execute(
-                "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
-                (root, experiment),
-            )
+        internals.move_artifacts(database, artifact_folder(database).as_uri(), STUDY_TAG)

@@ -9,22 +9,25 @@ from __future__ import annotations
 import base64
 import json
 import statistics
-import textwrap
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tracking import selection
+from tracking.mirror import names
+from tracking.mirror.internals import HIDDEN
 from tracking.records import Config, Plan, TrialRecord, digest
+from tracking.terminal import one_line
 
 STUDY_TAG = "cptree.study"
-# The UI hides tags that begin with "mlflow.", and these are of no use to a reader.
-KEY_TAG = "mlflow.cptree.key"
-REVISION_TAG = "mlflow.cptree.revision"
-LINEAGE_TAG = "mlflow.cptree.lineage"
-STORED_TAG = "mlflow.cptree.stored"
-_TAG_LENGTH = 4900  # older servers take 5,000 characters
+KEY_TAG = f"{HIDDEN}cptree.key"
+OWNER_TAG = f"{HIDDEN}cptree.owner"
+REVISION_TAG = f"{HIDDEN}cptree.revision"
+LINEAGE_TAG = f"{HIDDEN}cptree.lineage"
+CURVE_TAG = f"{HIDDEN}cptree.curve"
+STORED_TAG = f"{HIDDEN}cptree.stored"
+_TEXT_LENGTH = 4900  # older servers take 5,000 characters
 _STATUS = {"finished": "FINISHED", "stopped": "KILLED"}
 
 
@@ -37,75 +40,142 @@ class Run:
     status: str = "FINISHED"
     started_at: float
     ended_at: float
-    params: Mapping[str, Any] = field(default_factory=dict)
+    params: Mapping[str, str] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
     metrics: Mapping[str, float | None] = field(default_factory=dict)
-    curves: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # by epoch
-    lineage: str = ""  # MLflow cannot take back a param or a curve: a new lineage is a new run
+    curves: Mapping[str, Sequence[float | None]] = field(default_factory=dict)  # by epoch
+    lineage: str = ""  # MLflow cannot take back a param: a new lineage is a new run
     stored: Any = None  # JSON
 
     @property
     def revision(self) -> str:
         return digest([self.name, self.status, self.tags, self.metrics, self.stored])
 
+    @property
+    def epochs(self) -> int:
+        return len(self.curves.get("validation", ()))
 
-def trial_run(record: TrialRecord) -> Run:
-    params = {**record.settings, **_params(record, record.config), "seed": record.seed}
-    kind = "final" if record.final else "trial"
-    tags = {"outcome": record.status, "trial_id": record.id, "device": record.device}
-    tags |= {"host": record.host, "error": record.error[:_TAG_LENGTH]}
-    return Run(
-        key=f"trial/{record.id}",
-        name=_name(record, record.config, f"{'final ' * record.final}seed {record.seed}"),
-        status=_STATUS.get(record.status, "FAILED"),
-        started_at=record.ended_at - record.seconds,
-        ended_at=record.ended_at,
-        params=params,
-        tags={**_tags(kind, record), **{key: value for key, value in tags.items() if value}},
-        metrics={
-            "best_validation": record.validation,
-            "best_epoch": record.best_epoch,
-            "test": record.test,
-            "seconds": record.seconds,
-            **_parameters(record),
-        },
-        curves={"loss": [epoch.loss for epoch in record.history], "validation": record.curve},
-        lineage=digest(params),
-        stored=json.loads(json.dumps(record.to_json(), default=dict)),
-    )
+    def beginning(self, epochs: int) -> str:
+        """Names the curve's first epochs. MLflow cannot take those back either."""
+        return digest(self.curves.get("validation", [])[:epochs])
 
 
-def summary_run(plan: Plan, group: selection.Group) -> Run:
-    """One config over its seeds. It ends as FINISHED only if it has them all."""
-    scores = _spread("validation", group.scores)
-    status = "FINISHED" if group.whole else "KILLED"
-    return _group_run("summary", group.config_id, plan, group, scores, status)
+class Layout:
+    """The runs of trials and configs, which are named after the plans that they are part of."""
+
+    def __init__(self, plans: Sequence[Plan]) -> None:
+        """Where several plans have a config, the first names its trials."""
+        self._labels = {id(plan): names.Labels(plan) for plan in plans}
+        self._plans = {config: plan for plan in reversed(plans) for config in plan.configs}
+        self._axes = {key for plan in plans for config in plan.configs.values() for key in config}
+
+    def trial(self, record: TrialRecord) -> Run:
+        plan = self._plans.get(record.config_id)
+        row = plan.row if plan else record.model
+        label = self._label(plan, record.config_id) if plan else names.label(record.config)
+        repeat = {"seed": record.seed} | ({} if record.fold is None else {"fold": record.fold})
+        which = "final " * record.final + " ".join(f"{k} {n}" for k, n in repeat.items())
+        params = _params(record, {**record.settings, **record.config}) | repeat
+        tags = {"outcome": record.status, "trial_id": record.id, "device": record.device}
+        tags |= {"host": record.host, "error": record.error}
+        logged = {names.metric(name): curve for name, curve in record.logged.items()}
+        return Run(
+            key=trial_key(record.id),
+            name=names.run(label, which, row, record.dataset),
+            status=_STATUS.get(record.status, "FAILED"),
+            started_at=record.ended_at - record.seconds,
+            ended_at=record.ended_at,
+            params=_texts(params),
+            tags=_texts(
+                _tags("final" if record.final else "trial", record, row)
+                | {key: value for key, value in tags.items() if value}
+            ),
+            metrics={
+                "best_validation": record.validation,
+                "best_epoch": record.best_epoch,
+                "test": record.test,
+                "seconds": record.seconds,
+                **_parameters(record),
+            },
+            curves={**logged, "loss": [e.loss for e in record.history], "validation": record.curve},
+            lineage=digest(params),
+            stored=_plain(record.to_json()),
+        )
+
+    def running(self, record: TrialRecord) -> Run:
+        """Stores no record, so that no report counts it."""
+        run = self.trial(record)
+        return replace(run, status="RUNNING", tags={**run.tags, "outcome": "running"}, stored=None)
+
+    def summary(self, plan: Plan, group: selection.Group) -> Run:
+        """One config of one row, over its seeds."""
+        key = group.config_id + f"/{digest(plan.key)}" * (plan.row != plan.model)
+        # A setting that only other rows search would put this one in their charts.
+        settings = {k: v for k, v in group.finished[0].settings.items() if k not in self._axes}
+        scores = _spread("validation", group.scores)
+        return self._group("summary", key, plan, group, settings, scores)
+
+    def winner(self, plan: Plan, search: selection.Group, finals: selection.Group) -> Run:
+        tests = [run.test for run in finals.finished if run.test is not None]
+        scores = {**_spread("validation", search.scores), **_spread("test", tests)}
+        settings = finals.finished[0].settings
+        return self._group("winner", digest(plan.key), plan, finals, settings, scores)
+
+    def _group(
+        self,
+        kind: str,
+        key: str,
+        plan: Plan,
+        group: selection.Group,
+        settings: Config,
+        scores: Mapping[str, float | None],
+    ) -> Run:
+        runs, label = group.finished, self._label(plan, group.config_id)
+        params = _params(plan, {**settings, **plan.held, **group.config})
+        # The curves end with the shortest seed's, so that every point is a mean of n.
+        epochs = list(zip(*(run.history for run in runs), strict=False))
+        curves = {
+            name: [_mean([getattr(seed, name) for seed in epoch]) for epoch in epochs]
+            for name in ("loss", "validation")
+        }
+        return Run(
+            key=f"{kind}/{key}",
+            name=names.run(label, "winner" if kind == "winner" else "", plan.row, plan.dataset),
+            status="FINISHED" if group.whole else "KILLED",
+            started_at=min(run.ended_at - run.seconds for run in runs),
+            ended_at=max(run.ended_at for run in runs),
+            params=_texts({**params, "row": plan.row}),
+            tags=_texts({**_tags(kind, runs[0], plan.row), "dataset": plan.dataset}),
+            metrics={**scores, "n": len(runs), **_parameters(runs[0])},
+            curves=curves,
+            lineage=digest([params, [run.id for run in runs]]),
+        )
+
+    def _label(self, plan: Plan, config: str) -> str:
+        return self._labels[id(plan)][config]
 
 
-def winner_run(plan: Plan, search: selection.Group, finals: selection.Group) -> Run:
-    tests = [run.test for run in finals.finished if run.test is not None]
-    scores = {**_spread("validation", search.scores), **_spread("test", tests)}
-    status = "FINISHED" if finals.whole else "KILLED"
-    return _group_run("winner", digest(plan.key), plan, finals, scores, status)
+def trial_key(trial: str) -> str:
+    return f"trial/{trial}"
 
 
 def study_run(study_id: str, plans: Sequence[Plan], page: str) -> Run:
-    """Holds the plans, and the report whose digest is `page`."""
+    """Holds the plans, each after those that it replaced, and the report whose digest is `page`."""
     times = [plan.created_at for plan in plans]
     return Run(
         key=f"study/{study_id}",
         name="report",
         started_at=min(times),
         ended_at=max(times),
-        tags={"kind": "study", "mlflow.cptree.page": page},
-        stored=json.loads(json.dumps([plan.to_json() for plan in plans], default=dict)),
+        tags={"kind": "study", f"{HIDDEN}cptree.page": page},
+        stored=_plain([plan.to_json() for plan in plans]),
     )
 
 
 def pack(stored: Any) -> dict[str, str]:
     """JSON as tags. The first says how many there are, since a shorter one leaves old ones."""
     text = base64.b64encode(zlib.compress(json.dumps(stored).encode())).decode()
-    parts = [text[start : start + _TAG_LENGTH] for start in range(0, len(text), _TAG_LENGTH)]
+    parts = [text[start : start + _TEXT_LENGTH] for start in range(0, len(text), _TEXT_LENGTH)]
     parts[0] = f"{len(parts)}:{parts[0]}"
     return {f"{STORED_TAG}.{index}": part for index, part in enumerate(parts)}
 
@@ -119,59 +189,31 @@ def unpack(tags: Mapping[str, str]) -> Any:
         raise ValueError(error) from error
 
 
-def _group_run(
-    kind: str,
-    key: str,
-    plan: Plan,
-    group: selection.Group,
-    scores: Mapping[str, float | None],
-    status: str,
-) -> Run:
-    runs = group.finished
-    params = {**runs[0].settings, **_params(plan, group.config)}
-    # The curves end with the shortest seed's, so that every point is a mean of n.
-    epochs = list(zip(*(run.history for run in runs), strict=False))
-    curves = {
-        name: [statistics.fmean(getattr(seed, name) for seed in epoch) for epoch in epochs]
-        for name in ("loss", "validation")
-    }
-    return Run(
-        key=f"{kind}/{key}",
-        name=_name(plan, group.config, "winner" if kind == "winner" else ""),
-        status=status,
-        started_at=min(run.ended_at - run.seconds for run in runs),
-        ended_at=max(run.ended_at for run in runs),
-        params=params,
-        tags={**_tags(kind, runs[0]), "dataset": plan.dataset},
-        metrics={**scores, "n": len(runs), **_parameters(runs[0])},
-        curves=curves,
-        lineage=digest([params, [run.id for run in runs]]),
-    )
+def _mean(values: Sequence[Any]) -> float | None:
+    return statistics.fmean(values) if values and None not in values else None
 
 
 def _spread(split: str, scores: Sequence[float]) -> dict[str, float | None]:
-    mean = statistics.fmean(scores) if scores else None
-    return {f"{split}_mean": mean, f"{split}_std": selection.deviation(scores)}
+    return {f"{split}_mean": _mean(scores), f"{split}_std": selection.deviation(scores)}
 
 
-def _name(cell: Plan | TrialRecord, config: Config, suffix: str) -> str:
-    axes = " ".join(f"{key}={_short(value)}" for key, value in sorted(config.items()))
-    name = f"{cell.dataset} {cell.model} {axes}"
-    return f"{textwrap.shorten(name, 220)} {suffix}".strip()
-
-
-def _short(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def _params(cell: Plan | TrialRecord, config: Config) -> dict[str, Any]:
-    return {"dataset": cell.dataset, "model": cell.model, **config}
+def _params(source: Plan | TrialRecord, values: Config) -> dict[str, Any]:
+    own = {"dataset": source.dataset, "model": source.model}
+    return own | {names.param(key): value for key, value in values.items()}
 
 
 def _parameters(record: TrialRecord) -> dict[str, float]:
     return {f"{name}_parameters": count for name, count in record.parameters.items()}
 
 
-def _tags(kind: str, record: TrialRecord) -> dict[str, str]:
-    names = ("dataset", "model", "config_id", "data_hash", "code_version")
-    return {"kind": kind, **{name: getattr(record, name) for name in names}}
+def _tags(kind: str, record: TrialRecord, row: str) -> dict[str, str]:
+    copied = ("dataset", "model", "config_id", "data_hash", "code_version")
+    return {"kind": kind, "row": row, **{name: getattr(record, name) for name in copied}}
+
+
+def _texts(values: Config) -> dict[str, str]:
+    return {key: one_line(str(value)[:_TEXT_LENGTH]) for key, value in values.items()}
+
+
+def _plain(data: Any) -> Any:
+    return json.loads(json.dumps(data, default=dict))

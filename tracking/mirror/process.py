@@ -7,6 +7,7 @@ and a call to a dead server could not be abandoned.
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import os
 import queue
@@ -18,76 +19,90 @@ from typing import Any, TextIO
 
 from filelock import FileLock
 
-from tracking.mirror.connection import cause, is_outage
-from tracking.mirror.copier import Copier, Target
-from tracking.records import Plan, TrialRecord
+from tracking.mirror.connection import RARELY, cause, is_outage
+from tracking.mirror.copier import Copier
+from tracking.mirror.link import GRACE
+from tracking.mirror.target import Target
+from tracking.records import TrialRecord
 from tracking.study import Study
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
+_LEAST_INTERVAL = 3.0  # seconds between updates of the running trials
+_MOST_TIME = 0.05  # the share of the time that those updates may take
 
 
 class _Service:
     def __init__(self, study: Study, target: Target, answers: TextIO) -> None:
         self._study, self._target, self._answers = study, target, answers
+        self._copier = Copier(study, target)
         self._inbox: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._writing = threading.Lock()
-        self._orphaned = False
-        self._closing = False
-        self._opened = False
+        self._orphaned = self._closing = self._opened = False
+        self._progress_due = 0.0
 
     def listen(self) -> None:
         with contextlib.suppress(ValueError):  # a driver that is killed leaves half a line
             for line in sys.stdin:
                 self._inbox.put(json.loads(line))
-        # The driver is gone or interrupted: complete the run in hand, so none stays RUNNING.
+        # The driver is gone or interrupted. `serve` now ends whatever is RUNNING, and returns.
         self._orphaned = True
-        self._writing.acquire(timeout=10)
+        self._inbox.put({})
+        time.sleep(GRACE if self._opened else 0.0)
         os._exit(0)
 
     def serve(self) -> None:
-        self._copier = Copier(self._study, self._target)
         pause = _FIRST_PAUSE
-        while True:
+        # Where the study has been moved, the driver starts another process at its new place.
+        while self._study.exists and not self._orphaned:
             self._receive()
-            closing = self._closing
-            if self._attempt(closing):
+            if self._attempt() and self._closing and self._study.exists and not self._orphaned:
+                return self._answer("complete")
+            if self._opened:
                 pause = _FIRST_PAUSE
-                if closing:
-                    return self._answer("complete")
-                self._receive(wait=0.0 if self._closing else 3600.0)
-            elif closing:
-                return None
+                self._receive(wait=0.0 if self._orphaned else _LEAST_INTERVAL)
+            elif self._closing and self._study.exists:
+                return self._answer("given up")
             else:
                 self._rest(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)
+        if self._opened and self._study.exists:
+            list(self._copier.abandon())
+        return None
 
-    def _attempt(self, closing: bool) -> bool:
+    def _attempt(self) -> bool:
         try:
             if not self._opened:
                 self._copier.probe()
                 self._answer("ready")
                 self._copier.open()
                 self._opened = True
-            self._write(self._copier.last_steps() if closing else self._copier.steps())
+            if self._closing:
+                self._write(self._copier.last_steps())
+            else:
+                self._write_progress()
+                self._write(self._copier.records())
         except Exception as error:  # whatever MLflow raises, training goes on
             self._opened = False
-            uri = self._target.uri_for(self._study)
-            self._answer("down" if is_outage(error) else "refused", cause(error, uri))
+            if self._study.exists:
+                uri = self._target.uri_for(self._study)
+                self._answer("down" if is_outage(error) else "refused", cause(error, uri))
         return self._opened
 
+    def _write_progress(self) -> None:
+        if (began := time.monotonic()) >= self._progress_due:
+            self._write(self._copier.progress())
+            taken = time.monotonic() - began
+            self._progress_due = began + max(_LEAST_INTERVAL, taken / _MOST_TIME)
+
     def _write(self, steps: Iterator[int]) -> None:
-        while not self._orphaned:
-            with self._writing:
-                left = next(steps, None)
-            if left is None:
-                return
+        for left in steps:
             self._answer("progress", left)
-        threading.Event().wait()  # `listen` ends the process
+            if self._orphaned or not self._study.exists:
+                return
 
     def _rest(self, seconds: float) -> None:
         until = time.monotonic() + seconds
-        while not self._closing and (left := until - time.monotonic()) > 0:
-            self._receive(wait=left)
+        while self._study.exists and not self._closing and time.monotonic() < until:
+            self._receive(wait=_FIRST_PAUSE)
 
     def _receive(self, wait: float = 0.0) -> None:
         with contextlib.suppress(queue.Empty):
@@ -96,15 +111,14 @@ class _Service:
                 self._take(self._inbox.get_nowait())
 
     def _take(self, message: dict[str, Any]) -> None:
-        match message:
-            case {"record": record}:
-                self._copier.add_record(TrialRecord.from_json(record))
-            case {"plan": plan}:
-                self._copier.add_plan(Plan.from_json(plan))
-            case {"page": _}:
-                self._copier.add_page()
-            case {"close": _}:
-                self._closing = True
+        if message.get("plans"):
+            self._copier.note_plans()
+        if message:
+            self._copier.note_records(message["records"])
+            self._copier.note_running(
+                message["running"], map(TrialRecord.from_json, message["new"])
+            )
+            self._closing = message["close"]
 
     def _answer(self, event: str, detail: object = "") -> None:
         with contextlib.suppress(OSError):
@@ -112,6 +126,7 @@ class _Service:
 
 
 def main() -> None:
+    gc.set_threshold(RARELY)
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # MLflow prints to standard output
     # The URI may hold a password, so it comes through the pipe and not on the command line.
@@ -119,7 +134,10 @@ def main() -> None:
     study = Study(folder)
     service = _Service(study, Target(**target), answers)
     threading.Thread(target=service.listen, daemon=True).start()
-    # The writer of a launch that was just killed may still be completing its last run.
-    with FileLock(study.folder / "mlflow.lock"):
-        service.serve()
-    os._exit(0)  # `listen` is blocked on standard input, and MLflow takes long to unload
+    try:
+        # The writer of a launch that was just killed may still be ending its runs.
+        if study.exists:
+            with FileLock(study.folder / "mlflow.lock"):
+                service.serve()
+    finally:
+        os._exit(0)  # `listen` is blocked on standard input, and MLflow takes long to unload

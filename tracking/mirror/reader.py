@@ -9,8 +9,8 @@ from typing import Any
 from tracking import predictions
 from tracking.errors import StudyError
 from tracking.mirror import database, layout
-from tracking.mirror.connection import cause, check_uri, connect, is_outage
-from tracking.mirror.experiment import all_runs, studies
+from tracking.mirror.connection import all_runs, cause, check_uri, connect, is_outage
+from tracking.mirror.target import named, studies
 from tracking.records import Plan, Snapshot, TrialRecord
 from tracking.redaction import redact
 
@@ -52,15 +52,13 @@ class MlflowStudy:
             return None
 
     def _experiment(self) -> str:
-        found = {study.name: study.experiment_id for study in studies(self._client)}
-        names = ", ".join(sorted(found))
+        found = studies(self._client)
         if not found:
             raise StudyError(f"MLflow at {self._where} holds no study")
         if self._name is None and len(found) > 1:
+            names = ", ".join(sorted(study.name for study in found))
             raise StudyError(f"MLflow holds several studies; choose one with --study: {names}")
-        if self._name is not None and self._name not in found:
-            raise StudyError(f"MLflow holds no study named {self._name!r}; it has: {names}")
-        return str(found[self._name or next(iter(found))])
+        return str((named(found, self._uri, self._name) if self._name else found[0]).experiment_id)
 
     def _snapshot(self, runs: list[Any]) -> Snapshot:
         plans, records, damaged = [], [], []
@@ -76,6 +74,7 @@ class MlflowStudy:
                     self._run_ids[records[-1].id] = run.info.run_id
             except (ValueError, KeyError, TypeError):
                 damaged.append(f"the MLflow run {run.info.run_id} is damaged and was left out")
-        # Several study folders may share an experiment. The latest plan of a cell stands.
+        # Several study folders may share an experiment. The latest plan of a row stands.
         latest = {plan.key: plan for plan in sorted(plans, key=lambda plan: plan.created_at)}
-        return Snapshot.of(latest.values(), records, damaged)
+        replaced = [plan for plan in plans if plan.winner and latest[plan.key] is not plan]
+        return Snapshot.of(latest.values(), records, damaged, replaced)

@@ -1,63 +1,53 @@
-"""The saved view that `cptree ui` opens: summary runs, best first, with their charts.
-
-Its keys are those of the JSON that the MLflow UI stores when a user shares a view.
-"""
+"""The saved views that `cptree ui` opens: the configs, best first, and the latest trials."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Sequence
 
+from tracking.mirror import names
+from tracking.mirror.internals import View
 from tracking.records import Plan
 
-KEY = "configs"
-TAG = f"mlflow.sharedViewState.{KEY}"
-_FILTER = {
-    "searchFilter": "tags.kind = 'summary'",
-    "orderByKey": "metrics.`validation_mean`",
-    "orderByAsc": False,
-}
-_METRICS = ("validation_mean", "validation_std", "n", "composition_parameters")
+CONFIGS, TRIALS = "configs", "trials"
+_MOST_CHARTS = 3  # older servers take 5,000 characters for a view
 
 
-def saved_view(plans: Collection[Plan]) -> str:
-    axes = [set(config) for plan in plans for config in plan.configs.values()]
-    # Parallel coordinates leave out a run that lacks one of their axes.
-    shared = set.intersection(*axes) if axes else set()
-    charts = [
-        _chart(
-            "PARALLEL",
-            selectedParams=["model", *sorted(shared)],
-            selectedMetrics=[_METRICS[0]],
-            showAllRuns=True,
-        ),
-        _chart(
-            "LINE", metricKey="validation", xAxisKey="step", lineSmoothness=0, scaleType="linear"
-        ),
-    ]
-    section = {"uuid": KEY, "name": "Configs", "display": True, "isReordered": False, "columns": 1}
-    columns = [f"metrics.`{metric}`" for metric in _METRICS]
-    view = {
-        **_FILTER,
-        "selectedColumns": columns,
-        "columnWidths": {"attributes.`Run Name`": 360, **dict.fromkeys(columns, 130)},
-        "columnOrder": ["attributes.`Run Name`", *columns],
-        "compareRunCharts": charts,
-        "compareRunSections": [section],
-    }
-    created = round(1000 * min(plan.created_at for plan in plans))
-    return json.dumps(
-        {"name": "Configs, best first", "createdAt": created, "state": json.dumps(view)}
+def views(plans: Sequence[Plan]) -> list[View]:
+    created_at = min(plan.created_at for plan in plans)
+    size = "trainable" if all(plan.function for plan in plans) else "composition"
+    configs = View(
+        key=CONFIGS,
+        title="Configs, best first",
+        created_at=created_at,
+        where="tags.kind = 'summary'",
+        order="metrics.`validation_mean`",
+        ascending=all(plan.minimize for plan in plans),
+        metrics=["validation_mean", "validation_std", "n", f"{size}_parameters"],
+        parallel=_parallel(plans),
+        curves=["validation"],
     )
+    trials = View(
+        key=TRIALS,
+        title="Trials, newest first",
+        created_at=created_at,
+        where="tags.trial_id LIKE '%'",
+        order="attributes.start_time",
+        ascending=False,
+        metrics=["best_validation", "epochs", "seconds"],
+        parallel=[],
+        curves=["validation", "loss"],
+    )
+    return [configs, trials]
 
 
-def _chart(kind: str, **options: Any) -> dict[str, Any]:
-    return {
-        "uuid": f"{KEY}-{kind}",
-        "type": kind,
-        "metricSectionId": KEY,
-        "isGenerated": False,
-        "deleted": False,
-        **options,
-    }
+def _parallel(plans: Sequence[Plan]) -> list[list[str]]:
+    """A chart leaves out the runs that lack one of its axes, so each set of axes has its own."""
+    varying = names.varying(config for plan in plans for config in plan.configs.values())
+    has = {(p.key, frozenset(varying & c.keys())) for p in plans for c in p.configs.values()}
+    charts = []
+    for axes in sorted({axes for _, axes in has}, key=lambda axes: (-len(axes), sorted(axes))):
+        shown = [{"dataset": key[0], "row": key[1]} for key, own in has if axes <= own]
+        if params := [*sorted(names.varying(shown)), *map(names.param, sorted(axes))]:
+            charts.append(params)
+    # The last has the fewest axes, and so the most runs.
+    return charts[: _MOST_CHARTS - 1] + charts[_MOST_CHARTS - 1 :][-1:]
