@@ -12,6 +12,7 @@ only their own share. benchmarks/significance.py measures the false claims and t
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -147,14 +148,21 @@ class _Noise:
 
     def seeds_to_settle(self, gap: float, level: float) -> int | None:
         room = MOST_SEEDS - max((seeds for _, seeds in self.own), default=MOST_SEEDS)
-        if room < 1 or self.with_more(room).reach(level) >= abs(gap):
+
+        def settles(more: int) -> bool:
+            return self.with_more(more).reach(level) < abs(gap)
+
+        if room < 1 or not settles(room):
             return None
-        return next(n for n in range(1, room + 1) if self.with_more(n).reach(level) < abs(gap))
+        return bisect.bisect_left(range(room), True, lo=1, key=settles)
 
 
-def interval(sample: Sample) -> tuple[float, float]:
-    """For the mean score. That of a single seed allows for the examples alone."""
-    mean, reach = float(sample.scores.mean()), _Noise.of([sample]).reach(ALPHA)
+def interval(sample: Sample, others: Sequence[Sample] = ()) -> tuple[float, float]:
+    """For the mean score. That of a single seed allows for the examples alone.
+
+    `others` show how much seeds differ in like cases.
+    """
+    mean, reach = float(sample.scores.mean()), _Noise.of([sample], others).reach(ALPHA)
     return mean - reach, mean + reach
 
 

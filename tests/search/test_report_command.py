@@ -66,3 +66,15 @@ def test_a_server_that_is_down_is_named_without_its_password(capsys):
         uri = f"http://ann:hunter2@127.0.0.1:{closed.getsockname()[1]}"
         code, _, err = report(capsys, "--tracking-uri", uri)
     assert code == 1 and "connection refused" in err and "hunter2" not in err
+
+
+@pytest.mark.slow
+def test_the_flags_lay_out_several_studies(study, tmp_path, capsys):
+    search_models(Study(tmp_path / "other"), {"treenet": 50}, dataset="trec", grid={"d": [10]})
+    own = f"treenet ({study.folder.name})"
+    flags = "--rename", own, "TreeNet", "--order", f"treenet (other), {own}", "--metric", "mcc"
+    folders = "--out", study.folder, "--out", tmp_path / "other"
+    found = json.loads(report(capsys, *folders, *flags, "--baseline", "child-sum", "--json")[1])
+    assert [cell["row"] for cell in found["cells"]] == ["treenet (other)", "TreeNet", "child-sum"]
+    assert {cell["metric"] for cell in found["cells"]} == {"mcc"}
+    assert [own["verdict"] for own in found["comparisons"]] == ["worse", "better"]

@@ -201,7 +201,9 @@ def awkward(tmp_path_factory):
     """A finished study in which every text that a user chooses means something somewhere."""
     study = Study(tmp_path_factory.mktemp("awkward"))
     task = {**TASK, "labels": [SCRIPT, "50% & _more_"]}
-    search_models(study, NAMES, dataset="@50%_a&b", task=task, command=f"cptree launch {SCRIPT}")
+    grid = {"d": [10, 20], "s": [0, 50], "a_long_name" * 12: ["and a long value" * 3]}
+    command = f"cptree launch {SCRIPT}"
+    search_models(study, NAMES, dataset="@50%_a&b", task=task, command=command, grid=grid)
     return study, closing_report(study, only=[("@50%_a&b", "=1+1")])
 
 
@@ -258,6 +260,11 @@ def test_the_page_works_in_a_browser_alone_and_runs_no_users_text(awkward, tmp_p
         assert page.evaluate("document.documentElement.scrollWidth") <= 420
         page.locator(".configs summary").first.click()
         assert page.locator(".configs[open] tbody tr").count() == 4
+        page.set_viewport_size({"width": 1100, "height": 900})
+        page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+        assert page.locator(".scroll").evaluate_all(
+            "tables => tables.every(t => t.scrollWidth <= t.clientWidth)"
+        )
         with page.expect_download() as download:
             page.get_by_role("link", name="PDF").first.click()
         assert download.value.path().read_bytes().startswith(b"%PDF")

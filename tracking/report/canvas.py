@@ -121,9 +121,11 @@ class Canvas:
 
     def finish(self, title: str, caption: str) -> Picture:
         self._add_legend()
+        # Saving a figure that still has its layout engine would draw it twice.
+        self._figure.get_layout_engine().execute(self._figure)  # type: ignore[union-attr]
+        self._figure.set_layout_engine(None)
         png, pdf = io.BytesIO(), io.BytesIO()
         self._figure.savefig(png, format="png", dpi=220, metadata={"Software": None})
-        self._figure.set_layout_engine("none")  # laying out is most of the cost, and is done
         self._figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         name, files = file_stem(self._column, self._kind), (png.getvalue(), pdf.getvalue())
         return Picture(self._column, name, title, caption, *files, self._wide)

@@ -111,6 +111,13 @@ class Column:
         scores = {name: METRICS[name].score(always, targets) for name in answers.scores}
         return Majority(answers.label(top), 100 * first / len(targets), dominates, scores)
 
+    @property
+    def floor(self) -> float | None:
+        """The majority class's score, where that class dominates."""
+        if self.standard and self.majority and self.majority.dominates:
+            return self.majority.metrics.get(self.metric)
+        return None
+
     @cached_property
     def samples(self) -> dict[str, Sample]:
         """Of the rows that have enough final runs for an interval."""

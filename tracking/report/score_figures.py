@@ -33,10 +33,8 @@ def scores(column: Column, canvas: Canvas) -> Iterator[Picture]:
         axes.plot([statistics.fmean(result.scores)], [place], markersize=5, **style)
         if span := column.interval(result):
             axes.hlines(place, *span, style["color"], linewidth=1.2)
-    majority = column.majority
-    floor = majority.metrics.get(column.metric) if majority and majority.dominates else None
-    if drawn := floor is not None and column.standard:
-        axes.axvline(floor or 0, color="#777777", linestyle="--", linewidth=0.8)
+    if column.floor is not None:
+        axes.axvline(column.floor, color="#777777", linestyle="--", linewidth=0.8)
     axes.set_yticks(range(len(results)), [label(result.row, 30) for result in results])
     axes.set(ylim=(len(results) - 0.4, -0.6), xlabel=label(f"test {column.label}"))
     axes.grid(axis="x")
@@ -46,7 +44,7 @@ def scores(column: Column, canvas: Canvas) -> Iterator[Picture]:
         "Each mean with its 95% interval, and the final runs as dots. Two intervals can overlap "
         "though the difference is real, as all models answer the same examples."
         + " The dashed line is the majority class's score."
-        * drawn,
+        * (column.floor is not None),
     )
 
 

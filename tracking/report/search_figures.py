@@ -33,8 +33,9 @@ def _label(column: Column, split: str = "validation") -> str:
     return label(f"{split} {METRICS[plans[0].metric].label if standard else plans[0].metric}", 50)
 
 
-def _span(scores: Sequence[float]) -> Span:
-    return interval(Sample(np.array(scores)))
+def _span(scores: Sequence[float], like: Sequence[Group] = ()) -> Span:
+    others = [Sample(np.array(group.scores)) for group in like if len(group.scores) > 1]
+    return interval(Sample(np.array(scores)), others)
 
 
 def _selected(column: Column) -> str:
@@ -58,9 +59,12 @@ def by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
     partial = _unfinished_configs(axes, results, canvas)
     stopped = _stopped_configs(axes, results, canvas)
     with same_scale(axes):
-        for row, best in bests.items():
-            spans = [_span(group.scores) for group in best.values()]
-            bars(axes, list(best), spans, canvas.style(row)["color"])
+        for result in results:
+            best = bests[result.row]
+            spans = [
+                _span(g.scores, [o for o in result.whole[:10] if o is not g]) for g in best.values()
+            ]
+            bars(axes, list(best), spans, canvas.style(result.row)["color"])
     axes.set(xscale="log", xlabel="composition parameters", ylabel=_label(column))
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))

@@ -52,7 +52,8 @@ class Table:
 
 
 def tables(report: Report) -> list[Table]:
-    found = [make(report) for make in (_winners, _comparisons, _metrics, _earlier)]
+    metrics = [_metrics(report, for_classes) for for_classes in (True, False)]
+    found = [_winners(report), _comparisons(report), *metrics, _earlier(report)]
     return [_scores(report), *(_trimmed(report, table) for table in found if table.rows)]
 
 
@@ -111,6 +112,10 @@ def _scores_caption(report: Report, counts: set[int], with_published: bool) -> I
         yield f"{' '.join(arrows)} Significantly {sides} than {against} (p < {ALPHA})."
     if any(result.scores and not result.complete for result in report.results):
         yield "† Unfinished."
+    for column in report.columns:
+        if (floor := column.floor) is not None:
+            score = wording.number(floor, column.digits)
+            yield f"On {column.name} the majority class scores {score}."
     if with_published:
         yield f"Published: {published.SOURCE}."
 
@@ -208,29 +213,30 @@ def _more_seeds(comparison: Comparison) -> str:
     return str(comparison.more_seeds or f">{MOST_SEEDS}")
 
 
-def _metrics(report: Report) -> Table:
-    measured = []
+def _metrics(report: Report, for_classes: bool) -> Table:
+    names = [name for name, metric in METRICS.items() if metric.for_classes == for_classes]
+    rows = []
     for column in report.columns:
-        own = [result for result in column.results if result.row in column.labelled]
-        measured += [(column, r.row, column.labelled[r.row].scores) for r in own]
-        if majority := column.majority:
-            always = {name: [score] for name, score in majority.metrics.items()}
-            measured.append((column, "(majority class)", always))
-
-    def entry(name: str, scores: list[float]) -> str:
-        digits = wording.digits_for(scores[0]) if scores and METRICS[name].minimize else 1
-        digits = digits if report.layout.digits is None else report.layout.digits
-        return wording.spread(scores, digits, report.layout.plus_minus)
-
-    rows = [
-        [column.name, row, *(entry(name, scores.get(name, [])) for name in METRICS)]
-        for column, row, scores in measured
-    ]
-    header = ["task", "model", *(metric.label for metric in METRICS.values())]
+        fitting = {r: a.scores for r, a in column.labelled.items() if a.of_classes == for_classes}
+        scores = {row: fitting[row] for row in report.rows if row in fitting}
+        if for_classes and (majority := column.majority):
+            scores["(majority class)"] = {name: [s] for name, s in majority.metrics.items()}
+        entries = [
+            _measured(report, name, [own[name] for own in scores.values()]) for name in names
+        ]
+        rows += [[column.name, *row] for row in zip(scores, *entries, strict=True)]
+    header = ["task", "model", *(METRICS[name].label for name in names)]
     caption = "The same final runs by every metric that fits the task."
-    if any(column.majority for column in report.columns):
-        caption += " Majority class: always answering the test set's commonest class."
-    return Table("metrics", "All metrics", caption, header, "ll" + "r" * len(METRICS), rows)
+    caption += " Majority class: always answering the test set's commonest class." * for_classes
+    name = "metrics" if for_classes else "score-metrics"
+    return Table(name, "All metrics", caption, header, "ll" + "r" * len(names), rows)
+
+
+def _measured(report: Report, metric: str, rows: list[list[float]]) -> list[str]:
+    if (digits := report.layout.digits) is None:
+        least = min(map(min, rows), default=None)
+        digits = wording.digits_for(least) if METRICS[metric].minimize else 1
+    return [wording.spread(scores, digits, report.layout.plus_minus) for scores in rows]
 
 
 def _earlier(report: Report) -> Table:
@@ -246,5 +252,5 @@ def _earlier(report: Report) -> Table:
         for result in report.earlier
     ]
     header = ["task", "model", "config", "test", "n", "ran with"]
-    caption = "Later launches replaced these. Ran with: what set them apart from today's table."
+    caption = "Later launches replaced these, but their winners have seen the test set."
     return Table("earlier", "Earlier test results", caption, header, "lllrrl", rows)
