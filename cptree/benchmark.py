@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from cptree.batches import training_batches
 from cptree.catalogue import Model
 from cptree.cells.sums import ChildSum
 from cptree.cells.tensors import InvariantCP, TensorTrain
@@ -53,7 +54,7 @@ def time_model(task: Task, model: Model, settings: Settings, device: str, epochs
     calls = None
     with suppress(RuntimeError):  # A user's cell may not run on the `meta` device.
         calls = sum(operator_calls(task, model, settings).values())
-    operations = floor_operations(task, fast.network, settings.bs)
+    operations = Products.of(fast).floor(fast.network)
     return Timing(model.name, operations, fast_seconds, dgl_seconds, calls)
 
 
@@ -74,28 +75,43 @@ def product_rate(device: str) -> float:
     return best
 
 
-def floor_operations(task: Task, network: Network, bs: int) -> float:
-    """An epoch's forward, input-gradient and weight-gradient products in the leaf and the cell.
+@dataclass(frozen=True)
+class Products:
+    """The rows that an epoch's products have. A batch's repeated subtree counts once."""
 
-    Each is counted once for each distinct subtree of a batch that needs it.
-    """
-    per_child = _PER_CHILD.get(type(network.cell), ())
-    sizes = {
+    leaves: int
+    parents: int
+    children: int
+    outputs: int
+
+    @classmethod
+    def of(cls, trainer: Trainer) -> Products:
+        scheduler = Scheduler(compiled, torch.device("cpu"), uniform=False)
+        order = np.random.default_rng(0).permutation(len(trainer.task.splits["train"]))
+        rows = np.zeros(4, np.int64)
+        for s in map(scheduler, trainer.batches(order, 0)):
+            rows += [*(x.stop - x.start for x in (s.leaves, s.inner, s.children)), len(s.answers)]
+        return cls(*rows.tolist())
+
+    def floor(self, network: Network) -> float:
+        """Forward, input-gradient and weight-gradient operations in the leaf and the cell."""
+        sizes = _matrices(network.cell)
+        child = sum(sizes.pop(name) for name in _PER_CHILD.get(type(network.cell), ()))
+        leaf = sum(_matrices(network.leaf).values()) * (3 if network.tuned else 2)
+        cell = 3 * (self.parents * sum(sizes.values()) + self.children * child)
+        return 2.0 * (self.leaves * leaf + cell)
+
+    def whole(self, network: Network) -> float:
+        """With the head's."""
+        return self.floor(network) + 6.0 * self.outputs * sum(_matrices(network.head).values())
+
+
+def _matrices(module: nn.Module) -> dict[str, int]:
+    return {
         name.removesuffix(".weight"): weight.numel()
-        for name, weight in network.cell.named_parameters()
+        for name, weight in module.named_parameters()
         if not name.endswith("bias")
     }
-    child = sum(sizes.pop(name) for name in per_child)
-    leaf = network.leaf.gates.weight.numel() * (3 if network.tuned else 2)
-    split, scheduler = task.splits["train"], Scheduler(compiled, torch.device("cpu"), uniform=False)
-    order = np.random.default_rng(0).permutation(len(split))
-    answers = np.zeros(len(split), np.int32)
-    total = 0
-    for batch in training_batches(split.forests[network.cell.shape], answers, task.pair, order, bs):
-        s = scheduler(batch)
-        leaves, inner, children = (x.stop - x.start for x in (s.leaves, s.inner, s.children))
-        total += leaves * leaf + 3 * (inner * sum(sizes.values()) + children * child)
-    return 2.0 * total
 
 
 class _CallCounter(TorchDispatchMode):
@@ -124,9 +140,13 @@ def operator_calls(task: Task, model: Model, settings: Settings) -> dict[str, fl
     That device holds no values, so reading one on the host is an error.
     """
     trainer = Trainer(task, model, replace(settings, engine="fast"), 0, "meta")
-    split = task.splits["train"]
-    order = np.random.default_rng(0).permutation(len(split))[: _COUNTED_STEPS * settings.bs]
+    return counted_calls(trainer.train_on, len(task.splits["train"]), settings.bs)
+
+
+def counted_calls(
+    train_on: Callable[[np.ndarray, int], object], examples: int, bs: int
+) -> dict[str, float]:
+    order = np.random.default_rng(0).permutation(examples)[: _COUNTED_STEPS * bs]
     with _CallCounter() as counter:
-        trainer.train_on(order, seed=0)
-    steps = settings.updates_per_epoch(len(order))
-    return {name: count / steps for name, count in counter.calls.items()}
+        train_on(order, 0)
+    return {name: count / math.ceil(len(order) / bs) for name, count in counter.calls.items()}

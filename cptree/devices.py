@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -41,6 +42,15 @@ def cards() -> dict[str, str | None]:
 
     devices = (f"cuda:{index}" for index in range(torch.cuda.device_count()))
     return {device: problem(device) for device in devices}
+
+
+def best_device() -> str:
+    """The first card that works, or else the CPU."""
+    for device, reason in cards().items():
+        if not reason:
+            return device
+        print(f"Not using {device}: {reason}", file=sys.stderr)
+    return "cpu"
 
 
 def problem(device: str) -> str | None:

@@ -32,6 +32,7 @@ COMMANDS = {
     "explain": "Draw a tree with the winner's prediction at each node.",
     "submit": "Run `launch` as a Ray job on a cluster.",
     "bench": "Measure the speed of training.",
+    "doctor": "Check this machine and its GPUs.",
 }
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import statistics
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 import click
 
-from cptree.devices import hardware
+from cptree.devices import best_device, hardware
 from cptree.errors import InputError
 from search.commands.data_options import data_options, data_requests
 
@@ -48,11 +49,10 @@ def command(
 def _measure(
     request: Any, names: str | None, changes: tuple[str, ...], epochs: int
 ) -> dict[str, Any]:
-    import torch
-
     from cptree import benchmark
     from cptree.catalogue import PAPER_MODELS, find_model
     from cptree.data.prepare import prepare
+    from cptree.packs import counting
     from cptree.settings import Settings, parse_value
     from cptree.training import use_one_thread
     from search.grids import paper_grid
@@ -60,14 +60,18 @@ def _measure(
     models = [find_model(name.strip()) for name in (names.split(",") if names else PAPER_MODELS)]
     pairs = [change.partition("=") for change in changes]
     config = {"d": 200, "r": 50, "bs": 25, "s": 100} | {k: parse_value(k, v) for k, _, v in pairs}
-    task, device = prepare(request), "cuda" if torch.cuda.is_available() else "cpu"
+    task, device = prepare(request), best_device()
     use_one_thread()
-    rate, timings = benchmark.product_rate(device), []
+    rate, timings, counts = benchmark.product_rate(device), [], []
     for model in models:
         click.echo(f"Timing {model.name}", err=True)
-        values: dict[str, Any] = {**paper_grid(task.name, model.name, task).base, **config}
+        grid = paper_grid(task.name, model.name, task)
+        values: dict[str, Any] = {**grid.base, **config}
         timings.append(benchmark.time_model(task, model, Settings(**values), device, epochs))
         rate = max(rate, benchmark.product_rate(device))
+        with suppress(RuntimeError):  # A user's cell may not run on the `meta` device.
+            configs = counting.grid_settings(model, grid.base, grid.axes)
+            counts.append(counting.count(task, model, configs))
     rows = [_row(asdict(timing), rate) for timing in timings]
     return {
         "dataset": task.name,
@@ -76,6 +80,7 @@ def _measure(
         "gflop_per_second": rate / 1e9,
         "models": rows,
         "floor_ratio": statistics.geometric_mean(row["floor_ratio"] for row in rows),
+        **counting.summary(counts),
     }
 
 
@@ -103,4 +108,9 @@ def _describe(results: dict[str, Any]) -> str:
         cells = ("-" if row[k] is None else form.format(row[k]) for k, form in _COLUMNS.values())
         lines.append(row["model"].ljust(width) + "".join(f"{cell:>11}" for cell in cells))
     lines += ["", f"Geometric mean: {results['floor_ratio']:.2f} times the floor"]
+    if calls := results["packed_calls_per_trial_step"]:
+        lines.append(
+            f"In packs, over the task's grid: {calls:.1f} GPU calls for each trial's step, "
+            f"and {results['padding_share']:.0%} of the arithmetic is padding"
+        )
     return "\n".join(lines)

@@ -73,7 +73,7 @@ def test_a_plain_processor_without_dgl_or_ray_gets_the_same_values(tmp_path):
     code = """
 import sys
 sys.modules.update(dict.fromkeys(["dgl", "ray", "mlflow", "nltk", "safetensors", "click", "rich"]))
-import cptree, cptree.benchmark, cptree.training
+import cptree, cptree.doctor, cptree.packs.counting, cptree.packs.packer
 from cptree.kernels.compiled.lanes import LANES
 cptree.check_cell(cptree.catalogue.CELLS["invariant-cp"], d=37, r=11)
 print(LANES)

@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 import torch
 
+from cptree import benchmark
+from cptree.benchmark import counted_calls
 from cptree.catalogue import CELLS, PAPER_MODELS, Model
 from cptree.errors import DeviceFailed, Diverged
 from cptree.kernels import portable
 from cptree.network import Network
 from cptree.optimiser import CLIP, Optimiser
+from cptree.packs.counting import count, grid_packs, grid_settings, summary
 from cptree.packs.pack import Pack
 from cptree.packs.packer import Packer
 from cptree.packs.sharing import pack_key
 from cptree.packs.sizing import Sizes, divide
 from cptree.packs.stack import positions
+from cptree.sample import sample_task
 from cptree.settings import Settings
 from cptree.training import Trainer
+from search.grids import paper_grid
 from tests.cptree.tasks import KINDS, tiny_task
 
 UNLIKE = [
@@ -218,3 +223,40 @@ def test_packs_fit_their_memory():
     assert one > 7 * task.vectors.nbytes + sizes.memory(replace(members[0], tune_vectors=False))
     assert list(map(len, divide(task, CHILD_SUM, members, 3.5 * one))) == [3, 3]
     assert list(map(len, divide(task, CHILD_SUM, members, one / 2))) == [1] * 6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "kind"), [("binary-cp", "nodes"), ("tensor-train", "pair-class")])
+def test_a_pack_makes_one_transfer_a_step_and_reads_nothing_back(name, kind):
+    """The `meta` device holds no values, so a read on the host would raise."""
+    task, shared = tiny_task(kind), {"tune_vectors": True, "dropout": 0.5, "averaging": 0.9}
+    settings = [Settings(**own, **shared) for own in UNLIKE]
+    members = [Trainer(task, Model(name), x, 0, "meta") for x in settings]
+    assert counted_calls(Pack(members).train_on, 25, 25)["transfer"] == 1
+
+
+def test_padding_and_calls_are_counted_over_a_grid():
+    task, model = tiny_task(examples=10), Model("treenet")
+    grid = grid_settings(model, {"s": 0}, {"d": (4, 8), "r": (1, 2), "bs": (5, 10)})
+    whole, widest, single = (count(task, model, x) for x in (grid, grid[2:], grid[:2]))
+    assert (len(grid), whole.packs, whole.trial_steps) == (4, 2, 6)
+    assert whole.calls < 1.1 * single.calls
+    assert summary([single])["padding_share"] == 0
+    wasted = 1 - (single.operations + widest.operations) / (2 * widest.operations)
+    assert summary([whole])["padding_share"] == pytest.approx(wasted)
+
+
+@pytest.mark.slow
+def test_sicks_grid_costs_at_most_30_calls_for_each_trials_step(monkeypatch):
+    monkeypatch.setattr(benchmark, "_COUNTED_STEPS", 1)
+    task, calls, steps = sample_task(pairs=400), 0, 0
+    for model in map(Model, PAPER_MODELS):
+        grid = paper_grid("sick-e", model.name, None)
+        for pack in grid_packs(task, model, grid_settings(model, grid.base, grid.axes)):
+            # The calls do not depend on the sizes, and a CPU makes them faster than `meta`.
+            tiny = [replace(x, d=x.d // 100, r=x.r // 30, s=x.s // 50) for x in pack]
+            members = [Trainer(task, model, x, 0) for x in tiny]
+            epoch = pack[0].updates_per_epoch(4500)
+            calls += epoch * sum(counted_calls(Pack(members).train_on, 400, pack[0].bs).values())
+            steps += epoch * len(pack)
+    assert 15 < calls / steps <= 30
