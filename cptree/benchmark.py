@@ -39,7 +39,7 @@ _COUNTED_STEPS = 10
 @dataclass(frozen=True)
 class Timing:
     model: str
-    operations: float  # in the cells' products, for one epoch
+    operations: float | None  # in the cells' products, for one epoch; a BiLSTM has no floor
     fast_seconds: float
     dgl_seconds: float | None
     operator_calls: float | None  # for one step of the GPU path
@@ -48,13 +48,14 @@ class Timing:
 def time_model(task: Task, model: Model, settings: Settings, device: str, epochs: int) -> Timing:
     fast = Trainer(task, model, replace(settings, engine="fast"), 0, device)
     fast_seconds, dgl_seconds = epoch_seconds(fast, epochs), None
-    if has_dgl():
+    if not model.is_encoder and has_dgl():
         reference = Trainer(task, model, replace(settings, engine="dgl"), 0, device)
         dgl_seconds = epoch_seconds(reference, epochs)
     calls = None
     with suppress(RuntimeError):  # A user's cell may not run on the `meta` device.
         calls = sum(operator_calls(task, model, settings).values())
-    operations = Products.of(fast).floor(fast.network)
+    plain = not model.is_encoder and settings.leaf == "word"
+    operations = Products.of(fast).floor(fast.network) if plain else None
     return Timing(model.name, operations, fast_seconds, dgl_seconds, calls)
 
 

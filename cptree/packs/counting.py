@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from cptree.benchmark import Products, counted_calls
 from cptree.catalogue import Model
@@ -29,7 +30,7 @@ class Count:
 
 
 def grid_settings(
-    model: Model, base: Mapping[str, Value], axes: Mapping[str, Iterable[Value]]
+    model: Model, base: Mapping[str, Value], axes: Mapping[str, Any]
 ) -> list[Settings]:
     """Each distinct config once."""
     points = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))

@@ -21,7 +21,9 @@ _OWN_CELL = ("d", "r", "cp_init")
 
 def pack_key(model: Model, settings: Settings) -> Hashable | None:
     """Trials of one task and seed may share a pack if their keys are equal. None: it runs alone."""
-    if settings.engine != "fast" or model.is_encoder or not (pads(model) or _maps(model)):
+    if model.is_encoder or (settings.engine, settings.leaf) != ("fast", "word"):
+        return None
+    if not (pads(model) or _maps(model)):
         return None
     own = ("s", *_OWN_RATES, *_OWN_ENDING, *(_OWN_CELL if pads(model) else ()))
     shared = tuple((key, x) for key, x in model.identity(settings).items() if key not in own)

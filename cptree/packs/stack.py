@@ -18,8 +18,8 @@ from cptree.training import Trainer
 
 _PRIMES = {"d": 2, "r": 3, "s": 5}
 
-Layout = list[list[int | str]]
-"""For each parameter, its axes taken apart: binary-sum's [1, 2d, 5d] is [1, 2, "d", 5, "d"]."""
+Axes = list[int | str]
+"""A parameter's axes, taken apart: binary-sum's [1, 2d, 5d] is [1, 2, "d", 5, "d"]."""
 
 
 def stacked_network(members: Sequence[Trainer]) -> Network:
@@ -59,22 +59,26 @@ def positions(members: Sequence[Trainer]) -> list[Tensor]:
     return [own(member.settings) for member in members]
 
 
-def _shape(axes: list[int | str], settings: Settings) -> list[int]:
+def _shape(axes: Axes, settings: Settings) -> list[int]:
     return [getattr(settings, axis) if isinstance(axis, str) else axis for axis in axes]
 
 
-def _layout(member: Trainer) -> Layout:
+def _layout(member: Trainer) -> list[Axes]:
     """Read off two tiny networks: one with sizes of 1, and one with a prime for each size."""
     keys = [key for key in ("drs" if pads(member.model) else "s") if getattr(member.settings, key)]
     ones, primes = (
         _network(member, replace(member.settings, **sizes))  # type: ignore[arg-type]
         for sizes in (dict.fromkeys(keys, 1), {key: _PRIMES[key] for key in keys})
     )
-    return [
-        [x for n, m in zip(one.shape, other.shape, strict=True) for x in (n, *_factors(m // n))]
-        for one, other in zip(ones.parameters(), primes.parameters(), strict=True)
-        if one.requires_grad
-    ]
+    pairs = zip(ones.parameters(), primes.parameters(), strict=True)
+    return [_axes(one.shape, other.shape) for one, other in pairs if one.requires_grad]
+
+
+def _axes(at_ones: Sequence[int], at_primes: Sequence[int]) -> Axes:
+    axes: Axes = []
+    for blocks, size in zip(at_ones, at_primes, strict=True):
+        axes += [blocks, *_factors(size // blocks)]
+    return axes
 
 
 def _factors(product: int) -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import statistics
-from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -53,7 +52,7 @@ def _measure(
     from cptree.catalogue import PAPER_MODELS, find_model
     from cptree.data.prepare import prepare
     from cptree.packs import counting
-    from cptree.settings import Settings, parse_value
+    from cptree.settings import parse_value
     from cptree.training import use_one_thread
     from search.grids import paper_grid
 
@@ -66,20 +65,21 @@ def _measure(
     for model in models:
         click.echo(f"Timing {model.name}", err=True)
         grid = paper_grid(task.name, model.name, task)
-        values: dict[str, Any] = {**grid.base, **config}
-        timings.append(benchmark.time_model(task, model, Settings(**values), device, epochs))
+        settings = model.settings({**grid.base, **config})
+        timings.append(benchmark.time_model(task, model, settings, device, epochs))
         rate = max(rate, benchmark.product_rate(device))
-        with suppress(RuntimeError):  # A user's cell may not run on the `meta` device.
+        if timings[-1].operator_calls and not model.is_encoder:
             configs = counting.grid_settings(model, grid.base, grid.axes)
             counts.append(counting.count(task, model, configs))
     rows = [_row(asdict(timing), rate) for timing in timings]
+    ratios = [row["floor_ratio"] for row in rows if row["floor_ratio"]]
     return {
         "dataset": task.name,
         "config": config,
         "hardware": hardware(device) + (", one thread" if device == "cpu" else ""),
         "gflop_per_second": rate / 1e9,
         "models": rows,
-        "floor_ratio": statistics.geometric_mean(row["floor_ratio"] for row in rows),
+        "floor_ratio": statistics.geometric_mean(ratios) if ratios else None,
         **counting.summary(counts),
     }
 
@@ -87,9 +87,9 @@ def _measure(
 def _row(timing: dict[str, Any], rate: float) -> dict[str, Any]:
     operations, fast, dgl = timing.pop("operations"), timing["fast_seconds"], timing["dgl_seconds"]
     return timing | {
-        "gflop": operations / 1e9,
-        "floor_seconds": operations / rate,
-        "floor_ratio": fast * rate / operations,
+        "gflop": operations and operations / 1e9,
+        "floor_seconds": operations and operations / rate,
+        "floor_ratio": operations and fast * rate / operations,
         "speed_up": dgl and dgl / fast,
     }
 
@@ -107,7 +107,8 @@ def _describe(results: dict[str, Any]) -> str:
     for row in results["models"]:
         cells = ("-" if row[k] is None else form.format(row[k]) for k, form in _COLUMNS.values())
         lines.append(row["model"].ljust(width) + "".join(f"{cell:>11}" for cell in cells))
-    lines += ["", f"Geometric mean: {results['floor_ratio']:.2f} times the floor"]
+    if ratio := results["floor_ratio"]:
+        lines += ["", f"Geometric mean: {ratio:.2f} times the floor"]
     if calls := results["packed_calls_per_trial_step"]:
         lines.append(
             f"In packs, over the task's grid: {calls:.1f} GPU calls for each trial's step, "

@@ -17,12 +17,8 @@ def old_card(monkeypatch):
 
     def first_kernel(*sizes, device=None, **others):
         if str(device).startswith("cuda"):
-            warnings.warn(
-                "\nTesla P100 with CUDA capability sm_60 is not\ncompatible", stacklevel=1
-            )
-            raise RuntimeError(
-                f"{NO_KERNEL}\nFor debugging consider passing CUDA_LAUNCH_BLOCKING=1"
-            )
+            warnings.warn("\nP100 with CUDA capability sm_60 is not\ncompatible", stacklevel=1)
+            raise RuntimeError(f"{NO_KERNEL}\nFor debugging, pass CUDA_LAUNCH_BLOCKING=1")
         return ones(*sizes, device=device, **others)
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
@@ -52,7 +48,7 @@ def test_a_card_that_runs_no_kernel_is_passed_over_with_its_reason(old_card, cap
     assert devices.problem("cpu") is None
     assert devices.best_device() == "cpu"
     assert capsys.readouterr().err == (
-        f"Not using cuda:0: {NO_KERNEL}; Tesla P100 with CUDA capability sm_60 is not compatible\n"
+        f"Not using cuda:0: {NO_KERNEL}; P100 with CUDA capability sm_60 is not compatible\n"
     )
 
 

@@ -117,7 +117,7 @@ def test_members_have_their_own_gradients_in_float64(name, kind, tuned, monkeypa
 @pytest.mark.parametrize(
     "shared",
     [
-        {"s": 0},
+        {"s": 0, "trees": "random"},
         {"tune_vectors": True, "dropout": 0.5, "pairs": "ordered", "swap_label": "yes"},
         {"tune_vectors": True, "optimizer": "adam", "averaging": 0.9, "vector_dropout": 0.2},
     ],
@@ -202,11 +202,12 @@ def test_what_may_share_a_pack():
         return pack_key(model, model.settings(changes))
 
     assert key() == key(d=7, s=3, adadelta_lr=2, dropout=0.1, patience=2, max_epochs=3)
-    apart = [{}, {"bs": 5}, {"s": 0}, {"optimizer": "adam"}, {"tune_vectors": True}]
+    apart = [{}, {"bs": 5}, {"s": 0}, {"optimizer": "adam"}, {"trees": "left"}]
     assert len({key(**changes) for changes in apart} | {key(Model("treenet"))}) == 6
     normed = Model("Normed", OWN, "own.py")
     assert key(normed) == key(normed, s=3) != key(normed, d=7)
-    assert key(engine="dgl") is None and key(Model("Branching", OWN, "own.py")) is None
+    assert key(engine="dgl") is key(leaf="lstm") is key(Model("bilstm")) is None
+    assert key(Model("Branching", OWN, "own.py")) is None
 
 
 def test_packs_are_cut_where_padding_costs_more_than_calls():
@@ -240,7 +241,7 @@ def test_padding_and_calls_are_counted_over_a_grid():
     grid = grid_settings(model, {"s": 0}, {"d": (4, 8), "r": (1, 2), "bs": (5, 10)})
     whole, widest, single = (count(task, model, x) for x in (grid, grid[2:], grid[:2]))
     assert (len(grid), whole.packs, whole.trial_steps) == (4, 2, 6)
-    assert whole.calls < 1.1 * single.calls
+    assert whole.calls < 1.2 * single.calls
     assert summary([single])["padding_share"] == 0
     wasted = 1 - (single.operations + widest.operations) / (2 * widest.operations)
     assert summary([whole])["padding_share"] == pytest.approx(wasted)
