@@ -17,10 +17,10 @@ import click
 import numpy as np
 import psutil
 
-from cptree.catalogue import PAPER_MODELS, Model
+from cptree.catalogue import Model
 from cptree.data.prepare import prepare
 from cptree.data.request import DataRequest
-from cptree.settings import Settings
+from cptree.settings import PAPER_MODELS, Settings
 from cptree.task import Split, Task
 from cptree.testing import random_tree
 from cptree.training import Trainer, use_one_thread

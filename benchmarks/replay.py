@@ -17,11 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
+from search.space import Point, Space
+from search.strategies.replay import replay
 
 from cptree.settings import CELL_OPTIONS
-from search.space import Point, Space
 from search.strategies import STRATEGIES, Arena, Curve, Need, Strategy
-from search.strategies.replay import replay
 from tracking import selection
 from tracking.records import Plan, TrialRecord
 from tracking.study import Study

@@ -52,7 +52,6 @@ CELLS: dict[str, type[Cell]] = {
     "treenet-no-sigmoid": TreeNetWithoutSigmoid,
 }
 BUILT_IN: dict[str, type[Cell | Encoder]] = {**CELLS, "bag-of-words": BagOfWords, "bilstm": BiLSTM}
-PAPER_MODELS = ("binary-sum", "binary-cp", "child-sum", "invariant-cp", "treenet")
 
 RELEASED: Mapping[type, str] = {
     BinarySum: "2083ec7d0125198e",

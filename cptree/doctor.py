@@ -17,13 +17,13 @@ import torch
 
 import cptree
 from cptree import devices
-from cptree.catalogue import PAPER_MODELS, Model
+from cptree.catalogue import Model
 from cptree.engines import has_dgl
 from cptree.engines.check import check_engines, require_close
 from cptree.packs.pack import Pack
 from cptree.packs.speed import step_seconds
 from cptree.sample import sample_task
-from cptree.settings import Settings
+from cptree.settings import PAPER_MODELS, Settings
 from cptree.task import Task
 from cptree.training import Trainer, use_one_thread
 

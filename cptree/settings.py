@@ -14,6 +14,8 @@ from cptree.errors import InputError
 PROTOCOL = 1
 """Raise this when the same settings come to mean another training. It renames every trial."""
 
+PAPER_MODELS = ("binary-sum", "binary-cp", "child-sum", "invariant-cp", "treenet")
+
 Value = bool | int | float | str
 
 

@@ -1,140 +1,132 @@
-"""A launch from start to end: check, prepare, search, retrain the winners, report."""
+"""A launch from top to bottom: check, prepare, search, retrain the winners, report."""
 
 from __future__ import annotations
 
 import contextlib
+import threading
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from cptree.data.prepare import prepare
-from cptree.data.request import DataRequest
-from search import config_file
-from search.cell_search import CellSearch
-from search.cluster.survey import Survey
-from search.design import check_options, designs
-from search.driver import Driver
-from search.ledger import Ledger
-from search.options import Options
-from search.planning import cached_trials, describe_plan
-from search.progress import Display, console
-from search.reaper import reaping
-from search.runtime import check_address, connected, environment
-from search.schedule import Schedule
-from search.signals import Signals
+from search.backend.placement import Capacity, local_cores
+from search.backend.reaper import reaping
+from search.backend.runtime import check_address, connected, environment, is_local
+from search.backend.signals import Signals
+from search.cluster.lasting import with_lasting_study
+from search.scheduling import planning
+from search.scheduling.driver import Driver
+from search.scheduling.ledger import Ledger
+from search.scheduling.progress import Display
+from search.scheduling.rows import Inputs, plan_rows
+from search.scheduling.schedule import Schedule
+from search.spec.options import Spec
 from tracking.closing import Closing, closing_report
-from tracking.records import TrialRecord
+from tracking.live import Live
 from tracking.redaction import redact
 from tracking.study import Study
 from tracking.writer import MlflowWriter
-
-if TYPE_CHECKING:
-    from cptree.catalogue import Model
 
 _LONGEST_CHARGED_PREPARATION = 0.1  # of a budget, which is for the search and not for a download
 
 
 @dataclass(frozen=True)
-class Result:
+class Ending:
     closing: Closing
     failure: str | None  # why the search is incomplete, if it is
 
 
-def launch(options: Options, command: str, started: float | None = None) -> Result:
+def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = None) -> Ending:
     """`command` is the launch as its user gave it. A budget counts from the time `started`."""
-    started = started or time.time()
-    study, output = Study(options.out), console()
+    spec, display = with_lasting_study(spec), Display(spec.search)
+    study = Study(spec.out)
     hint = f"Interrupted. {study.folder} keeps every finished trial: run the same command to go on."
     with Signals(hint) as signals:
-        requests, models = check_options(options)
-        check_address(options.address)
+        inputs = inputs or _find_inputs(spec, display, started)
+        check_address(spec.address)
+        loader = "search.mlflow_model"
         mlflow = MlflowWriter(
-            study,
-            options.tracking_uri,
-            options.study,
-            model_loader="search.mlflow_model",
-            notify=output.print,
+            study, spec.tracking_uri, spec.study, model_loader=loader, notify=display.say
         )
         with study.writing(), mlflow as writer:
+            display.save = study.save_live
+            study.save_live(Live("preparing the data", time.time() - started))
             writer.preflight()
             snapshot = study.read()
             for line in snapshot.damaged:
-                output.print(line)
+                display.say(line)
+            inputs, started = _prepare(spec, inputs, started)
             ledger = Ledger(
-                study,
-                writer,
-                snapshot,
-                config_file.write(options),
-                strategy=options.search,
-                budget=options.budget,
-                recipe=options.recipe,
-                command=redact(command, options.tracking_uri),
+                study, writer, snapshot, spec, command=redact(command, spec.tracking_uri)
             )
-            schedule = _schedule(options, requests, models, ledger.records, started)
-            cells = schedule.cells
-            output.print(describe_plan(options, [c.design for c in cells], cached_trials(cells)))
+            rows, elapsed = plan_rows(spec, inputs), time.time() - started
+            schedule = Schedule(spec, rows, ledger.records, snapshot.plans, elapsed)
+            display.say(*planning.describe(spec, schedule))
+            _start(spec, schedule)
+            # Only now, so that a launch that is refused leaves the study as it was.
+            driver = Driver(schedule, ledger, display)
+            study.save_config(inputs.toml)
+            driver.save_plans()
             if schedule.done:
-                output.print("Nothing is left to train.")
-                problems = []
+                display.say("Nothing is left to train.")
             else:
-                problems = _search(options, schedule, ledger, signals)
-            for cell in cells:
-                ledger.save_plan(cell)
-            keys = [(cell.design.dataset, cell.design.model.name) for cell in cells]
-            closing = closing_report(study, writer, keys)
-            output.print(f"Report: {closing.page}")
-    return Result(closing, _failure(cells, problems, closing))
+                study.save_live(Live("starting the workers", schedule.elapsed()))
+                _search(spec, driver, signals)
+            driver.save_plans()
+            study.save_live(Live("writing the report", schedule.elapsed()))
+            closing = closing_report(study, writer, [row.key for row in rows])
+            display.say(f"Report: {closing.page}")
+    return Ending(closing, _failure(schedule, closing))
 
 
-def _schedule(
-    options: Options,
-    requests: Sequence[DataRequest],
-    models: Sequence[Model],
-    records: dict[str, TrialRecord],
-    started: float,
-) -> Schedule:
+def _find_inputs(spec: Spec, display: Display, started: float) -> Inputs:
+    """A quick refusal stays one line, and a slow import is not silent."""
+    notice = threading.Timer(started + 1 - time.time(), display.say, ["Loading the models."])
+    notice.start()
+    try:
+        return Inputs.find(spec)
+    finally:
+        notice.cancel()
+
+
+def _prepare(spec: Spec, inputs: Inputs, started: float) -> tuple[Inputs, float]:
     before = time.time()
-    tasks = [options.tasks.get(request) or prepare(request) for request in requests]
+    inputs = inputs.prepared(prepare)
+    for dataset in inputs.datasets if spec.folds else ():
+        dataset.part(0, spec.folds, final=False)  # It refuses too many folds.
     preparing = time.time() - before
-    if options.budget and preparing > _LONGEST_CHARGED_PREPARATION * options.budget:
-        started += preparing
-    cells = [
-        CellSearch(design, task, records)
-        for request, task in zip(requests, tasks, strict=True)
-        for design in designs(options, request, task, models)
-    ]
-    return Schedule(cells, options.budget, time.time() - started)
+    free = spec.budget and preparing > _LONGEST_CHARGED_PREPARATION * spec.budget
+    return inputs, started + (preparing if free else 0.0)
 
 
-def _search(options: Options, schedule: Schedule, ledger: Ledger, signals: Signals) -> list[str]:
-    tasks = {cell.design.dataset: cell.task for cell in schedule.cells}
-    shared = sum(task.vectors.nbytes for task in tasks.values())
-    display = Display(schedule, options.search, console())
-    unfinished = [cell.design for cell in schedule.cells if cell.phase != "done"]
-    useful = sum(max(d.configs * len(d.seeds), len(d.final_seeds)) for d in unfinished)
-    most = min(useful, options.workers or useful)
+def _start(spec: Spec, schedule: Schedule) -> None:
+    """A budget is refused before Ray starts. A cluster may grow, so it is taken to be large."""
+    local = Capacity.local(spec, local_cores()).total
+    schedule.workers = max(local, 1) if is_local(spec.address) else spec.workers or 1000
+    if spec.budget:
+        planning.probe(schedule, "cpu")
+    schedule.start()
+    schedule.require_time()
+
+
+def _search(spec: Spec, driver: Driver, signals: Signals) -> None:
+    local, searches = is_local(spec.address), driver.schedule.searches
+    tasks = {search.row.dataset.name: search.row.dataset.task for search in searches}
+    shared = sum(task.vectors.nbytes for task in tasks.values() if task) * (spec.folds or 1)
     with reaping() as marks, contextlib.ExitStack() as stack:
+        stack.callback(driver.display.close)
         with environment(marks):
-            scratch = stack.enter_context(connected(options.address, most, shared))
-        from search.tuning import run_on_tune
-        from search.worker import Shared
+            scratch = stack.enter_context(connected(spec.address, spec.workers, shared))
+        from search.backend.survey import Survey
+        from search.backend.tune import run_on_tune
 
-        survey = Survey(options.trials_per_gpu, most)
         signals.install()
-        survey.require_resources(display.say)
-        driver = Driver(schedule, ledger, display, Shared.put)
-        try:
-            run_on_tune(driver, survey, scratch, signals.check)
-        finally:
-            display.close()
-    return driver.problems
+        run_on_tune(driver, Survey(spec, local), scratch, signals.check)
 
 
-def _failure(cells: Sequence[CellSearch], problems: Sequence[str], closing: Closing) -> str | None:
-    if problems:
-        others = f" ({len(problems) - 1} more failed)" if len(problems) > 1 else ""
-        return f"{problems[0]}{others}; the same command tries again"
-    if empty := [str(cell.design) for cell in cells if not cell.winner]:
+def _failure(schedule: Schedule, closing: Closing) -> str | None:
+    if errors := [error for search in schedule.searches for error in search.errors]:
+        others = f" ({len(errors) - 1} more failed)" if len(errors) > 1 else ""
+        return f"{errors[0]}{others}; the same command tries again"
+    if empty := [str(search.row) for search in schedule.searches if not search.winner]:
         return f"no config finished all its seeds for {', '.join(empty)}: see `cptree status`"
     return None if closing.complete else "some final runs failed: see `cptree status`"

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from search.api import parse_options
-from search.design import check_options, designs
-from search.preflight import CODE_ROOT
-from search.reported import find_winner
+from search.scheduling.rows import Inputs, plan_rows
+from search.spec.reading import read_spec
+from search.training.code import CODE_ROOT
+from search.training.reported import find_winner
 
 DOCS = CODE_ROOT / "docs"
 CELLS = [
@@ -19,12 +19,11 @@ CELLS = [
 
 @pytest.mark.parametrize(("path", "cell"), CELLS)
 def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
-    asked = parse_options({"dataset": cell["dataset"], "models": cell["model"]}, None)
-    options = find_winner(path, asked).beneath(asked)
-    [request], models = check_options(options)
-    [design] = designs(options, request, None, models)
-    [point] = design.space.grid
-    assert {key: getattr(point.settings, key) for key in cell["settings"]} == cell["settings"]
+    asked = read_spec({"dataset": cell["dataset"], "models": cell["model"]})
+    spec = find_winner(path, asked).beneath(asked)
+    [row] = plan_rows(spec, Inputs.find(spec))
+    [point] = row.space.grid
+    assert {key: point.settings[key] for key in cell["settings"]} == cell["settings"]
 
 
 @pytest.mark.parametrize(("path", "cell"), CELLS)

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from cptree.errors import InputError
 
@@ -115,3 +116,18 @@ def _unknown(dataset: str) -> str:
         f"unknown task {dataset!r}{hint}: it is neither a file, a folder nor one of "
         f"{', '.join(BUILT_IN_TASKS)}, all"
     )
+
+
+def data_requests(dataset: str | None = None, **values: Any) -> list[DataRequest]:
+    """One checked request for each task that `dataset` names."""
+    if not dataset:
+        raise InputError(f"--dataset is needed: {', '.join(BUILT_IN_TASKS)}, all, or a path")
+    given = {key: value for key, value in values.items() if value is not None}
+    requests: dict[str, DataRequest] = {}
+    for name in expand_datasets(str(dataset)):
+        request = DataRequest(name, **given)
+        request.check()
+        if other := requests.get(request.name):
+            raise InputError(f"{other.dataset} and {name} would both be {request.name!r} in tables")
+        requests[request.name] = request
+    return list(requests.values())

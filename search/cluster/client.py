@@ -16,7 +16,7 @@ from urllib.parse import quote, urlsplit
 import requests
 
 from cptree.errors import InputError
-from search.cluster.joining import TOKEN_HELP
+from search.backend.joining import TOKEN_HELP
 from search.errors import SearchError
 from tracking.redaction import redact
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cptree.errors import InputError
-from search.options import Options
+from search.spec.options import Spec
 from tracking.mirror.database import path_of
 
 _TEMPORARY = "runtime_resources"  # Ray's folder for such copies, in its session's folder
@@ -18,24 +18,24 @@ def studies_folder() -> Path:
     return Path.home() / Path(chosen).expanduser()
 
 
-def with_lasting_study(options: Options) -> Options:
+def with_lasting_study(spec: Spec) -> Spec:
     """In a job, a relative `--out` starts at the folder of studies. Elsewhere nothing changes."""
     here = Path.cwd()
     if _TEMPORARY not in here.parts:
-        return options
-    database = path_of(options.tracking_uri) if options.tracking_uri else None
+        return spec
+    database = path_of(spec.tracking_uri) if spec.tracking_uri else None
     if database and _TEMPORARY in database.resolve().parts:
         raise InputError(
             f"the database {database.name} would vanish with the job's temporary folder: "
             "give --tracking-uri a server or an absolute path"
         )
-    given = options.out.expanduser()
+    given = Path(spec.out).expanduser()
     out = given.resolve()
     if out.is_relative_to(here):
-        return replace(options, out=studies_folder() / out.relative_to(here))
+        return replace(spec, out=str(studies_folder() / out.relative_to(here)))
     if not given.is_absolute() or _TEMPORARY in out.parts:
         raise InputError(
             f"--out {given} would vanish with Ray's temporary folder: give a plain name, "
             f"which is kept in {studies_folder()}, or an absolute path"
         )
-    return options
+    return spec

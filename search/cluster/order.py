@@ -1,30 +1,27 @@
-"""An order: all that a submitted job needs besides the code, as one archive.
+"""An order: all that a submitted job needs besides our own code.
 
 It may hold passwords. So it stays out of the job's command line and runtime environment, which
-Ray logs and shows, and out of the working folder, which Ray copies to every node.
+Ray logs and shows, and out of the working folder, which Ray copies to every node. It is pickled,
+as Ray's own messages are, and lasts only until the job has read it.
 """
 
 from __future__ import annotations
 
-import io
-import json
 import os
-import tempfile
-import zipfile
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+import pickle
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cptree.catalogue import Model
-from cptree.data.request import DataRequest
-from cptree.data.store import load_task, save_task
-from cptree.task import Task
-from search import config_file
-from search.api import parse_options
-from search.cluster.bundle import zipped
-from search.options import Options
+from cptree.data.prepare import prepare, prepared
+from cptree.data.request import BUILT_IN_TASKS
+from search.scheduling.rows import Inputs, find_models
+from search.spec.options import Spec
 
-_PLACES = ("out", "tracking_uri", "study", "workers", "trials_per_gpu")  # not in a study.toml
+OUTPUT_MARK = "\x02"
+"""Ray merges a job's two streams. This invisible character opens each line of standard output."""
+
 _CREDENTIALS = (
     "MLFLOW_TRACKING_USERNAME",
     "MLFLOW_TRACKING_PASSWORD",
@@ -33,60 +30,58 @@ _CREDENTIALS = (
 )
 
 
+def part_name(job: str, part: int) -> str:
+    return f"_ray_pkg_{job}-{part}.zip"
+
+
 @dataclass(frozen=True)
 class Order:
-    options: Options
+    spec: Spec
+    inputs: Inputs  # without tasks, if the head is to find them
     command: str  # as its user gave it, without credentials
     dry_run: bool
     as_json: bool
     environment: Mapping[str, str]
 
     def pack(self) -> bytes:
-        options = self.options
-        description = {
-            "order": [self.command, self.dry_run, self.as_json, dict(self.environment)],
-            "flags": {"parser": options.data.get("parser")}  # with its password, if it has one
-            | {key: getattr(options, key) for key in _PLACES},
-            "cells": [asdict(options.cells[name]) for name in options.models],
-            "tasks": [[r.built_in, task.name, r.vectors] for r, task in options.tasks.items()],
-        }
-        files = {
-            "order.json": json.dumps(description, default=Path.as_posix).encode(),
-            "study.toml": config_file.write(options).encode(),
-        }
-        for task in options.tasks.values():
-            files |= _task_files(task)
-        return zipped(files)
+        return zlib.compress(pickle.dumps(self), 1)
 
     @classmethod
-    def unpack(cls, content: bytes, folder: Path) -> Order:
-        """`folder` must last as long as the order is used. No credential is written there."""
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            description = json.loads(archive.read("order.json"))
-            archive.extractall(folder, [n for n in archive.namelist() if n != "order.json"])
-        options = parse_options(description["flags"], folder / "study.toml")
-        models = (Model(**cell) for cell in description["cells"])
-        options = replace(
-            options,
-            cells=dict(zip(options.models, models, strict=True)),
-            tasks=dict(_load(folder, *entry) for entry in description["tasks"]),
-        )
-        return cls(options, *description["order"])
+    def unpack(cls, content: bytes) -> Order:
+        order: Order = pickle.loads(zlib.decompress(content))
+        if order.inputs.datasets:
+            return order
+        return replace(order, inputs=Inputs.find(order.spec, order.inputs.models))
 
 
-def credentials(options: Options) -> dict[str, str]:
+def credentials(spec: Spec) -> dict[str, str]:
     """Those in this process's environment that the job will need for MLflow."""
-    needed = _CREDENTIALS if options.tracking_uri else ()
+    needed = _CREDENTIALS if spec.tracking_uri else ()
     return {name: os.environ[name] for name in needed if name in os.environ}
 
 
-def _task_files(task: Task) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory() as folder:
-        save_task(task, Path(folder))
-        return {f"tasks/{task.name}/{f.name}": f.read_bytes() for f in Path(folder).iterdir()}
+def inputs_here(spec: Spec, dry_run: bool, say: Callable[[str], None]) -> Inputs:
+    """This machine's code and data, after every check that can be made here."""
+    models, paths = find_models(spec), _data_paths(spec)
+    if absent := [p for p in paths if p.startswith("/") and not os.path.exists(p)]:  # noqa: PTH110
+        say(f"{absent[0]} is not on this machine, so the head looks for the data on its own disk.")
+        return Inputs(models, ())
+    inputs = Inputs.find(spec, models, check=replace(spec, engine=None))  # DGL need not be here.
+    requests = [dataset.request for dataset in inputs.datasets if dataset.request]
+    # All or none, so that one machine's parser gives the whole table.
+    if all(map(prepared, requests)) or any(Path(path).expanduser().exists() for path in paths):
+        if dry_run and not all(map(prepared, requests)):
+            say("The head cannot read this machine's files, so even a dry run prepares them.")
+        return inputs.prepared(prepare)
+    return inputs
 
 
-def _load(folder: Path, built_in: bool, name: str, vectors: str | None) -> tuple[DataRequest, Task]:
-    """The request gives the task its name and its grid. It is never prepared."""
-    place = folder / "tasks" / name
-    return DataRequest(name if built_in else str(place), vectors=vectors), load_task(place)
+def _data_paths(spec: Spec) -> list[str]:
+    dataset, vectors = (spec.data.get(key, "") for key in ("dataset", "vectors"))
+    names = [dataset] if "," in dataset and Path(dataset).exists() else dataset.split(",")
+    paths = [name for name in map(str.strip, names) if name not in ("", "all", *BUILT_IN_TASKS)]
+    if vectors not in ("", "glove", "learned") and not vectors.startswith("hf:"):
+        paths.append(vectors)
+    if data_dir := spec.data.get("data_dir"):
+        paths.append(Path(data_dir).expanduser().as_posix())
+    return paths

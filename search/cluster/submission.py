@@ -6,18 +6,14 @@ import hashlib
 import re
 import secrets
 import time
-from typing import TYPE_CHECKING
 
 import click
 
-from search.cluster.bundle import code_archive
 from search.cluster.client import JobsClient, JobState, Unreachable
-from search.cluster.job import OUTPUT_MARK, part_name
+from search.cluster.order import OUTPUT_MARK, Order, part_name
 from search.errors import Interrupted, SearchError
+from search.training.code import code_archive
 from tracking.redaction import redact
-
-if TYPE_CHECKING:
-    from search.cluster.order import Order
 
 _PART_BYTES = 64 * 2**20  # Ray takes 100 MiB at once.
 _PATIENCE = 300.0  # seconds without an answer
@@ -35,7 +31,7 @@ def send(client: JobsClient, job: str, order: Order) -> None:
     starts = range(0, len(content), _PART_BYTES)
     for part, start in enumerate(starts):
         client.upload(part_name(job, part), content[start : start + _PART_BYTES])
-    entrypoint = f"python -m search.cluster.job {job} {len(starts)}"
+    entrypoint = f"python -m search.commands.job {job} {len(starts)}"
     client.submit(job, entrypoint, code_uri, order.command)
 
 

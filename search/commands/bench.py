@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
+from cptree.data.request import data_requests
 from cptree.devices import best_device, hardware
 from cptree.errors import InputError
-from search.commands.data_options import data_options, data_requests
+from search.commands.data_options import data_options
 
 _COLUMNS = {
     "GFLOP": ("gflop", "{:.0f}"),
@@ -49,12 +50,12 @@ def _measure(
     request: Any, names: str | None, changes: tuple[str, ...], epochs: int
 ) -> dict[str, Any]:
     from cptree import benchmark
-    from cptree.catalogue import PAPER_MODELS, find_model
+    from cptree.catalogue import find_model
     from cptree.data.prepare import prepare
     from cptree.packs import counting
-    from cptree.settings import parse_value
+    from cptree.recipes import paper_grid
+    from cptree.settings import PAPER_MODELS, parse_value
     from cptree.training import use_one_thread
-    from search.grids import paper_grid
 
     models = [find_model(name.strip()) for name in (names.split(",") if names else PAPER_MODELS)]
     pairs = [change.partition("=") for change in changes]

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from cptree.data.request import BUILT_IN_TASKS, DataRequest, expand_datasets
-from cptree.errors import InputError
+from cptree.data.request import BUILT_IN_TASKS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -48,18 +47,3 @@ def data_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
-
-
-def data_requests(dataset: str | None = None, **values: Any) -> list[DataRequest]:
-    """One checked request for each task that `dataset` names."""
-    if not dataset:
-        raise InputError(f"--dataset is needed: {', '.join(BUILT_IN_TASKS)}, all, or a path")
-    given = {key: value for key, value in values.items() if value is not None}
-    requests: dict[str, DataRequest] = {}
-    for name in expand_datasets(str(dataset)):
-        request = DataRequest(name, **given)
-        request.check()
-        if other := requests.get(request.name):
-            raise InputError(f"{other.dataset} and {name} would both be {request.name!r} in tables")
-        requests[request.name] = request
-    return list(requests.values())

@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
-from search.commands.search_options import search_options, to_options
+from search.commands.search_options import search_options, to_spec
 from search.errors import SearchError
-from search.options import Options
+from search.spec.options import Spec
+from tracking.terminal import one_line
 
 
 class _Launch(click.Command):
@@ -31,20 +32,21 @@ def command(context: click.Context, dry_run: bool, as_json: bool, **given: Any) 
 
     Run it again at any time: it trains only what the study lacks.
     """
-    options = to_options(context, given)
-    run(options, context.meta["command"], context.meta["started"], dry_run, as_json)
+    run(to_spec(given), context.meta["command"], context.meta["started"], dry_run, as_json)
 
 
-def run(options: Options, command: str, started: float, dry_run: bool, as_json: bool) -> None:
+def run(
+    spec: Spec, command: str, started: float, dry_run: bool, as_json: bool, inputs: Any = None
+) -> None:
     if dry_run:
-        from search import planning
+        from search.dry_run import dry_run as plan
 
-        text, summary = planning.dry_run(options)
-        click.echo(json.dumps(summary) if as_json else text)
+        lines, summary = plan(spec, inputs)
+        click.echo(json.dumps(summary) if as_json else "\n".join(map(one_line, lines)))
         return
     from search.session import launch
 
-    result = launch(options, command, started)
-    click.echo(json.dumps(result.closing.json) if as_json else result.closing.text)
-    if result.failure:
-        raise SearchError(result.failure)
+    ending = launch(spec, command, started, inputs)
+    click.echo(json.dumps(ending.closing.json) if as_json else ending.closing.text)
+    if ending.failure:
+        raise SearchError(ending.failure)

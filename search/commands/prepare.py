@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from search.commands.data_options import data_options, data_requests
+from cptree.data.request import data_requests
+from search.commands.data_options import data_options
 
 
 @click.command("prepare")

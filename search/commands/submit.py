@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import shlex
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
-from search.commands.search_options import search_options, to_options
-from search.options import Options
+from search.commands.search_options import search_options, to_spec
+from search.spec.options import Spec
 from tracking.redaction import redact
 
 if TYPE_CHECKING:
@@ -54,15 +54,15 @@ def command(
 ) -> int:
     """Run `launch` as a Ray job on a cluster, follow its log and return its exit code.
 
-    The code, your cells and your data go with it. Ctrl-C leaves the job running.
+    The code, your functions and cells and your data go with it. Ctrl-C leaves the job running.
     """
     from search.cluster import submission
     from search.cluster.client import JobsClient
 
     attach, stop, listing = (given.pop(name) for name in _ACTIONS)
     _require_one_action(context)
-    options = to_options(context, given)
-    client = JobsClient(options.address)
+    spec = to_spec(given)
+    client = JobsClient(spec.address)
     if attach is not None:
         return submission.follow(client, client.state(attach).id)
     if stop is not None:
@@ -72,7 +72,7 @@ def command(
     elif listing:
         _list(client, as_json)
     else:
-        job = _send(client, options, context.meta["command"], dry_run, as_json)
+        job = _send(client, spec, context.meta["command"], dry_run, as_json)
         if not detach:
             return submission.follow(client, job)
         click.echo(json.dumps({"id": job}) if as_json else job)
@@ -91,19 +91,17 @@ def _require_one_action(context: click.Context) -> None:
         raise click.UsageError(f"{action} starts no search, and cannot go with {others[0]}")
 
 
-def _send(client: JobsClient, options: Options, typed: str, dry_run: bool, as_json: bool) -> str:
+def _send(client: JobsClient, spec: Spec, typed: str, dry_run: bool, as_json: bool) -> str:
     from search.cluster import submission
-    from search.cluster.inputs import with_inputs
-    from search.cluster.order import Order, credentials
+    from search.cluster.order import Order, credentials, inputs_here
 
-    options = with_inputs(options, dry_run, _say)
-    shown = redact(typed, options.tracking_uri)
-    job = submission.new_job()
-    submission.send(client, job, Order(options, shown, dry_run, as_json, credentials(options)))
-    if options.tasks:
-        _say(f"Sent {', '.join(task.name for task in options.tasks.values())}, as prepared here.")
+    inputs, shown = inputs_here(spec, dry_run, _say), redact(typed, spec.tracking_uri)
+    spec, job = replace(spec, address=None), submission.new_job()  # That was the dashboard's.
+    submission.send(client, job, Order(spec, inputs, shown, dry_run, as_json, credentials(spec)))
+    if sent := [dataset.name for dataset in inputs.datasets if dataset.task]:
+        _say(f"Sent {', '.join(sent)}, as prepared here.")
     _say(f"Submitted job {job}. {submission.how_to_return(client, job)}")
-    if not (options.tracking_uri or dry_run):
+    if not (spec.tracking_uri or dry_run):
         _say("The study stays on the head. With --tracking-uri you could report on it from here.")
     return job
 

@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
 from cptree.data.prepare import prepare
-from cptree.errors import Diverged, InputError
+from cptree.errors import InputError
 from cptree.settings import Settings
-from search.commands.search_options import to_options, trial_options
-from search.design import check_options, designs, ignored, unread_keys
+from search.commands.search_options import to_spec, trial_options
 from search.errors import SearchError
-from search.options import Options
-from search.space import Point, Range, Space
+from search.scheduling.ledger import record_of
+from search.scheduling.rows import Inputs, Row, plan_rows, unread
+from search.spec.options import Spec
+from search.spec.space import Point, Range
+from search.training.job import Job
+from search.training.messages import Request
+from tracking.records import TrialRecord
+from tracking.report import wording
 
 if TYPE_CHECKING:
-    from cptree.training import Trainer
-    from search.reported import Reported
+    from search.training.reported import Reported
 
 DEFAULT_MODEL = "invariant-cp"
 
@@ -45,9 +51,7 @@ DEFAULT_MODEL = "invariant-cp"
     "--device", type=click.Choice(["cpu", "cuda"]), help="Default: a GPU if there is one."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-@click.pass_context
 def command(
-    context: click.Context,
     report: Path | None,
     seed: int | None,
     test: bool,
@@ -59,75 +63,83 @@ def command(
 
     It trains one model (by default invariant-cp) on one task. Give one value with each --set.
     """
-    if report and context.get_parameter_source("recipe") is not ParameterSource.DEFAULT:
+    if report and given["recipe"]:
         raise InputError("--report gives every setting, so drop --recipe; --set changes one")
-    options = to_options(context, given)
-    winner = _winner(report, options)
+    asked = to_spec(given)
+    winner = _winner(report, asked)
     if seed is None:
         seed = next(iter(winner.scores)) if winner else 0
-    try:
-        trainer, point = _trainer(options, winner, seed, test, device)
-        while not trainer.finished:
-            epoch = trainer.run_epoch()
-            click.echo(
-                f"epoch {len(trainer.history):3}  loss {epoch.loss:.4f}  "
-                f"validation {epoch.validation:5.1f}  {epoch.seconds:.1f} s",
-                err=True,
-            )
-    except Diverged as error:
-        raise SearchError(f"the trial diverged: {error}") from None
-    except MemoryError:
-        raise SearchError("the trial ran out of memory: try a smaller d, r or bs") from None
+    row = _row(asked, winner)
+    point, device = _typical(row), "cpu" if row.model.function and not device else _device(device)
+    shown = replace(
+        point, config={**point.config, **({} if row.model.function else dict(point.identity))}
+    )
+    click.echo(f"Training {row} with {shown}, seed {seed}, on {device}.", err=True)
+    with contextlib.redirect_stdout(sys.stderr):
+        record = _train(row, point, seed, test, device)
     result = {
-        "validation": trainer.validation,
-        **({"test": trainer.test().score} if test else {}),
-        "best_epoch": trainer.best_epoch,
-        "epoch_seconds": [epoch.seconds for epoch in trainer.history],
-        "curve": [epoch.validation for epoch in trainer.history],
-        "parameters": dict(trainer.parameters),
+        "validation": record.validation,
+        **({"test": record.test} if test else {}),
+        "best_epoch": record.best_epoch,
+        "epoch_seconds": [epoch.seconds for epoch in record.history],
+        "curve": record.curve,
+        "parameters": record.parameters,
         "config": point.config,
         "seed": seed,
     }
     if winner and seed in winner.scores:
         result["reported"] = {winner.split: winner.scores[seed]}
-    click.echo(json.dumps(result) if as_json else _in_words(result))
+    click.echo(json.dumps(result) if as_json else _in_words(result, row.model.function))
 
 
-def _winner(report: Path | None, options: Options) -> Reported | None:
+def _winner(report: Path | None, spec: Spec) -> Reported | None:
     if not report:
         return None
-    from search.reported import find_winner
+    from search.training.reported import find_winner
 
-    return find_winner(report, options)
+    return find_winner(report, spec)
 
 
-def _trainer(
-    asked: Options, winner: Reported | None, seed: int, test: bool, device: str | None
-) -> tuple[Trainer, Point]:
-    options = winner.beneath(asked) if winner else asked
-    options = replace(options, models=options.models or (DEFAULT_MODEL,))
-    for key, axis in options.axes.items():
+def _row(asked: Spec, winner: Reported | None) -> Row:
+    spec = winner.beneath(asked) if winner else asked
+    spec = replace(spec, models=spec.models or (DEFAULT_MODEL,))
+    for key, axis in spec.axes.items():
         if isinstance(axis, Range) or len(axis) > 1:
             raise InputError(f"train takes one value for {key}; `cptree launch` tries several")
-    requests, models = check_options(options)
-    if len(requests) > 1 or len(models) > 1:
+    inputs = Inputs.find(spec)
+    if len(inputs.datasets) > 1 or len(inputs.models) > 1:
         raise InputError("train takes one task and one model; `cptree launch` compares several")
-    device = _device(device)
-    task = prepare(requests[0])
-    [design] = designs(options, requests[0], task, models)
-    for key in unread_keys(asked, [design]):
-        click.echo(ignored(key), err=True)
-    for what in winner.changes(task, design.model) if winner else ():
+    [row] = plan_rows(spec, inputs.prepared(prepare))
+    for line in unread(asked, [row]):
+        click.echo(line, err=True)
+    for what in winner.changes(row.dataset.hash, row.model) if winner else ():
         click.echo(f"Warning: the score may differ from the report's, as {what} changed.", err=True)
-    point = _typical(design.space)
-    shown = replace(point, config={**point.config, **dict(point.identity)})
-    click.echo(f"Training {design} with {shown}, seed {seed}, on {device}.", err=True)
+    return row
 
-    from cptree.training import Trainer, use_one_thread
 
-    use_one_thread()
-    task = task if test else task.without_test()
-    return Trainer(task, design.model, point.settings, seed, device), point
+def _train(row: Row, point: Point, seed: int, test: bool, device: str) -> TrialRecord:
+    request = Request("", row.dataset.name, point.settings, seed, None, test, point.pace.max_epochs)
+    job = Job(lambda: row.model, lambda: row.dataset.part(None, None, test), (request,))
+    shown: list[Any] = []
+
+    def show_epochs() -> bool:
+        for loss, score, seconds, _ in job.reports()[0].history[len(shown) :]:
+            shown.append(score)
+            words = f"validation {score:#.4g}  {seconds:.1f} s"
+            click.echo(
+                f"epoch {len(shown):3}  {f'loss {loss:.4f}  ' if loss else ''}{words}", err=True
+            )
+        return False
+
+    job.run(device, show_epochs)
+    show_epochs()
+    if (report := job.reports()[0]).status == "refused":
+        raise InputError(report.error)
+    if report.status != "finished":
+        if os.environ.get("CPTREE_TRACEBACK"):
+            click.echo(report.traceback, err=True)
+        raise SearchError(f"the trial {wording.outcome(report.status)}: {report.error}")
+    return record_of(row, point, request, report)
 
 
 def _device(wanted: str | None) -> str:
@@ -138,25 +150,24 @@ def _device(wanted: str | None) -> str:
     return wanted or ("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def _typical(space: Space) -> Point:
+def _typical(row: Row) -> Point:
     """On each axis the setting's default if the grid has it, and otherwise the middle value."""
     values = {}
-    for key, axis in space.axes.items():
-        assert not isinstance(axis, Range)
-        default = getattr(Settings, key)
+    for key, axis in row.space.levels.items():
+        default: Any = getattr(Settings, key, None)
         values[key] = default if default in axis else axis[len(axis) // 2]
-    return space.point(values)
+    return row.space.point(values)
 
 
-def _in_words(result: dict[str, Any]) -> str:
-    test = f", test {result['test']:.1f}" if "test" in result else ""
-    counts = result["parameters"]
+def _in_words(result: dict[str, Any], any_scale: bool) -> str:
+    digits = ".4g" if any_scale else ".1f"
+    test = f", test {result['test']:{digits}}" if "test" in result else ""
+    counts = " and ".join(f"{number:,} {kind}" for kind, number in result["parameters"].items())
     reported = "".join(
-        f"\nThe report has {split} {score:.1f} for this seed."
+        f"\nThe report has {split} {score:{digits}} for this seed."
         for split, score in result.get("reported", {}).items()
     )
     return (
-        f"validation {result['validation']:.1f} at epoch {result['best_epoch']}{test} "
-        f"({counts['composition']:,} composition and {counts['trainable']:,} trainable parameters)"
-        f"{reported}"
+        f"validation {result['validation']:{digits}} at epoch {result['best_epoch']}{test}"
+        f"{f' ({counts} parameters)' * bool(counts)}{reported}"
     )

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple
 
-from search.space import Point, Space
+from search.spec.space import Point, Space
 
 
 class Curve(NamedTuple):
-    """A trial's validation score after each epoch. An open trial can be trained further."""
+    """A trial's validation score after each epoch, signed such that higher is better."""
 
     scores: Sequence[float] = ()
-    state: Literal["open", "finished", "failed"] = "open"
+    state: Literal["open", "finished", "failed"] = "open"  # an open one can be trained further
+    resumable: bool = True  # or training it further starts again from its first epoch
 
     def reaches(self, epochs: int | None) -> bool:
         """Whether training has come this far, or can come no further."""
@@ -36,43 +37,62 @@ class Curve(NamedTuple):
 
 class Need(NamedTuple):
     point: Point
-    seed: int
-    epochs: int | None = None  # None: until the trial stops by itself
+    repeat: int  # which of the config's seeds and folds, from 0
+    epochs: int | None = None  # in all. None: until the trial stops by itself
 
 
 @dataclass(frozen=True)
 class Arena:
-    """One model on one task."""
+    """One row on one task."""
 
     space: Space
-    seeds: Sequence[int]
-    examples: int  # in the training split
-    curve: Callable[[Point, int], Curve]
-    # Under a budget, the epochs that this search can have in all, those already trained included.
-    affordable: Callable[[], float] = lambda: math.inf
-
-
-@dataclass(frozen=True)
-class Strategy(ABC):
+    repeats: int
+    curve: Callable[[Point, int], Curve]  # as the study has it now
+    known: Sequence[Point] = ()  # the configs of which the study had trials at the start
+    memory: Mapping[str, Any] = field(default_factory=dict)  # as the last launch left it
     samples: int | None = None
+    trials: int | None = None
+    percentages: bool = False  # whether the scores are known to be
+    # What is left of its share of a budget, in workers' seconds.
+    seconds_left: Callable[[], float] = lambda: math.inf
+    # The same as epochs, those already trained included.
+    affordable: Callable[[], float] = lambda: math.inf
+    epoch_seconds: Callable[[Point], float] = lambda point: 0.0  # 0 while unknown
+    workers: Callable[[], int] = lambda: 1
+
+
+class Strategy(ABC):
+    """The winner is the best config that finished on every repeat, so it must complete one."""
+
+    takes_ranges: ClassVar[bool] = False
+    whole_groups: ClassVar[bool] = False  # whether it trains each config's repeats in a row
+
+    def __init__(self, arena: Arena) -> None:
+        self.arena = arena
+        self.memory: Mapping[str, Any] = {}  # JSON, which is saved whenever it changes
 
     @abstractmethod
-    def rounds(self, arena: Arena) -> Iterator[list[Need]]:
-        """Yield what to train, most urgent first. It resumes when every need of a round is met.
+    def ask(self) -> Need | None:
+        """What a free worker should train. None: nothing, until a running need has been told.
 
-        Without a budget, the rounds depend only on the curves as far as they were asked for. So
-        a strategy keeps no state on disk: run again, it is answered from the study's records.
-        The winner is the best whole seed group, so a strategy must complete one.
+        So None while nothing runs ends the search.
         """
 
-    def configs(self, space: Space) -> int:
-        """How many configs are in play."""
-        return len(space.grid)
+    def tell(self, need: Need) -> None:  # noqa: B027
+        """This need has been met or has failed, and the arena has its curve."""
 
-    def known_configs(self, space: Space) -> list[Point]:
-        """Those that can be named before any training."""
-        return space.grid
+    def findings(self) -> Mapping[str, Any]:
+        """For the report, once the search is over: see `Plan.findings`."""
+        return {}
 
-    def full_trials(self, space: Space, seeds: int) -> float:
-        """The expected work, in trials that run to their end."""
-        return self.configs(space) * seeds
+    def configs(self) -> int | None:
+        """How many configs are in play. None where that is decided on the way."""
+        return len(self.arena.space.grid)
+
+    def known_configs(self) -> Sequence[Point]:
+        """Those that are in play before it asks for any."""
+        return self.arena.space.grid
+
+    def trainings(self) -> float:
+        """The expected work without a budget, in trials that run to their end."""
+        return (self.configs() or 0) * self.arena.repeats

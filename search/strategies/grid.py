@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from search.strategies.base import Arena, Need, Strategy
 
 
 class WholeGrid(Strategy):
-    def rounds(self, arena: Arena) -> Iterator[list[Need]]:
+    whole_groups = True
+
+    def __init__(self, arena: Arena) -> None:
+        super().__init__(arena)
         # In this order, a search that is cut short has whole seed groups from all over the grid.
-        yield [Need(point, seed) for point in arena.space.even_order for seed in arena.seeds]
+        self._needs = (Need(p, k) for p in arena.space.even_order for k in range(arena.repeats))
+
+    def ask(self) -> Need | None:
+        return next(self._needs, None)

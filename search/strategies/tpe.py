@@ -3,44 +3,71 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Collection, Iterator
+from collections import deque
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from cptree.settings import Value
-from search.space import Axis, Point, Range, Space
+from search.spec.space import Axis, Point, Range, Space, Value
 from search.strategies.base import Arena, Need, Strategy
+from tracking.records import digest
 
 DEFAULT_SAMPLES = 20
-# Round sizes ignore the number of workers and of samples, so any launch draws the same configs.
+# Configs drawn at a time. With one worker these sizes give the draws that stored studies have.
 FIRST_ROUND = 6
 LATER_ROUNDS = 2
 _REDRAWS = 20
 
 
 class Tpe(Strategy):
-    def configs(self, space: Space) -> int:
-        wanted = self.samples or DEFAULT_SAMPLES
+    """It draws whenever a worker is free, from the groups that are whole by then."""
+
+    takes_ranges = whole_groups = True
+
+    def __init__(self, arena: Arena) -> None:
+        super().__init__(arena)
+        self._sampler = _Sampler(arena.space)
+        self._drawn: dict[Point, Any] = {}  # each with its Optuna trial
+        self._untold: dict[Point, int] = {}
+        self._queue: deque[Need] = deque()
+        axes = digest(repr(arena.space.axes))
+        earlier = arena.memory.get("drawn", []) if arena.memory.get("axes") == axes else []
+        self._recorded = list(earlier)
+        self.memory = {"axes": axes, "drawn": self._recorded}
+
+    def configs(self) -> int:
+        space, wanted = self.arena.space, self.arena.samples or DEFAULT_SAMPLES
         return wanted if space.ranges else min(wanted, len(space.grid))
 
-    def known_configs(self, space: Space) -> list[Point]:
+    def known_configs(self) -> Sequence[Point]:
         return []
 
-    def rounds(self, arena: Arena) -> Iterator[list[Need]]:
-        sampler = _Sampler(arena.space)
-        seen: set[Point] = set()
-        while room := self.configs(arena.space) - len(seen):
-            drawn = {}
-            for _ in range(min(room, LATER_ROUNDS if seen else FIRST_ROUND)):
-                if draw := sampler.draw_new(seen):
-                    seen.add(draw[0])
-                    drawn[draw[0]] = draw[1]
-            if not drawn:
-                return
-            yield [Need(point, seed) for point in drawn for seed in arena.seeds]
-            for point, trial in drawn.items():
-                # A failed seed makes the mean minus infinity, which steers the sampler away.
-                scores = [arena.curve(point, seed).best for seed in arena.seeds]
-                sampler.study.tell(trial, statistics.fmean(scores))
+    def ask(self) -> Need | None:
+        if not self._queue:
+            self._learn()
+            room = self.configs() - len(self._drawn)
+            for _ in range(min(room, LATER_ROUNDS if self._drawn else FIRST_ROUND)):
+                self._draw()
+        return self._queue.popleft() if self._queue else None
+
+    def tell(self, need: Need) -> None:
+        self._untold[need.point] -= 1
+
+    def _learn(self) -> None:
+        for point in [point for point, left in self._untold.items() if not left]:
+            del self._untold[point]
+            # A failed seed makes the mean minus infinity, which steers the sampler away.
+            scores = [self.arena.curve(point, k).best for k in range(self.arena.repeats)]
+            self._sampler.study.tell(self._drawn[point], statistics.fmean(scores))
+
+    def _draw(self) -> None:
+        """An earlier launch's draws come first, since they depended on its timing."""
+        earlier = self._recorded[len(self._drawn) :][:1]
+        wanted = self.arena.space.nearest(earlier[0]) if earlier else None
+        if draw := self._sampler.draw_new(self._drawn, wanted):
+            point, self._drawn[point] = draw
+            self._untold[point] = self.arena.repeats
+            self._recorded += [] if earlier else [dict(point.config)]
+            self._queue.extend(Need(point, k) for k in range(self.arena.repeats))
 
 
 class _Sampler:
@@ -53,23 +80,21 @@ class _Sampler:
         self._ignored = optuna.trial.TrialState.FAIL
         self._space = space
 
-    def draw_new(self, seen: Collection[Point]) -> tuple[Point, Any] | None:
+    def draw_new(self, seen: Collection[Point], wanted: Point | None) -> tuple[Point, Any] | None:
         """A config that has not been drawn, with its Optuna trial. TPE alone repeats itself."""
-        if len(seen) < FIRST_ROUND and not self._space.ranges:
-            return self._next_on_grid(seen)
-        for _ in range(_REDRAWS):
+        for _ in range(_REDRAWS if len(seen) >= FIRST_ROUND or self._space.ranges else 0):
             point, trial = self._ask()
-            if point not in seen:
+            new = point not in seen and self._space.admits(point)
+            if new and wanted in (None, point):
                 return point, trial
             self.study.tell(trial, state=self._ignored)
-        return self._next_on_grid(seen)
-
-    def _next_on_grid(self, seen: Collection[Point]) -> tuple[Point, Any] | None:
-        point = next((point for point in self._space.even_order if point not in seen), None)
-        if point is None:
+            if new:
+                break
+        unseen = (point for point in self._space.even_order if point not in seen)
+        if (chosen := wanted or next(unseen, None)) is None:
             return None
         axes = self._space.axes
-        self.study.enqueue_trial({k: _encode(axes[k], v) for k, v in point.config.items()})
+        self.study.enqueue_trial({k: _encode(axes[k], v) for k, v in chosen.config.items()})
         return self._ask()
 
     def _ask(self) -> tuple[Point, Any]:
@@ -85,13 +110,17 @@ def _suggest(trial: Any, key: str, axis: Axis) -> Value:
         # Three digits are plenty, read well, and hide last-bit differences between machines.
         drawn = float(f"{trial.suggest_float(key, axis.low, axis.high, log=axis.log):.3g}")
         return min(max(drawn, axis.low), axis.high)
-    if isinstance(axis[0], bool | str):
+    if _unordered(axis):
         return trial.suggest_categorical(key, axis)
     # By rank, so that the estimator knows which values are neighbours.
     return sorted(axis)[trial.suggest_int(key, 0, len(axis) - 1)]
 
 
 def _encode(axis: Axis, value: Value) -> Value:
-    if isinstance(axis, Range) or isinstance(value, bool | str):
+    if isinstance(axis, Range) or _unordered(axis):
         return value
     return sorted(axis).index(value)
+
+
+def _unordered(values: Sequence[Value]) -> bool:
+    return any(isinstance(value, bool | str) for value in values)

@@ -6,10 +6,10 @@ import torch
 import cptree
 from cptree import engines
 from cptree.benchmark import operator_calls
-from cptree.catalogue import CELLS, PAPER_MODELS, Model
+from cptree.catalogue import CELLS, Model
 from cptree.engines.check import check_engines
 from cptree.engines.passes import HAND_WRITTEN
-from cptree.settings import Settings
+from cptree.settings import PAPER_MODELS, Settings
 from cptree.testing import check_network, random_network, random_tree
 from cptree.training import Trainer
 from cptree.trees import Tree

@@ -6,7 +6,7 @@ import torch
 
 from cptree import benchmark
 from cptree.benchmark import counted_calls
-from cptree.catalogue import CELLS, PAPER_MODELS, Model
+from cptree.catalogue import CELLS, Model
 from cptree.errors import DeviceFailed, Diverged
 from cptree.kernels import portable
 from cptree.network import Network
@@ -17,10 +17,10 @@ from cptree.packs.packer import Packer
 from cptree.packs.sharing import pack_key
 from cptree.packs.sizing import Sizes, divide
 from cptree.packs.stack import positions
+from cptree.recipes import paper_grid
 from cptree.sample import sample_task
-from cptree.settings import Settings
+from cptree.settings import PAPER_MODELS, Settings
 from cptree.training import Trainer
-from search.grids import paper_grid
 from tests.cptree.tasks import KINDS, tiny_task
 
 UNLIKE = [

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from cptree import InputError
 from cptree.batches import training_batches
-from cptree.catalogue import CELLS, PAPER_MODELS, Model
+from cptree.catalogue import CELLS, Model
 from cptree.engines import has_dgl
 from cptree.engines.base import Draws
 from cptree.errors import Diverged
@@ -17,7 +17,7 @@ from cptree.forest import UNLABELLED
 from cptree.heads import Target
 from cptree.kernels import compiled, portable
 from cptree.optimiser import CLIP
-from cptree.settings import Settings
+from cptree.settings import PAPER_MODELS, Settings
 from cptree.testing import VOCABULARY, recursion
 from cptree.training import Trainer
 from cptree.trees import ABSENT, Tree

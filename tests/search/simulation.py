@@ -1,25 +1,44 @@
-"""Made-up learning curves, and a search on them with a made-up clock."""
+"""Made-up learning curves, and the real driver searching them on a simulated clock."""
 
-import heapq
-import itertools
+import io
 import random
 from dataclasses import dataclass
-from types import SimpleNamespace
+from functools import cache
 
-from cptree.catalogue import Model
-from search.cell_search import CellSearch
-from search.design import Design
-from search.grids import SICK
-from search.jobs import Outcome
-from search.ledger import _record
-from search.schedule import Schedule
-from search.space import Space, weight
-from search.strategies import STRATEGIES, Curve
-from tracking.records import Epoch
+from rich.console import Console
+
+from cptree.recipes import SICK
+from cptree.settings import Settings
+from search.backend.simulated import Simulated, Unwritten, spend
+from search.scheduling.driver import Driver
+from search.scheduling.ledger import Ledger
+from search.scheduling.progress import Display
+from search.scheduling.rows import Row
+from search.scheduling.schedule import Schedule
+from search.spec.options import Spec
+from search.spec.space import Pace, Point, Space
+from search.strategies import Curve
+from search.training.data import Dataset
+from search.training.model import Model, Offer
+from tracking.records import Snapshot
 
 EXAMPLES = 4500
-SPACE = Space(SICK.axes, {}, ("r",))
-SMALL_SPACE = Space({key: SICK.axes[key] for key in ("bs", "d", "s")})
+
+
+@cache
+def settings_of(identity):
+    return Settings(**dict(identity))
+
+
+def make_point(values):
+    s = settings_of(identity := tuple(sorted(values.items())))
+    weight = (s.d * (300 + s.d + 2 * values.get("r", 0) + s.s / 4) + 20_000) * (1 + 12 / s.bs)
+    grace = max(-(-s.min_updates // s.updates_per_epoch(EXAMPLES)), s.patience)
+    return Point(identity, values, values, Pace(s.max_epochs, grace, s.patience, weight, s.bs))
+
+
+SPACE = Space(SICK.axes, make_point)
+SMALL_SPACE = Space({key: SICK.axes[key] for key in ("bs", "d", "s")}, make_point)
 
 
 @dataclass(frozen=True)
@@ -31,7 +50,7 @@ class Curves:
     noise: float = 0.2
 
     def __call__(self, point, seed):
-        settings, scores = point.settings, []
+        settings, scores = settings_of(point.identity), []
         chance = random.Random(repr((point.identity, seed)))
         if (top := self.quality(settings)) is None:
             return Curve([30.0], "failed")
@@ -44,55 +63,84 @@ class Curves:
 
 
 def epoch_seconds(point):
-    return weight(point.settings, SPACE) / 200_000
+    return point.pace.weight / 200_000
+
+
+class Played(Model):
+    """Reads its scores off `curves(point, seed)`, and takes `seconds(point)` for each."""
+
+    fingerprint, function = "", False
+
+    def __init__(self, name, curves, seconds):
+        self.name, self.curves, self.seconds = name, curves, seconds
+
+    def offer(self, dataset, spec, axes):
+        return Offer(Space(axes, make_point), "accuracy")
+
+    def train(self, trial):
+        point = make_point(trial.config)
+        curve = self.curves(point, trial.seed)
+        for epoch in trial.epochs():
+            spend(self.seconds(point))
+            trial.report(curve.scores[epoch - 1])
+            if epoch == len(curve.scores):
+                if curve.state == "failed":
+                    trial.report(float("nan"))
+                break
+            trial.save(b"")
+        if trial.final:
+            trial.report_test(curve.best)
 
 
 class Simulation:
-    """A launch without Ray, training or files. Pass `records` on to launch again."""
+    """A launch without Ray, training or files. Pass it as `after` to launch again."""
 
-    def __init__(self, search, budget=None, workers=2, records=None, datasets=("a",), curves=None):
-        self.now, self.records, self.trained = 0.0, {} if records is None else records, []
-        self.curves = curves or Curves()
-        self.cells = [
-            self._cell(dataset, model, space, search)
-            for dataset in datasets
-            for model, space in [("child-sum", SMALL_SPACE), ("invariant-cp", SPACE)]
+    def __init__(
+        self,
+        search,
+        budget=None,
+        workers=2,
+        after=None,
+        datasets="a",
+        curves=None,
+        spaces=(SMALL_SPACE, SPACE),
+        seeds=(0, 1, 2),
+        final_seeds=(1000, 1001),
+        seconds=epoch_seconds,
+        **options,
+    ):
+        spec = Spec(search=search, budget=budget, **options)
+        models = [Played(f"m{k}", curves or Curves(), seconds) for k in range(len(spaces))]
+        rows = [
+            Row(model.name, dataset, model, Offer(space, "accuracy"), seeds, final_seeds)
+            for dataset in map(Dataset, datasets)
+            for model, space in zip(models, spaces, strict=True)
         ]
-        self.schedule = Schedule(self.cells, budget, clock=lambda: self.now)
-        self.schedule.workers = workers
+        self.store, self.plans = after.store if after else Unwritten(), {}
+        self.store.save_plan = lambda plan: self.plans.update({plan.key: plan})
+        earlier = Snapshot.of(after.plans.values(), after.records.values()) if after else None
+        earlier = earlier or Snapshot.of([], [])
+        ledger = Ledger(self.store, self.store, earlier, spec)
+        self.records, self.backend, self.log = ledger.records, Simulated(workers, 4), io.StringIO()
+        self.schedule = Schedule(spec, rows, self.records, earlier.plans, 0, self.backend.clock)
+        self.schedule.workers, self.searches = workers, self.schedule.searches
+        self.driver = Driver(self.schedule, ledger, Display(search, Console(file=self.log)))
 
-    def _cell(self, dataset, model, space, search):
-        design = Design(dataset, Model(model), space, STRATEGIES[search](), (0, 1, 2), (1000, 1001))
-        task = SimpleNamespace(data_hash=dataset, splits={"train": range(EXAMPLES)})
-        return CellSearch(design, task, self.records)
-
-    def run(self):
-        for cell in self.cells:
-            cell.costs.add_probe([epoch_seconds(point) for point in cell.costs.probe_points()])
+    def run(self, probed=True):
+        for search in self.searches if probed else ():
+            points = sorted(search.row.space.sample, key=epoch_seconds)
+            for point in (points[0], points[-1]):
+                search.costs.add_seconds(point, epoch_seconds(point))
         self.schedule.start()
-        running, order = [], itertools.count()
-        while True:
-            while len(running) < self.schedule.workers and (work := self.schedule.take()):
-                outcome, seconds = self._train(work)
-                heapq.heappush(running, (self.now + seconds, next(order), work, outcome))
-            if not running:
-                assert self.schedule.done
-                return self
-            self.now, _, work, outcome = heapq.heappop(running)
-            before, self.records[work.id] = self.records.get(work.id), _record(work, outcome)
-            work.cell.note(work.need.point, self.records[work.id], before)
-            self.schedule.settle(work)
+        self.schedule.require_time()
+        self.backend.run(self.driver)
+        return self
 
-    def _train(self, work):
-        point, seed, epochs = work.need
-        done = len(work.cell.curve(point, seed, work.final).scores)
-        if work.optional and self.schedule.budget:
-            room = done + 1 + int(max(self.schedule.slack(), 0) / epoch_seconds(point))
-            epochs = min(epochs or room, room)
-        curve = self.curves(point, seed).cut(epochs)
-        self.trained.append(work)
-        status = {"open": "stopped", "finished": "finished", "failed": "diverged"}[curve.state]
-        history = tuple(Epoch(1.0, score, epoch_seconds(point)) for score in curve.scores)
-        return Outcome(status, history, {}, 0.0, "", "cpu"), (len(history) - done) * history[
-            0
-        ].seconds
+    @property
+    def now(self):
+        return self.backend.now
+
+    @property
+    def trained(self):
+        """The id of each stretch of training."""
+        return [request.id for job in self.backend.jobs for request in job.requests]

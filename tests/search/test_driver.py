@@ -3,91 +3,60 @@
 import io
 import json
 from collections import Counter
-from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 from rich.console import Console
+from sklearn.metrics import matthews_corrcoef
 
-from benchmarks.replay import Recording
 from cptree.data.prepare import prepare
 from cptree.errors import InputError
-from search.api import parse_options
-from search.cell_search import CellSearch
+from search.backend.simulated import Simulated, Unwritten
 from search.cli import execute
-from search.design import check_options, designs
-from search.driver import Driver
 from search.errors import SearchError
-from search.jobs import Crash, Progress, Train
-from search.ledger import Ledger
-from search.placement import Slot
-from search.preflight import CheckEngines, Greet, Greeting, code_version
-from search.progress import Display
-from search.schedule import Schedule
-from search.strategies import STRATEGIES
+from search.scheduling import planning
+from search.scheduling.driver import Driver
+from search.scheduling.ledger import Ledger
+from search.scheduling.progress import Display
+from search.scheduling.rows import Inputs, plan_rows
+from search.scheduling.schedule import Schedule
+from search.spec.reading import read_spec
 from tests.search.tiny import tiny_files
 from tracking import selection
+from tracking.predictions import Predictions
 from tracking.study import Study
 
-TWO_CORES = [Slot("node", "host", 0), Slot("node", "host", 1)]
 SET = {"bs": 25, "d": [4, 5], "s": 0, "min_updates": 0, "patience": 2}
 
 
-class Launch:
-    """`mishap(job, report)` may return a cause, for which that worker is lost."""
+class Search:
+    """`mishap(request, report)` may return a cause, for which that worker is lost."""
 
-    def __init__(self, folder, slots=TWO_CORES, terminal=False, **values):
-        base = {"models": "child-sum", "seeds": 2, "final_seeds": 2, "max_epochs": 6}
-        values = {**tiny_files(folder), **base, **values, "set": SET | values.get("set", {})}
-        options = parse_options(values)
-        [request], models = check_options(options)
-        self.study, self.jobs, self.log = Study(folder / "study"), [], io.StringIO()
-        nowhere = SimpleNamespace(add_plan=lambda plan: None, add_record=lambda record: None)
-        ledger = Ledger(self.study, nowhere, self.study.read(), "")
-        task = prepare(request)
-        cells = [
-            CellSearch(d, task, ledger.records) for d in designs(options, request, task, models)
-        ]
-        schedule = Schedule(cells, options.budget)
-        self.display = Display(schedule, "grid", Console(file=self.log, force_terminal=terminal))
-        self.driver = Driver(schedule, ledger, self.display, lambda value: lambda: value)
-        self.driver.set_slots(slots)
-        self.running = {}
+    def __init__(self, folder, terminal=False, **values):
+        self.spec = spec = read_spec(values)
+        self.study, self.log = Study(folder / "study"), io.StringIO()
+        snapshot, self.backend = self.study.read(), Simulated(spec.workers or 2, interval=0)
+        ledger = Ledger(self.study, Unwritten(), snapshot, spec)
+        rows = plan_rows(spec, Inputs.find(spec).prepared(prepare))
+        self.schedule = Schedule(spec, rows, ledger.records, snapshot.plans, 0, self.backend.clock)
+        self.display = Display("grid", Console(file=self.log, force_terminal=terminal, width=200))
+        self.driver = Driver(self.schedule, ledger, self.display)
 
-    def run(self, mishap=lambda job, report: None):
+    def run(self, mishap=lambda request, report: None):
+        self.backend.mishap = lambda job, reports: mishap(job.requests[0], reports[0])
         with self.study.writing():
-            while not self.driver.done:
-                while assignment := self.driver.assign():
-                    self.jobs.append(assignment.job)
-                    self.running[assignment] = self._start(assignment)
-                for assignment in list(self.running):
-                    self._step(assignment, mishap)
-                self.driver.tick()
+            self.schedule.start()
+            self.schedule.require_time()
+            self.backend.run(self.driver)
         self.display.close()
         return self
 
-    def _start(self, assignment):
-        if isinstance(assignment.job, Greet):
-            card = str(assignment.slot.index // 2) if assignment.slot.gpu else ""
-            return iter([Greeting("host", code_version(), card and "Fake", card)])
-        return assignment.job.run("cpu")
-
-    def _step(self, assignment, mishap):
-        try:
-            report = next(self.running[assignment])
-        except KeyError as error:
-            report = Crash(repr(error), "")
-        if cause := mishap(assignment.job, report):
-            self.driver.lost(assignment, cause)
-        elif not isinstance(report, Progress):
-            self.driver.finish(assignment, report)
-        elif self.driver.progress(assignment, report):
-            return
-        del self.running[assignment]
-
     @property
     def trainings(self):
-        return [job for job in self.jobs if isinstance(job, Train)]
+        return [request for job in self.backend.jobs for request in job.requests]
+
+    @property
+    def errors(self):
+        return [error for row in self.schedule.searches for error in row.errors]
 
     @property
     def records(self):
@@ -96,6 +65,13 @@ class Launch:
     @property
     def results(self):
         return {id_: (r.status, r.curve, r.test) for id_, r in self.records.items()}
+
+
+def Launch(folder, **values):
+    """Of a tree model on a tiny task."""
+    base = {"models": "child-sum", "seeds": 2, "final_seeds": 2, "max_epochs": 6}
+    values = {**tiny_files(folder), **base, **values, "set": SET | values.get("set", {})}
+    return Search(folder, **values)
 
 
 @pytest.fixture(autouse=True)
@@ -117,16 +93,11 @@ def test_the_best_mean_wins_and_only_its_fresh_runs_see_the_test_set(calm):
         (plan.winner, 1000),
         (plan.winner, 1001),
     ]
-    assert all("test" not in job.task().splits for job in calm.trainings)
-    assert sorted(job.seed for job in calm.trainings if job.test) == [1000, 1001]
+    sealed = [job.requests[0].seed for job in calm.backend.jobs if "test" in job.task().splits]
+    assert sorted(sealed) == [1000, 1001]
     for record in tested:
         files = {path.name for path in calm.study.final_folder(record.id).iterdir()}
         assert files == {"model.json", "weights.safetensors", "predictions.npz"}
-
-
-def test_the_engines_are_compared_before_any_training(calm):
-    kinds = [type(job) for job in calm.jobs]
-    assert kinds.count(CheckEngines) == 1 and kinds.index(CheckEngines) < kinds.index(Train)
 
 
 def test_train_gives_the_trial_of_a_search(calm, tmp_path, capsys):
@@ -144,19 +115,10 @@ def test_train_gives_the_trial_of_a_search(calm, tmp_path, capsys):
     assert (result["best_epoch"], result["parameters"]) == (record.best_epoch, record.parameters)
 
 
-def test_a_recorded_grid_replays(calm):
-    [plan] = calm.study.read().plans
-    recording = Recording.of(plan, calm.records)
-    scores = [group.scores for group in selection.groups(plan, calm.records)]
-    held_out = [max(scores, key=lambda pair: pair[1 - seed])[seed] for seed in (0, 1)]
-    judged = recording.judge(STRATEGIES["grid"]())
-    assert not recording.lacking and judged == [(score, 1.0) for score in held_out]
-
-
 def test_more_seeds_and_a_wider_grid_train_only_what_is_new(tmp_path):
     Launch(tmp_path, final_seeds=0).run()
     wider = Launch(tmp_path, final_seeds=0, seeds=3, set={"d": [4, 5, 6]}).run()
-    assert sorted((job.settings.d, job.seed) for job in wider.trainings) == [
+    assert sorted((job.config["d"], job.seed) for job in wider.trainings) == [
         (4, 2), (5, 2), (6, 0), (6, 1), (6, 2)
     ]  # fmt: skip
     assert all(record.test is None for record in wider.records.values())
@@ -173,13 +135,13 @@ def test_editing_a_cell_trains_that_cell_alone_again(tmp_path):
     ]:
         file.write_text(text)
         launch = Launch(tmp_path, models=f"child-sum,{file}:Mean", final_seeds=0).run()
-        assert [job.model.name for job in launch.trainings] == ["Mean"] * expected
+        assert [job.model().name for job in launch.backend.jobs] == ["Mean"] * expected
     assert first.items() <= launch.results.items()
 
 
 def test_a_lost_worker_costs_an_epoch_and_changes_nothing(calm, tmp_path):
-    def mishap(job, report):
-        return isinstance(report, Progress) and report.epochs == 2 and not job.checkpoint and "died"
+    def mishap(request, report):
+        return len(report.entries) == 3 and not request.checkpoint and "died"
 
     launch = Launch(tmp_path).run(mishap)
     assert launch.results == calm.results
@@ -199,21 +161,21 @@ def test_a_damaged_checkpoint_or_record_is_trained_again(calm, tmp_path):
 @pytest.mark.parametrize(("cause", "recorded"), [("OutOfMemoryError", 2), ("died", 0)])
 def test_a_trial_that_keeps_killing_its_worker_is_left_behind(tmp_path, cause, recorded):
     launch = Launch(tmp_path)
-    launch.run(lambda job, report: isinstance(job, Train) and job.settings.d == 5 and cause)
+    launch.run(lambda request, report: request.config["d"] == 5 and cause)
     statuses = Counter(record.status for record in launch.records.values())
     assert (statuses["finished"], statuses["out_of_memory"]) == (4, recorded)
-    assert len(launch.driver.problems) == 2 - recorded
+    assert len(launch.errors) == 2 - recorded
 
 
 def test_a_trial_is_not_blamed_for_the_memory_that_its_neighbour_takes(tmp_path):
     launch = Launch(tmp_path, set={"d": [4, 5, 6]}, seeds=1, final_seeds=0)
-    doomed = set()
+    doomed = []
 
-    def kill_all(job, report):
-        jobs = [assignment.job for assignment in launch.running if assignment.work]
-        if any(other.settings.d == 5 for other in jobs):
-            doomed.update(map(id, jobs))
-        return id(job) in doomed and "OutOfMemoryError"
+    def kill_all(request, report):
+        requests = [job.requests[0] for job, _ in launch.backend.running.values()]
+        if any(other.config["d"] == 5 for other in requests):
+            doomed.extend(requests)
+        return any(request is other for other in doomed) and "OutOfMemoryError"
 
     outcomes = {r.config["d"]: r.status for r in launch.run(kill_all).records.values()}
     assert outcomes == {4: "finished", 5: "out_of_memory", 6: "finished"}
@@ -224,23 +186,32 @@ def test_divergence_and_lack_of_memory_are_outcomes_but_a_bug_is_not(tmp_path):
     launch = Launch(tmp_path, **values).run()
     outcomes = {(r.config["d"], r.status) for r in launch.records.values()}
     assert outcomes == {(4, "finished"), (6, "diverged"), (7, "out_of_memory"), (13, "finished")}
-    assert len(launch.driver.problems) == 2 and "a bug" in launch.driver.problems[0]
-    assert {job.settings.d for job in Launch(tmp_path, **values).run().trainings} == {8}
+    assert len(launch.errors) == 2 and "a bug" in launch.errors[0]
+    assert {job.config["d"] for job in Launch(tmp_path, **values).run().trainings} == {8}
 
 
 def test_a_bug_in_every_trial_stops_the_search_early(tmp_path, monkeypatch):
     monkeypatch.setattr("cptree.training.Trainer.finished", property(lambda self: {}["bug"]))
     launch = Launch(tmp_path, set={"d": list(range(4, 30))})
-    with pytest.raises(SearchError, match=r"child-sum on tiny keep failing: KeyError\('bug'\)"):
+    with pytest.raises(SearchError, match=r"child-sum on tiny keep failing: KeyError: 'bug'"):
         launch.run()
     assert len(launch.trainings) <= 4 and not launch.records
 
 
-def test_a_cell_that_fails_its_check_trains_nothing(tmp_path):
-    launch = Launch(tmp_path, models=f"{tmp_path}/cells.py:Fussy", set={"d": 8})
-    with pytest.raises(SearchError, match=r"checking Fussy failed: .*a bug"):
+def test_a_fast_engine_that_disagrees_with_autograd_trains_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("cptree.engines.check.TOLERANCE", -1.0)
+    launch = Launch(tmp_path)
+    with pytest.raises(SearchError, match=r"keep failing: .*differ"):
         launch.run()
-    assert not launch.trainings
+    assert not launch.records
+
+
+def test_a_config_that_diverges_in_the_engine_check_is_one_diverged_config(tmp_path):
+    launch = Launch(
+        tmp_path, set={"optimizer": "adam", "lr": [1e38, 0.01], "d": 4}, workers=1
+    ).run()
+    outcomes = {(r.config["lr"], r.status) for r in launch.records.values()}
+    assert outcomes == {(1e38, "diverged"), (0.01, "finished")} and not launch.errors
 
 
 def test_race_pauses_trials_and_a_grid_completes_them_exactly(tmp_path):
@@ -263,54 +234,50 @@ def test_a_refused_budget_leaves_the_study_as_it_was(tmp_path):
     assert launch.study.read() == before
 
 
-def test_every_card_gets_a_trial_before_any_takes_a_second(tmp_path):
-    slots = [Slot(node, node, index, gpu=0.5) for node in "ab" for index in range(4)]
-    launch, cards = Launch(tmp_path, [Slot("c", "c", 0), *slots], final_seeds=0), set()
-
-    def look(job, report):
-        cards.update((a.slot.node, a.slot.index // 2) for a in launch.running if a.work)
-
-    launch.run(look)
-    assert cards == {("a", 0), ("a", 1), ("b", 0), ("b", 1)}
-
-
-def test_a_worker_with_other_code_is_refused():
-    hello = Greeting("far", code_version(), "", "")
-    hello.require_same_code()
-    with pytest.raises(SearchError, match="far runs other code"):
-        replace(hello, code_version="0.0.1+old").require_same_code()
-
-
 @pytest.mark.parametrize("terminal", [True, False])
-def test_progress_shows_the_time_left_and_the_leader(tmp_path, monkeypatch, terminal):
-    monkeypatch.setattr("search.progress._LIVE_SECONDS", 0)
-    monkeypatch.setattr("search.progress._LOG_SECONDS", 0)
+def test_progress_shows_the_running_trials_the_leader_and_the_time(tmp_path, monkeypatch, terminal):
+    monkeypatch.setattr("search.scheduling.progress._LIVE_SECONDS", 0)
+    monkeypatch.setattr("search.scheduling.progress._LOG_SECONDS", 0)
     log = Launch(tmp_path, terminal=terminal).run().log.getvalue()
-    assert "seconds left" in log and "with bs=25 d=" in log
+    for words in ("s left", "of 4 trials finished", "leading config", "seed 1: 2 epochs done"):
+        assert words in log
 
 
 def test_a_long_search_says_so_before_it_trains(tmp_path, monkeypatch):
-    monkeypatch.setattr("search.costs.Probe._time", lambda *arguments: 3600.0)
-    log = " ".join(Launch(tmp_path).run().log.getvalue().split())
-    assert "hours. --search race" in log and "--budget" in log
+    monkeypatch.setattr("search.training.trees.epoch_seconds", lambda *arguments: 3600.0)
+    launch = Launch(tmp_path)
+    planning.probe(launch.schedule, "cpu")
+    log = launch.run().log.getvalue()
+    assert " h. --search auto" in log and "--budget" in log
 
 
-def test_a_card_that_starts_late_still_comes_before_a_second_trial(tmp_path):
-    slots = [Slot("a", "a", index, gpu=0.5) for index in range(4)]
-    launch, late = Launch(tmp_path, slots, final_seeds=0), []
+def test_rows_have_their_own_winners_and_share_the_trials_that_they_have_in_common(tmp_path):
+    named = {"both": {"model": "child-sum", "d": [4, 5]}}
+    launch = Launch(tmp_path, rows="d", row=named, final_seeds=1).run()
+    plans = sorted(launch.study.read().plans, key=lambda plan: plan.place)
+    assert [plan.row for plan in plans] == ["child-sum d=4", "child-sum d=5", "both"]
+    assert [plan.held for plan in plans] == [{"d": 4}, {"d": 5}, {}]
+    assert plans[2].winner in (plans[0].winner, plans[1].winner)
+    assert len(launch.trainings) == len(launch.records) == 2 * (2 + 1)
 
-    def step_all_but_the_second_card():
-        while assignment := launch.driver.assign():
-            launch.running[assignment] = launch._start(assignment)
-        for assignment in list(launch.running):
-            if assignment.slot.index < 2 and not assignment.work:
-                launch._step(assignment, lambda job, report: None)
-            elif not assignment.work and assignment not in late:
-                late.append(assignment)
 
-    with launch.study.writing():
-        for _ in range(5):
-            step_all_but_the_second_card()
-        assert [a.slot.index // 2 for a in launch.running if a.work] == [0]
-        launch._step(late[0], lambda job, report: None)
-        assert launch.driver.assign().slot == late[0].slot
+def test_the_metric_chooses_the_epoch_and_names_other_trials(calm, tmp_path):
+    launch = Launch(tmp_path, metric="mcc", seeds=1, final_seeds=1, set={"d": 4}).run()
+    [final] = [record for record in launch.records.values() if record.final]
+    answers = Predictions.from_bytes(launch.study.predictions(final.id))
+    assert final.test == pytest.approx(
+        100 * matthews_corrcoef(answers.targets, answers.predictions)
+    )
+    assert len(answers.texts) == len(answers.targets)
+    assert not launch.records.keys() & calm.records.keys()
+    assert Launch(tmp_path, metric="accuracy").run().records.keys() >= calm.records.keys()
+
+
+def test_folds_test_every_example_once_and_hide_it_from_the_search(tmp_path):
+    launch = Launch(tmp_path, folds=3, seeds=1, final_seeds=1, set={"d": 4}).run()
+    assert sorted((r.final, r.fold) for r in launch.records.values()) == [
+        (final, fold) for final in (False, True) for fold in range(3)
+    ]
+    tasks = [job.task() for job in launch.backend.jobs]
+    assert sum(len(task.splits.get("test", ())) for task in tasks) == 150
+    assert sum("test" in task.splits for task in tasks) == 3

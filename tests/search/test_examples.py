@@ -13,6 +13,7 @@ import pytest
 import cptree
 from tracking.study import Study
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "own-cell.md").read_text()
 

@@ -14,10 +14,11 @@ import pytest
 import search
 from benchmarks import kills
 from search.cli import execute
-from search.preflight import CODE_ROOT, PACKAGES
+from search.training.code import CODE_ROOT, PACKAGES
 from tests.search.tiny import tiny_files
 from tracking.study import Study
 
+pytestmark = pytest.mark.slow
 GRID = "--set=bs=25 --set=d=4,5,6,7 --set=s=0 --set=r=3 --seeds=3 --final-seeds=2 --max-epochs=15"
 
 
@@ -107,7 +108,7 @@ def test_kills_lose_nothing_and_double_nothing(calm, tmp_path):
 
 
 def test_python_runs_a_search_twice_in_one_process(tmp_path):
-    """As in a notebook, with Ray imported beforehand. The second is refused inside Tune's loop."""
+    """As in a notebook, with Ray imported beforehand. The second is refused before Ray starts."""
     values = {**tiny_files(tmp_path), "models": ["treenet"], "out": str(tmp_path / "study")}
     values |= {"search": "tpe", "samples": 7, "seeds": 1, "final_seeds": 1, "max_epochs": 3}
     values |= {"set": {"lr": "1e-4:1e-1:log", "d": 4}, "workers": 1}

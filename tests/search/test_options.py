@@ -6,14 +6,15 @@ import pytest
 
 from cptree.errors import InputError
 from cptree.settings import KEYS
-from search import config_file, runtime
-from search.api import parse_options
+from search.backend import runtime
 from search.cli import execute
 from search.commands import launch
-from search.design import check_options, designs
 from search.errors import SearchError
-from search.options import parse_duration, show_duration
-from search.preflight import CODE_ROOT
+from search.spec import toml
+from search.spec.options import parse_duration, show_duration
+from search.spec.reading import read_spec
+from search.training.code import CODE_ROOT
+from tests.search.planned import planned
 
 STUDY = """
 dataset = "sick-e"
@@ -36,12 +37,6 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def planned(config=None, **values):
-    options = parse_options(values, config)
-    requests, models = check_options(options)
-    return {design.model.name: design for design in designs(options, requests[0], None, models)}
-
-
 def dry_run(capsys, flags):
     assert execute(["launch", "--dry-run", "--json", *flags.split()]) == 0
     return json.loads(capsys.readouterr().out)
@@ -59,12 +54,12 @@ def test_each_task_has_the_papers_settings():
         return planned(dataset=dataset, models=model)[model].space.grid[0].settings
 
     sst, sick, trec = (first(name, "child-sum") for name in ("sst2", "sick-r", "trec"))
-    assert [(s.dropout, s.tune_vectors) for s in (sst, sick, trec)] == [
+    assert [(s["dropout"], s["tune_vectors"]) for s in (sst, sick, trec)] == [
         (0.5, True),
         (0.0, False),
         (0.5, False),
     ]
-    assert [first(name, "treenet").optimizer for name in ("sst5", "sick-e", "trec")] == [
+    assert [first(name, "treenet")["optimizer"] for name in ("sst5", "sick-e", "trec")] == [
         "adadelta",
         "adam",
         "adam",
@@ -72,9 +67,9 @@ def test_each_task_has_the_papers_settings():
 
 
 def test_set_replaces_an_axis_only_where_it_is_read():
-    cells = planned(dataset="trec", set={"r": 50, "lr": [0.1, 0.2], "dropout": "0,0.5"})
-    assert [design.configs for design in cells.values()] == [54, 54, 54, 54, 36]
-    assert list(cells["child-sum"].space.axes) == ["bs", "d", "s", "dropout"]
+    rows = planned(dataset="trec", set={"r": 50, "lr": [0.1, 0.2], "dropout": "0,0.5"})
+    assert [len(row.space.grid) for row in rows.values()] == [54, 54, 54, 54, 36]
+    assert list(rows["child-sum"].space.axes) == ["bs", "d", "s", "dropout"]
 
 
 def test_an_axis_that_is_set_twice_is_pointed_out(capsys):
@@ -101,8 +96,8 @@ def test_a_ray_that_does_not_start_gets_one_line(monkeypatch):
 
 
 def test_final_seeds_are_never_search_seeds():
-    design = planned(dataset="trec", seeds=1000)["treenet"]
-    assert len(design.final_seeds) == 5 and not set(design.final_seeds) & set(design.seeds)
+    row = planned(dataset="trec", seeds=1000)["treenet"]
+    assert len(row.final_seeds) == 5 and not set(row.final_seeds) & set(row.seeds)
 
 
 def test_a_file_has_a_grid_for_each_model_and_flags_override_it(tmp_path, capsys):
@@ -110,9 +105,9 @@ def test_a_file_has_a_grid_for_each_model_and_flags_override_it(tmp_path, capsys
     assert dry_run(capsys, "--config study.toml")["trials"] == 2 * (2 * 3 + 3 * 3)
     assert dry_run(capsys, "--seeds 1 --set d=1,2,3,4 --config study.toml")["trials"] == 12 + 36
     assert dry_run(capsys, "--config study.toml --models treenet")["configs"] == 3 * 2 * 3
-    cells = planned("study.toml", seeds=4, set={"r": 7})
-    assert len(cells["child-sum"].seeds) == 4 and not cells["child-sum"].final_seeds
-    assert cells["invariant-cp"].space.axes == {
+    rows = planned("study.toml", seeds=4, set={"r": 7})
+    assert len(rows["child-sum"].seeds) == 4 and not rows["child-sum"].final_seeds
+    assert rows["invariant-cp"].space.axes == {
         "bs": (25,),
         "d": (50,),
         "r": (7,),
@@ -132,11 +127,11 @@ def test_a_saved_file_gives_the_same_options_from_any_folder(tmp_path, monkeypat
         "final_seeds": 0,
         "tracking_uri": "postgresql://user:secret@localhost/db",
     }
-    options = parse_options(values)
-    (tmp_path / "saved.toml").write_text(text := config_file.write(options), "utf-8")
+    options = read_spec(values)
+    (tmp_path / "saved.toml").write_text(text := toml.write(options), "utf-8")
     monkeypatch.chdir("/")
-    again = parse_options({}, tmp_path / "saved.toml")
-    assert "secret" not in text and config_file.write(again) == text
+    again = read_spec({}, tmp_path / "saved.toml")
+    assert "secret" not in text and toml.write(again) == text
     assert again.data["dataset"] == str(tmp_path / values["dataset"])
     assert again.models == ("treenet", f"{tmp_path}/cells.py:Mine")
     for name in ("axes", "grids", "search", "budget", "final_seeds"):
@@ -200,7 +195,7 @@ def test_durations(text, seconds):
 def test_the_manuals_file_works_and_the_manual_names_every_option(tmp_path):
     manual = (CODE_ROOT / "docs" / "configuration.md").read_text("utf-8")
     (tmp_path / "study.toml").write_text(manual.split("```toml")[1].split("```")[0])
-    assert {name: d.configs for name, d in planned("study.toml").items()} == {
+    assert {name: len(d.space.grid) for name, d in planned("study.toml").items()} == {
         "child-sum": 2,
         "invariant-cp": 8,
     }

@@ -4,7 +4,7 @@ import sys
 
 from click.testing import CliRunner
 
-from search.commands.data_options import data_requests
+from cptree.data.request import data_requests
 from search.commands.prepare import command
 from tests.cptree.data.samples import EXAMPLES, refusal, write
 

@@ -6,10 +6,10 @@ import pytest
 
 from cptree.errors import InputError
 from cptree.settings import Settings
-from search.api import parse_options
 from search.cli import execute
-from search.design import check_options, designs, unread_keys
-from search.preflight import CODE_ROOT
+from search.scheduling.rows import Inputs, plan_rows, unread
+from search.spec.reading import read_spec
+from search.training.code import CODE_ROOT
 from tests.cptree.tasks import tiny_task
 
 ENTAILMENT = replace(tiny_task("pair-class"), labels=("neutral", "contradiction"))
@@ -20,16 +20,15 @@ def design(tmp_path):
     def plan(task=None, dataset=None, models="invariant-cp", **values):
         own = tmp_path / "own.csv"
         own.touch()
-        options = parse_options({"dataset": dataset or str(own), "models": models, **values}, None)
-        requests, found = check_options(options)
-        [planned] = designs(options, requests[0], task, found)
-        return planned, unread_keys(options, [planned])
+        spec = read_spec({"dataset": dataset or str(own), "models": models, **values})
+        [row] = plan_rows(spec, Inputs.find(spec).prepared(lambda request: task))
+        return row, [line.split(" changes nothing")[0] for line in unread(spec, [row])]
 
     return plan
 
 
 def settings(planned):
-    return [point.settings for point in planned[0].space.grid]
+    return [Settings(**point.settings) for point in planned[0].space.grid]
 
 
 @pytest.mark.parametrize(
@@ -78,10 +77,10 @@ def test_the_tuned_recipe_keeps_the_small_ranks_of_a_model_with_a_core(design):
 def test_a_setting_that_the_task_cannot_use_is_pointed_out(design, task, dataset, configs, ignored):
     axes = {"bs": 5, "d": 8, "r": 2, "s": 3, "head_activation": "paper,relu"}
     axes |= {"pairs": "symmetric,ordered", "swap_label": ",Contradiction"}
-    for planned, unread in (design(task, set=axes), design(dataset=dataset, set=axes)):
-        assert (planned.configs, unread) == (configs, ignored)
-    _, unread = design(task, grid={"invariant-cp": axes})
-    assert unread == [f"invariant-cp's {key}" for key in ignored]
+    for planned, unheard in (design(task, set=axes), design(dataset=dataset, set=axes)):
+        assert (len(planned.space.grid), unheard) == (configs, ignored)
+    _, unheard = design(task, grid={"invariant-cp": axes})
+    assert unheard == [f"invariant-cp's {key}" for key in ignored]
 
 
 def test_an_ignored_setting_does_not_fall_back_to_the_recipes(design):

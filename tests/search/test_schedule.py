@@ -6,59 +6,58 @@ from collections import Counter
 import pytest
 
 from cptree.errors import InputError
-from search.options import parse_duration
-from search.schedule import CLOSING_SECONDS, Schedule
+from search.scheduling.schedule import CLOSING_SECONDS
+from search.spec.options import parse_duration
 from search.strategies import STRATEGIES
-from tests.search.simulation import Curves, Simulation
+from tests.search.simulation import SMALL_SPACE, Curves, Simulation, epoch_seconds
 
 every_strategy = pytest.mark.parametrize("search", STRATEGIES)
 
 
-def whole_groups(cell):
-    return [point for point in cell.points if not cell.missing(point)]
+def whole_groups(row):
+    return [point for point in row.points if not row.missing(point)]
 
 
 def assert_full_table(launch):
-    for cell in launch.cells:
-        assert all(cell.record(cell.winner, seed).finished for seed in cell.design.seeds)
-        assert all(
-            cell.record(cell.winner, s, final=True).finished for s in cell.design.final_seeds
-        )
+    for row in launch.searches:
+        for final in (False, True):
+            repeats = range(len(row.row.repeats(final)))
+            assert all(row.curve(row.winner, k, final).state == "finished" for k in repeats)
 
 
-@every_strategy
+@pytest.mark.parametrize("search", ["grid", "race"])
 def test_the_number_of_workers_changes_no_result(search):
     one, many = (Simulation(search, workers=workers).run() for workers in (1, 7))
     assert_full_table(one)
     assert one.records.keys() == many.records.keys()
-    assert [cell.winner for cell in one.cells] == [cell.winner for cell in many.cells]
+    assert [row.winner for row in one.searches] == [row.winner for row in many.searches]
 
 
 @every_strategy
 def test_a_second_launch_trains_nothing(search):
-    assert Simulation(search, records=Simulation(search).run().records).schedule.done
+    assert not Simulation(search, after=Simulation(search).run()).run().trained
 
 
 def test_another_strategy_reuses_trials_and_continues_stopped_ones():
-    records = Simulation("race").run().records
+    first = Simulation("race").run()
+    records = first.records
     finished = {id_ for id_, record in records.items() if record.finished}
     stopped = {id_ for id_, record in records.items() if record.status == "stopped"}
-    trained = {work.id for work in Simulation("grid", records=records).run().trained}
+    trained = set(Simulation("grid", after=first).run().trained)
     assert stopped and stopped <= trained
     assert not finished & trained
-    assert Simulation("tpe", records=records).cells[0].finished > 0
+    assert Simulation("tpe", after=first).run().searches[0].finished > 0
 
 
-def test_the_same_data_under_two_names_is_refused():
-    cells = Simulation("grid", datasets="ab").cells
-    cells[-1].task.data_hash = "a"
-    with pytest.raises(InputError, match="a and b hold the same data"):
-        Schedule(cells)
+@pytest.mark.parametrize("search", ["grid", "tpe"])
+def test_no_worker_waits_for_a_round_to_end(search):
+    launch = Simulation(search, workers=8, spaces=[SMALL_SPACE], final_seeds=()).run()
+    assert sum(record.seconds for record in launch.records.values()) > 0.8 * 8 * launch.now
 
 
 def test_other_data_reuses_nothing():
-    records = Simulation("grid").run().records
-    assert not any(cell.epochs for cell in Simulation("grid", None, 2, records, ["b"]).cells)
+    other = Simulation("grid", after=Simulation("grid").run(), datasets="b")
+    assert not any(row.epochs for row in other.searches)
 
 
 @every_strategy
@@ -71,26 +70,26 @@ def test_a_budget_ends_on_time_with_a_full_table(search, budget, workers):
 
 @every_strategy
 def test_a_budget_is_shared_fairly(search):
-    spent = [cell.spent for cell in Simulation(search, 1200, datasets="ab").run().cells]
+    spent = [row.spent for row in Simulation(search, 1200, datasets="ab").run().searches]
     assert max(spent) < 1.35 * min(spent)
 
 
 def test_a_budget_samples_each_grid_evenly():
-    for cell in Simulation("grid", 900).run().cells:
-        for key in cell.design.space.axes:
-            counts = Counter(point.config[key] for point in whole_groups(cell)).values()
+    for row in Simulation("grid", 900).run().searches:
+        for key in row.row.space.axes:
+            counts = Counter(point.config[key] for point in whole_groups(row)).values()
             assert len(counts) == 3 and max(counts) - min(counts) <= 2
 
 
 @every_strategy
 def test_running_a_budget_again_continues(search):
     first = Simulation(search, 250).run()
-    before = sum(cell.epochs for cell in first.cells)
+    before = sum(row.epochs for row in first.searches)
     finished = {id_ for id_, record in first.records.items() if record.finished}
-    second = Simulation(search, 250, records=first.records).run()
+    second = Simulation(search, 250, after=first).run()
     assert_full_table(second)
-    assert sum(cell.epochs for cell in second.cells) > 1.6 * before
-    assert not finished & {work.id for work in second.trained}
+    assert sum(row.epochs for row in second.searches) > 1.6 * before
+    assert not finished & set(second.trained)
 
 
 @every_strategy
@@ -108,3 +107,46 @@ def test_a_budget_too_small_is_refused_with_one_that_would_do(search):
 def test_a_budget_finds_a_winner_past_configs_that_diverge():
     curves = Curves(quality=lambda settings: 80 if settings.d == 300 else None)
     assert_full_table(Simulation("grid", 110, curves=curves).run())
+
+
+@every_strategy
+@pytest.mark.parametrize("probed", [True, False])
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_hung_trial_is_ended_and_recorded_and_the_budget_holds(search, probed, place):
+    hung = SMALL_SPACE.even_order[place]
+
+    def seconds(point):
+        return 1e9 if point == hung else epoch_seconds(point)
+
+    launch = Simulation(search, 400, spaces=[SMALL_SPACE], seconds=seconds).run(probed)
+    assert_full_table(launch)
+    assert launch.now < 1.05 * 400
+    records = [record for record in launch.records.values() if record.config == hung.config]
+    assert {record.status for record in records} <= {"timed_out"}
+    assert records or search != "grid"
+
+
+def test_a_budget_ends_even_if_every_trial_hangs():
+    launch = Simulation("grid", 100, seconds=lambda point: 1e9).run(probed=False)
+    assert launch.now < 130 and not any(row.winner for row in launch.searches)
+
+
+def test_a_trial_that_timed_out_gets_another_chance():
+    slow = Simulation("grid", 100, seconds=lambda point: 1e9).run(probed=False)
+    again = Simulation("grid", after=slow).run()
+    assert slow.records and all(record.finished for record in again.records.values())
+
+
+@every_strategy
+def test_a_budget_holds_where_no_cost_is_known_beforehand(search):
+    launch = Simulation(search, 500).run(probed=False)
+    assert_full_table(launch)
+    assert launch.now + CLOSING_SECONDS < 1.1 * 500
+
+
+def test_without_a_budget_a_long_silence_is_pointed_out(monkeypatch):
+    monkeypatch.setattr("search.scheduling.progress._LIVE_SECONDS", 0)
+    slow = SMALL_SPACE.even_order[1]
+    launch = Simulation("grid", spaces=[SMALL_SPACE], seeds=(0,))
+    launch.searches[0].row.model.seconds = lambda p: 9e3 if p == slow else epoch_seconds(p)
+    assert launch.run().log.getvalue().count("has been silent for") == 1

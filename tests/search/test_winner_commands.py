@@ -15,7 +15,7 @@ import torch
 from sklearn.metrics import f1_score, matthews_corrcoef
 
 import cptree
-from cptree.catalogue import PAPER_MODELS, Model, find_model
+from cptree.catalogue import Model, find_model
 from cptree.data.prepare import prepare
 from cptree.data.request import DataRequest
 from cptree.explanation.nodes import explain
@@ -23,7 +23,7 @@ from cptree.explanation.text import as_text
 from cptree.folds import fold_of
 from cptree.inference import Inference
 from cptree.saved import SavedModel
-from cptree.settings import Settings
+from cptree.settings import PAPER_MODELS, Settings
 from cptree.training import Trainer
 from search.cli import execute
 

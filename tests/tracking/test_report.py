@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from search.grids import paper_grid
+from cptree.recipes import paper_grid
 from tests.tracking.browser import needs_chromium, open_page
 from tests.tracking.studies import TASK, make_final, make_plan, make_record, search, search_models
 from tracking.closing import closing_report

@@ -3,7 +3,6 @@
 Only the device is replaced: a worker that Ray gave a card computes on its CPU.
 """
 
-import functools
 import json
 import os
 import sys
@@ -29,27 +28,19 @@ def note(change, device):
         file.write(json.dumps([change, node, card]) + "\n")
 
 
-def on_the_cpu(run):
-    return functools.wraps(run)(lambda job, device: run(job, "cpu"))
-
-
 def replace_the_device():
-    from search import costs, jobs, preflight
+    from search.training.job import Job
 
-    train = jobs.Train.run
+    run = Job.run
 
-    def watched(job, device):
+    def watched(job, device, pausing):
         note(+1, device)
         # These trials take milliseconds, so each holds its place until every place is taken.
         wait_for(lambda: len(events()) > GPU_TRIALS)
-        *_, outcome = train(job, "cpu")
         note(-1, device)
-        yield outcome
+        run(job, "cpu", pausing)
 
-    preflight._try_gpu = lambda: "Fake 100"
-    preflight.CheckEngines.run = on_the_cpu(preflight.CheckEngines.run)
-    costs.Probe.run = on_the_cpu(costs.Probe.run)
-    jobs.Train.run = watched
+    Job.run = watched
 
 
 def main():
@@ -61,7 +52,7 @@ def main():
     small = {"object_store_memory": 10**8, "memory": 10**10, "include_dashboard": False}
     cluster = Cluster()
     for _ in range(2):
-        cluster.add_node(num_cpus=6, num_gpus=2, **small)
+        cluster.add_node(num_cpus=4, num_gpus=2, **small)
     hook = "tests.search.cluster.fake_gpus.replace_the_device"
     ray.init(cluster.address, runtime_env={"worker_process_setup_hook": hook}, log_to_driver=False)
     with ThreadPoolExecutor() as pool:  # Only the main thread can add a node.

@@ -5,21 +5,18 @@ from collections import Counter
 
 import pytest
 
-from search.errors import SearchError
-from search.preflight import CODE_ROOT, Greet
+from search.training.code import CODE_ROOT
 from tests.search.cluster.loopback import ray_environment
-from tests.search.tiny import tiny_files
 
-SEARCH = (
-    "--models=child-sum --set=bs=25 --set=d=4 --set=s=0 --seeds=14 --final-seeds=0 --max-epochs=1 "
-    "--trials-per-gpu=2 --json"
-)
+pytestmark = pytest.mark.slow
+SEARCH = "--seeds=14 --final-seeds=0 --trials-per-gpu=2 --json"
 
 
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gpus")
-    flags = [f"--{key}={value}" for key, value in tiny_files(folder).items()]
+    (folder / "quick.py").write_text("def quick(trial):\n    return trial.seed")
+    flags = [f"--models={folder}/quick.py:quick"]
     command = [sys.executable, "-m", "tests.search.cluster.fake_gpus", *flags, *SEARCH.split()]
     with ray_environment() as environment, (folder / "log").open("w") as log:
         environment |= {"TRIAL_EVENTS": str(folder / "events"), "PYTHONPATH": str(CODE_ROOT)}
@@ -50,12 +47,3 @@ def test_a_cpu_node_that_joins_gets_work_and_no_trial_runs_twice(searched):
 def test_the_concurrency_is_printed_whenever_it_changes(searched):
     assert "8 trials on 4 GPUs, over 2 nodes" in searched[1]
     assert "8 trials on 4 GPUs and 1 CPU core" in searched[1]
-
-
-def test_a_gpu_that_torch_cannot_use_is_named():
-    import torch
-
-    if torch.cuda.is_available():
-        pytest.skip("torch can use this machine's GPU")
-    with pytest.raises(SearchError, match=r"a GPU on .* that torch cannot use"):
-        next(Greet().run("cuda"))

@@ -13,10 +13,11 @@ import requests
 
 from search.cli import execute
 from search.cluster import submission
-from search.preflight import CODE_ROOT
+from search.training.code import CODE_ROOT
 from tests.search.cluster.loopback import free_ports, ray_environment, wait_for
 from tests.search.tiny import tiny_files
 
+pytestmark = pytest.mark.slow
 PASSWORD = "open-sesame-42"
 CONFIG = """
 dataset = "tiny.csv"
@@ -202,7 +203,7 @@ def test_mistakes_are_found_before_anything_is_sent(submit, arguments, words):
 
 
 def test_joining_with_a_wrong_token_fails_at_once(head):
-    check = f"from search.cluster.joining import *; require_joinable({head.address!r})"
+    check = f"from search.backend.joining import *; require_joinable({head.address!r})"
     environment = {**head.environment, "RAY_AUTH_TOKEN": "wrong"}
     result = subprocess.run(
         [sys.executable, "-c", check], env=environment, cwd=CODE_ROOT, capture_output=True

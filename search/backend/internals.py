@@ -1,0 +1,69 @@
+"""Every private part of Ray that is used. `pyproject.toml` caps Ray at the last tested version."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+
+def stay_on_loopback() -> None:
+    """Its variable comes too late where the caller has already imported Ray."""
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+def list_nodes(address: str, seconds: float) -> list[Any]:
+    """By a plain gRPC call, since Ray's client for it retries, and aborts without a token."""
+    from ray._private.gcs_utils import create_gcs_channel
+    from ray.core.generated import gcs_service_pb2
+    from ray.core.generated.gcs_service_pb2_grpc import NodeInfoGcsServiceStub
+
+    messages: Any = gcs_service_pb2  # Its classes are made at import.
+    with create_gcs_channel(address) as channel:
+        ask = NodeInfoGcsServiceStub(channel).GetAllNodeInfo
+        return list(ask(messages.GetAllNodeInfoRequest(), timeout=seconds).node_info_list)
+
+
+def is_this_machine(node: Any) -> bool:
+    """Every node's socket has the same path, and a container's processes show on its host."""
+    from ray._private.services import find_node_ids
+
+    reachable = os.name == "nt" or os.access(node.raylet_socket_name, os.F_OK)
+    return reachable and node.node_id.hex() in find_node_ids()
+
+
+def take_upload(address: str, name: str) -> bytes | None:
+    """Out of the head's memory, leaving no copy."""
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
+
+    store, key = GcsClient(address=address), f"gcs://{name}".encode()
+    content = store.internal_kv_get(key, None)
+    store.internal_kv_del(key, False, None)
+    return content
+
+
+def dead_local_process() -> str | None:
+    """The raylet or the GCS, if this process started it and it has died."""
+    from ray._private.worker import _global_node
+
+    dead = [name for name, _ in _global_node.dead_processes()] if _global_node else []
+    return next((name for name in ("gcs_server", "raylet") if name in dead), None)
+
+
+class Controller:
+    """Tune's own, from the wrapper that it shows to a scheduler."""
+
+    def __init__(self, wrapper: Any) -> None:
+        self._tune = wrapper._tune_controller
+
+    def keep_idle_actor(self, trial: Any) -> None:
+        """One more like this trial's. Tune ends idle ones, and a new one takes seconds."""
+        self._tune._actor_cache.increase_max(trial.placement_group_factory)
+
+    def actor(self, trial: Any) -> Any:
+        """None until it has started."""
+        return trial.temporary_state.ray_actor
+
+    def end_actors(self) -> None:
+        self._tune._actor_manager.cleanup()

@@ -1,0 +1,178 @@
+"""Starting a local Ray that stays on loopback and dies with us, or joining a cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import secrets
+import shutil
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from search.backend import internals
+from search.backend.joining import require_joinable
+from search.backend.placement import local_cores
+from search.errors import SearchError
+from search.training.code import CODE_ROOT, code_archive, code_version
+from tracking.redaction import redact
+
+USER_HOME = "CPTREE_USER_HOME"  # Set for a local Ray alone.
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_DISABLE_IMPORT_WARNING": "1",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+_LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or Ray finds its address through 8.8.8.8.
+    # Nobody reads a local Ray's metrics and events, and on two cores they slow training.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_event_stats": "0",
+    "OMP_NUM_THREADS": "1",
+}
+_TOKEN = secrets.token_hex(32)  # One for the process, because Ray reads it only once.
+_IN_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+_NOWHERE = (None, "", "local")
+_PREFIX = "cptree-ray-"
+_LONGEST_TEMP = 20  # Ray adds about 80 characters, and a socket's path may have 103.
+
+
+@contextlib.contextmanager
+def connected(address: str | None, workers: int | None, shared_bytes: int) -> Iterator[Path]:
+    """Be connected to Ray, with a scratch folder. A caller's own connection is used as it is."""
+    # Ray reports a lost node on standard output, which belongs to the table.
+    with _scratch() as scratch, environment(_QUIET), contextlib.redirect_stdout(sys.stderr):
+        if _already_connected():
+            yield scratch
+        elif not is_local(address):
+            with _cluster(address or os.environ["RAY_ADDRESS"], scratch):
+                yield scratch
+        else:
+            with _local(scratch, workers, shared_bytes):
+                yield scratch
+
+
+def is_local(address: str | None) -> bool:
+    """Whether a launch would start a Ray of its own. A Ray job has the variable set."""
+    return not _already_connected() and (address or os.environ.get("RAY_ADDRESS")) in _NOWHERE
+
+
+def check_address(address: str | None) -> None:
+    """Before the data is prepared, which may take an hour."""
+    if address and not is_local(address) and not _already_connected():
+        require_joinable(address)
+
+
+def _already_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+@contextlib.contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextlib.contextmanager
+def _cluster(address: str, scratch: Path) -> Iterator[None]:
+    # Ray prefers the variable to its argument.
+    with environment({"RAY_ADDRESS": address}):
+        require_joinable(address)
+        import ray
+
+        try:
+            _init(address=address, runtime_env=_code_for_workers(scratch))
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            cause = f"cannot join the Ray cluster at {address}: {error}"
+            raise SearchError(redact(cause)) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _code_for_workers(scratch: Path) -> dict[str, str]:
+    if _IN_A_JOB in os.environ:  # Its submitter has chosen the code.
+        return {}
+    code_version()  # It is cached, so later edits to the source do not look like other code.
+    (scratch / "code.zip").write_bytes(code_archive())
+    return {"working_dir": str(scratch / "code.zip")}
+
+
+@contextlib.contextmanager
+def _local(scratch: Path, workers: int | None, shared_bytes: int) -> Iterator[None]:
+    cores = min(local_cores(), workers or local_cores())
+    token = os.environ.get("RAY_AUTH_TOKEN", _TOKEN)
+    with environment({**_LOCAL, "RAY_AUTH_TOKEN": token, USER_HOME: str(Path.home())}):
+        import ray
+
+        internals.stay_on_loopback()
+        # Without this file in its home, Ray asks the cloud metadata addresses where it is.
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+        try:
+            with environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
+                _start(scratch, cores, shared_bytes)
+            yield
+        finally:
+            if not internals.dead_local_process():  # or this would wait for it
+                ray.shutdown()
+
+
+def _start(scratch: Path, cores: int, shared_bytes: int) -> None:
+    try:
+        _init(
+            address="local",
+            # Left to itself, Ray heeds a container's quota but not the process's cores.
+            num_cpus=cores if cores < (os.cpu_count() or 1) else None,
+            include_dashboard=False,
+            # Ray's default is 30% of the memory. Checkpoints beyond this spill to disk.
+            object_store_memory=2 * shared_bytes + 2**29,
+            _temp_dir=str(scratch),
+        )
+    except Exception as error:  # Ray raises a bare one when its fixed 30 seconds have passed.
+        if os.environ.get("CPTREE_TRACEBACK"):
+            raise
+        raise SearchError(
+            f"Ray did not start; on a busy machine, run the same command again. It said: {error}"
+        ) from None
+
+
+def _init(**arguments: Any) -> None:
+    import ray
+
+    # Workers look for modules in the driver's folder first, where a user may have a search.py.
+    with contextlib.chdir(CODE_ROOT):
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **arguments)
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    parent = Path(tempfile.gettempdir())
+    if len(str(parent)) > _LONGEST_TEMP and os.name == "posix":
+        parent = Path("/tmp")
+    for lock in parent.glob(f"{_PREFIX}*/in-use"):  # Left by launches that were killed.
+        with contextlib.suppress(OSError), FileLock(lock.with_name("lock"), timeout=0):
+            shutil.rmtree(lock.parent)
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+    try:
+        with FileLock(folder / "lock"):
+            (folder / "in-use").touch()
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

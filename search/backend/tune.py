@@ -1,0 +1,229 @@
+"""Ray Tune runs the driver's jobs, each as a Tune trial on a reused actor.
+
+Tune and Ray place, start, step and reuse the workers. What is done is known from the study alone,
+so Tune's own state is never saved or restored.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from search.backend.internals import Controller
+from search.backend.runtime import environment
+from search.backend.survey import Survey
+from search.backend.worker import Parcel, Shared, Worker
+from search.scheduling.driver import Assignment, Driver
+from search.training.code import code_version
+
+_TICK_SECONDS = 0.25
+_STRANDED_SECONDS = 30.0  # without an actor, after which a job takes over an idle one
+_MOST_RESTARTS = 5  # of Tune, with no answer from any worker in between
+_ENVIRONMENT = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # The new output prints a banner even when told to be silent.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",  # A job is offered only when there is room for it.
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1000000000",
+}
+
+
+class _Leave(BaseException):
+    """Ends `tune.run` at once. Its own ending would write out and read back every trial."""
+
+
+def run_on_tune(driver: Driver, survey: Survey, scratch: Path, check: Callable[[], None]) -> None:
+    """Return when the driver is done. `check` runs at every step, and may raise."""
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    bridge = _Bridge(driver, survey, check)
+    with environment(_ENVIRONMENT):
+        while not driver.schedule.done:
+            try:
+                tune.run(
+                    Worker,
+                    name="search",
+                    search_alg=_Searcher(bridge),
+                    scheduler=_Scheduler(bridge),
+                    callbacks=[_Callback(bridge)],
+                    num_samples=-1,
+                    reuse_actors=True,
+                    storage_path=str(scratch),
+                    trial_dirname_creator=lambda trial: "trial",
+                    verbose=0,
+                )
+            except _Leave as leave:
+                if leave.__cause__:
+                    raise leave.__cause__ from None
+            except RuntimeError as error:
+                # Tune gives up when Ray kills a worker for memory, or loses an object with a node.
+                if not isinstance(error.__cause__, ray.exceptions.RayError):
+                    raise
+                bridge.restart(error.__cause__)
+            finally:
+                bridge.release_workers()
+
+
+def _leaving(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Tune would wrap the driver's errors, and wait for the running trials before raising."""
+
+    def guarded(*arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except Exception as error:
+            raise _Leave from error
+
+    return guarded
+
+
+@dataclass
+class _Sent:
+    assignment: Assignment
+    trial: Trial | None = None
+    order: str = ""  # that has been passed on
+    at: float = field(default_factory=time.monotonic)
+
+
+class _Bridge:
+    """Pairs Tune's trials with the driver's assignments."""
+
+    def __init__(self, driver: Driver, survey: Survey, check: Callable[[], None]) -> None:
+        self._driver, self._survey, self._check = driver, survey, check
+        self._sent: dict[str, _Sent] = {}  # by Tune's trial id
+        self._controller: Controller | None = None
+        self._kept: Counter[float] = Counter()  # actors, by their share of a GPU
+        self._ticked = 0.0
+        self._idle = False  # whether the driver has had nothing to give since the last event
+        self._restarts = 0
+
+    @_leaving
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        self._watch()
+        capacity = self._survey.capacity
+        used = Counter(sent.assignment.device for sent in self._sent.values())
+        free = [device for device in ("cuda", "cpu") if used[device] < getattr(capacity, device)]
+        new = self._driver.assign(free[0], Shared.put) if free and not self._idle else None
+        if self._driver.schedule.done:
+            raise _Leave
+        if new is None:
+            self._idle = True
+            return None
+        self._sent[trial_id] = _Sent(new[0])
+        gpu = capacity.share if free[0] == "cuda" else 0.0
+        interval = max(1.0, capacity.total / 50)  # so that reports never swamp the driver
+        return {"job": Parcel(new[1]), "gpu": gpu, "interval": interval, "code": code_version()}
+
+    def added(self, wrapper: Any, trial: Trial) -> None:
+        self._controller = self._controller or Controller(wrapper)
+        self._sent[trial.trial_id].trial, gpu = trial, trial.config["gpu"]
+        if self._kept[gpu] < getattr(self._survey.capacity, "cuda" if gpu else "cpu"):
+            self._kept[gpu] += 1
+            self._controller.keep_idle_actor(trial)
+
+    def stranded(self) -> Trial | None:
+        """A job for which Ray has found no room, as when another search holds the cores."""
+        late = (s.trial for s in self._sent.values() if time.monotonic() - s.at > _STRANDED_SECONDS)
+        return next((trial for trial in late if trial and trial.status == Trial.PENDING), None)
+
+    @_leaving
+    def hear(self, trial: Trial, result: dict[str, Any]) -> bool:
+        """Whether its job goes on. One that is to be killed must not look free before that."""
+        trial.config["job"].open()  # It has arrived, and may hold a checkpoint.
+        assignment, self._restarts = self._sent[trial.trial_id].assignment, 0
+        self._driver.hear(assignment, *result["heard"].open())
+        if over := not assignment.trials and assignment.order != "kill":
+            del self._sent[trial.trial_id]
+            self._idle = False
+        return not over
+
+    @_leaving
+    def lose(self, trial_id: str, cause: str) -> None:
+        self._survey.require_life()
+        if sent := self._sent.pop(trial_id, None):
+            self._idle = False
+            self._driver.lost(sent.assignment, cause)
+
+    def restart(self, cause: Exception) -> None:
+        self._survey.require_life()
+        self._restarts += 1
+        if self._restarts > _MOST_RESTARTS * max(self._survey.capacity.total, 1):
+            raise cause
+        while self._sent:
+            self._driver.lost(self._sent.popitem()[1].assignment, _first_line(cause))
+
+    def release_workers(self) -> None:
+        if self._controller and self._survey.alive:
+            self._controller.end_actors()
+        self._controller, self._kept = None, Counter()
+
+    def _watch(self) -> None:
+        self._check()
+        if time.monotonic() - self._ticked < _TICK_SECONDS:
+            return
+        self._ticked, self._idle = time.monotonic(), False
+        self._survey.refresh(self._driver)
+        self._driver.tick()
+        for sent in self._sent.values():
+            order = sent.assignment.order
+            if (
+                order != sent.order
+                and self._controller
+                and (actor := self._controller.actor(sent.trial))
+            ):
+                sent.order = order
+                actor.pause.remote() if order == "pause" else ray.kill(actor)
+
+
+class _Searcher(Searcher):
+    def __init__(self, bridge: _Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        return self._bridge.suggest(trial_id)
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
+        pass
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, bridge: _Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._bridge.added(tune_controller, trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Tune starts every pending trial anyway. The default scans all trials at every step."""
+        return self._bridge.stranded()
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        return self.CONTINUE if self._bridge.hear(trial, result) else self.STOP
+
+
+class _Callback(tune.Callback):
+    def __init__(self, bridge: _Bridge) -> None:
+        self._bridge = bridge
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+        self._bridge.lose(trial.trial_id, _first_line(trial.get_pickled_error()))
+
+
+def _first_line(error: Exception | None) -> str:
+    return f"{type(error).__name__}: {str(error).strip().splitlines()[0]}" if error else "unknown"

@@ -1,0 +1,56 @@
+"""The head's side of `cptree submit`: fetch the order, and launch it."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterator
+
+import click
+
+from search.errors import SearchError
+
+
+@click.command()
+@click.argument("job")
+@click.argument("parts", type=int)
+def command(job: str, parts: int) -> None:
+    started = time.time()
+    try:
+        from search.backend.internals import take_upload
+        from search.cluster.order import OUTPUT_MARK, Order, part_name
+        from search.commands.launch import run
+
+        found = [take_upload(os.environ["RAY_ADDRESS"], part_name(job, k)) for k in range(parts)]
+        if not all(found):
+            raise SearchError("the job's inputs expired on the head before it ran: submit it again")
+        order = Order.unpack(b"".join(filter(None, found)))
+        os.environ.update(order.environment)
+        with _marked_output(OUTPUT_MARK):
+            run(order.spec, order.command, started, order.dry_run, order.as_json, order.inputs)
+    except ModuleNotFoundError as error:
+        raise SearchError(
+            f"the head, {socket.gethostname()}, lacks the module {error.name}: "
+            "install cptree-search on every node"
+        ) from None
+
+
+@contextlib.contextmanager
+def _marked_output(mark: str) -> Iterator[None]:
+    output = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(output):
+            yield
+    finally:
+        for line in io.StringIO(output.getvalue()):
+            print(mark + line.rstrip("\n"), flush=True)
+
+
+if __name__ == "__main__":
+    from search.cli import execute
+
+    sys.exit(execute(command=command))

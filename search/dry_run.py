@@ -1,0 +1,40 @@
+"""`--dry-run`: the plan and its time. It downloads nothing, and leaves the study as it is."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cptree.data.prepare import prepared
+from search.backend.placement import Capacity, local_cores
+from search.cluster.lasting import with_lasting_study
+from search.scheduling import planning
+from search.scheduling.progress import estimate
+from search.scheduling.rows import Inputs, plan_rows
+from search.scheduling.schedule import Schedule
+from search.spec.options import Spec
+from tracking.study import Study
+
+
+def dry_run(spec: Spec, inputs: Inputs | None = None) -> tuple[list[str], dict[str, Any]]:
+    """As lines and as JSON. Models are timed in this process, as one worker of this machine."""
+    inputs = (inputs or Inputs.find(spec)).prepared(prepared)
+    rows, snapshot = plan_rows(spec, inputs), Study(with_lasting_study(spec).out).read()
+    schedule = Schedule(spec, rows, snapshot.records, snapshot.plans)
+    capacity = Capacity.local(spec, spec.workers or local_cores())
+    schedule.workers = max(capacity.total, 1)
+    planning.probe(schedule, "cpu")
+    schedule.start()
+    schedule.require_time()
+    lines, hours = planning.describe(spec, schedule, timed=True), None
+    unknown = [s.row for s in schedule.searches if s.phase != "done" and not s.costs.known]
+    if schedule.done:
+        lines, hours = [*lines, "Nothing is left to train."], 0.0
+    elif not unknown:
+        left, advice = estimate(schedule, spec.search)
+        lines.append(f"About {left} on {capacity}.{advice}")
+        hours = round((schedule.seconds_left() or 0) / 3600, 3)
+    if names := [d.name for d in inputs.datasets if d.request and not d.task]:
+        lines.append(f"Run `cptree prepare` on {', '.join(names)} for an estimate of the time.")
+    if any(row.model.function for row in unknown):
+        lines.append("A function's time is known once one of its trials has run.")
+    return lines, {**planning.totals(schedule), "hours": hours}

@@ -1,0 +1,1 @@
+"""Which trial runs next, and what its outcome means. Nothing here knows of Ray or of trees."""

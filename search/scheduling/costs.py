@@ -1,0 +1,89 @@
+"""How long trials will take: from a probe or the study's records at first, then as measured."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Callable, Iterable
+
+from search.spec.space import Point, Space
+from tracking.records import TrialRecord
+
+_OVERHEAD_SECONDS = 0.1  # for each trial: building the model, and the trip to the driver
+
+
+class Costs:
+    """Estimates for one row, in seconds on one worker. They are 0 while nothing is known."""
+
+    def __init__(self, space: Space, peers: Callable[[], Iterable[Costs]] = tuple) -> None:
+        """`peers` are rows whose weights are on the same scale."""
+        self._peers = peers
+        self._sample = space.sample[:: math.ceil(len(space.sample) / 31)]
+        self._earlier: dict[Point, float] = {}  # seconds of an epoch, perhaps on other workers
+        self._measured: dict[Point, float] = {}
+        self._lengths: dict[Point, list[int]] = {}
+        self._line: tuple[float, float] | None = None
+        self._real = self._guessed = 0.0  # epochs of the finished trials
+        self._longest = 0  # of any trial so far
+
+    @property
+    def known(self) -> bool:
+        return bool(self._measured or self._earlier)
+
+    def add_seconds(self, point: Point, seconds: float) -> None:
+        self._measured[point] = max(seconds, 1e-6)
+        if len(self._measured) < 100:  # By then the line has settled.
+            self._line = None
+
+    def add_record(self, point: Point, record: TrialRecord, earlier: bool = False) -> None:
+        """Of a running trial too."""
+        if not record.history:
+            return
+        # The median leaves out a worker's first epoch, which loads the kernels.
+        seconds = statistics.median_low(e.seconds + e.validation_seconds for e in record.history)
+        if earlier:
+            self._earlier[point] = max(seconds, 1e-6)
+        else:
+            self.add_seconds(point, seconds)
+        self._longest = max(self._longest, len(record.history))
+        if record.finished:
+            self._lengths.setdefault(point, []).append(len(record.history))
+            self._real += len(record.history)
+            self._guessed += point.pace.epochs
+
+    def epoch_seconds(self, point: Point) -> float:
+        if point in self._measured:
+            return self._measured[point]
+        if not (
+            source := self if self.known else next((p for p in self._peers() if p.known), None)
+        ):
+            return 0.0
+        slope, intercept = source._line = source._line or source._fit()
+        return math.exp(intercept + slope * math.log(point.pace.weight))
+
+    def epochs(self, point: Point) -> float:
+        if point in self._lengths:
+            return statistics.fmean(self._lengths[point])
+        if self._guessed:
+            return min(point.pace.epochs * self._real / self._guessed, point.pace.max_epochs)
+        # A trial that has not ended is taken to be half way.
+        stretched = self._longest * (1 if point.pace.patience else 2)
+        return min(max(point.pace.epochs, stretched), point.pace.max_epochs)
+
+    def trial_seconds(self, point: Point, done: int = 0) -> float:
+        return _OVERHEAD_SECONDS + self.epoch_seconds(point) * max(self.epochs(point) - done, 1)
+
+    def mean_trial_seconds(self) -> float:
+        return statistics.fmean(map(self.trial_seconds, self._sample))
+
+    def mean_epoch_seconds(self) -> float:
+        return self.mean_trial_seconds() / statistics.fmean(map(self.epochs, self._sample))
+
+    def _fit(self) -> tuple[float, float]:
+        """Seconds against weight, as a line on log axes."""
+        seen = self._measured or self._earlier
+        x = [math.log(point.pace.weight) for point in seen]
+        y = [math.log(seconds) for seconds in seen.values()]
+        spread = max(x) - min(x) > 0.3
+        slope = min(max(statistics.linear_regression(x, y).slope, 0.0), 1.5) if spread else 1.0
+        return slope, statistics.fmean(y) - slope * statistics.fmean(x)

@@ -1,0 +1,193 @@
+"""The driver: gives each free worker its next job, and decides what each report means.
+
+A back end calls it: Ray Tune for a launch, and a simulated one for tests and replays.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from cptree.errors import InputError
+from search.errors import SearchError
+from search.scheduling.ledger import Ledger, record_of
+from search.scheduling.progress import Display, Running
+from search.scheduling.row_search import RowSearch, Work
+from search.scheduling.schedule import OVERRUN, Schedule
+from search.training.job import Job
+from search.training.messages import Report, Request
+from tracking.records import TrialRecord
+from tracking.report import wording
+
+MOST_LOSSES = 5  # of a worker on one trial, with no checkpoint in between
+MOST_CRASHES = 12  # one after another in a row of the table; where nothing has worked, two configs
+NO_MEMORY = "OutOfMemory"  # in the cause, when Ray ends a worker to save its node
+
+Share = Callable[[Any], Callable[[], Any]]
+"""Stores a large value once, and returns a small function that fetches it on any worker."""
+
+
+@dataclass(eq=False)
+class Assignment:
+    """A job's trials, for as long as they run. It is over when none is left."""
+
+    device: str
+    trials: dict[str, Running] = field(default_factory=dict)
+    order: Literal["", "pause", "kill"] = ""  # for the back end to pass on
+    paused_at: float = math.inf
+    crowd: int = 1  # the most jobs that ran at once during this one, itself included
+
+
+class Driver:
+    def __init__(self, schedule: Schedule, ledger: Ledger, display: Display) -> None:
+        self.schedule, self.display, self._ledger = schedule, display, ledger
+        self._busy: list[Assignment] = []
+        self._shared: dict[object, Callable[[], Any]] = {}
+        self._losses: Counter[str] = Counter()
+        self._room = math.inf  # for jobs at once: halved when memory runs out, then regained
+        self._crashes: dict[RowSearch, list[Work]] = {}  # since the row's last outcome
+
+    def set_workers(self, count: int, words: str) -> None:
+        """At the start, and whenever a node joins or leaves."""
+        self.schedule.workers = max(count, 1)
+        self.display.say(f"Workers: {words}.")
+        if count:
+            self._ledger.about["hardware"] = words
+
+    def assign(self, device: str, share: Share) -> tuple[Assignment, Job] | None:
+        """For a free worker."""
+        work = self.schedule.take() if len(self._busy) < self._room else None
+        self.save_plans()  # With the strategy's decision, before it has any effect.
+        if not work:
+            return None
+        self._busy.append(assignment := Assignment(device, {work.id: Running(work)}))
+        for other in self._busy:
+            other.crowd = max(other.crowd, len(self._busy))
+        row = work.search.row
+        if (part := (row.dataset, work.fold, work.final)) not in self._shared:
+            self._shared[part] = share(row.dataset.part(work.fold, row.folds, work.final))
+        if row.model not in self._shared:
+            self._shared[row.model] = share(row.model)
+        return assignment, Job(self._shared[row.model], self._shared[part], (self._request(work),))
+
+    def hear(self, assignment: Assignment, reports: Sequence[Report], printed: bytes = b"") -> None:
+        if printed and assignment.trials:
+            self._ledger.study.append_log(next(iter(assignment.trials)), printed)
+        for report in reports:
+            if trial := assignment.trials.get(report.id):
+                self._ledger.save_checkpoint(trial.work, report)
+                if report.checkpoint:
+                    self._losses.pop(report.id, None)
+                if report.status != "running":
+                    self._room += 1
+                    self._end(assignment, trial.work, report)
+                elif not trial.report or len(report.entries) > len(trial.report.entries):
+                    trial.report, trial.heard_at = report, self.schedule.clock()
+                    self._ledger.mirror.add_running(record := _record(trial.work, report))
+                    trial.work.search.costs.add_record(trial.work.need.point, record)
+
+    def lost(self, assignment: Assignment, cause: str) -> None:
+        """The worker died, or its node left. Its trials go back in line."""
+        for work in [trial.work for trial in assignment.trials.values()]:
+            self._losses[work.id] += 1
+            hopeless, report = self._losses[work.id] >= MOST_LOSSES, None
+            if NO_MEMORY in cause and assignment.crowd > 1:
+                # All trials are lost with the one that Ray ends, so only one alone is to blame.
+                self._room, hopeless = min(self._room, assignment.crowd // 2), False
+            if not hopeless:
+                self.display.say(f"Lost the worker of {work}; it will go on elsewhere.")
+            elif NO_MEMORY in cause:
+                report = Report(work.id, "out_of_memory", device=assignment.device, error=cause)
+            else:
+                died = (
+                    f"its process died {MOST_LOSSES} times, as by abort() or a segmentation fault"
+                )
+                report = Report(work.id, "crashed", error=f"{died} ({cause})")
+            self._end(assignment, work, report)
+
+    def tick(self) -> None:
+        """A few times a second. It may change an assignment's `order`."""
+        now, budget = self.schedule.clock(), self.schedule.budget
+        spare = self.schedule.to_pause() if budget else []
+        for assignment in list(self._busy) if budget else ():
+            trials = list(assignment.trials.values())
+            if not assignment.order and all(trial.work in spare for trial in trials):
+                assignment.order, assignment.paused_at = "pause", now
+            work, silent = trials[0].work, min(trial.silence(now) for trial in trials)
+            usual = work.search.costs.epoch_seconds(work.need.point)
+            deaf = now - assignment.paused_at > 2 + min(2 * usual, OVERRUN * (budget or 0))
+            if deaf or silent > self.schedule.longest_silence(work):
+                assignment.order = "kill"
+                for trial in trials:
+                    self._cut_off(assignment, trial, silent if silent > max(5 * usual, 5) else 0)
+        self.display.refresh(self.schedule, [t for a in self._busy for t in a.trials.values()])
+
+    def save_plans(self) -> None:
+        for place, search in enumerate(self.schedule.searches):
+            self._ledger.save_plan(search, place)
+
+    def _request(self, work: Work) -> Request:
+        point, checkpoint = work.need.point, self._ledger.study.checkpoint(work.id)
+        which = work.search.row.dataset.name, point.settings, work.seed, work.fold, work.final
+        return Request(work.id, *which, point.pace.max_epochs, work.need.epochs, checkpoint)
+
+    def _cut_off(self, assignment: Assignment, trial: Running, hung_for: float) -> None:
+        work, search, report = trial.work, trial.work.search, None
+        if hung_for and trial.report:
+            error = f"it was silent for {wording.duration(hung_for)}, too long for the budget"
+            report = replace(trial.report, status="timed_out", error=error, seconds=hung_for)
+            # Its config can no longer win, and would hang on the other seeds too.
+            repeats = range(len(search.row.repeats(work.final)))
+            search.abandoned |= {search.id(work.need.point, k, work.final) for k in repeats}
+            if self.schedule.elapsed() > (self.schedule.budget or math.inf):
+                search.give_up()
+        self._end(assignment, work, report)
+
+    def _end(self, assignment: Assignment, work: Work, report: Report | None) -> None:
+        """Without a report the trial is as it was."""
+        del assignment.trials[work.id]
+        if not assignment.trials:
+            self._busy.remove(assignment)
+        if report and report.status not in ("crashed", "refused"):
+            self._trained(work, report)
+        else:
+            self._ledger.mirror.drop_running(work.id)
+            if report:
+                self._crashed(work, report)
+        self.schedule.settle(work)
+
+    def _trained(self, work: Work, report: Report) -> None:
+        self._crashes.pop(work.search, None)
+        record, before = _record(work, report), self._ledger.records.get(work.id)
+        if self._ledger.save_record(record, report):
+            for search in self.schedule.searches:  # Rows may share trials.
+                search.note(record, before)
+        if record.failed:
+            self.display.say(f"{work} {wording.outcome(record.status)}: {record.error}.")
+
+    def _crashed(self, work: Work, report: Report) -> None:
+        """Not an outcome, so it is not recorded: the next launch tries again."""
+        search, cause = work.search, report.error
+        if report.traceback:
+            self._ledger.study.append_log(work.id, report.traceback.encode(errors="replace"))
+            if os.environ.get("CPTREE_TRACEBACK"):
+                self.display.say(*report.traceback.splitlines())
+        if report.status == "refused":
+            raise InputError(cause)
+        search.abandoned.add(work.id)
+        search.errors.append(f"{work} failed: {cause}")
+        (crashes := self._crashes.setdefault(search, [])).append(work)
+        configs = {crashed.need.point for crashed in crashes}
+        log = f"; see {self._ledger.study.log_path(work.id)}" if report.traceback else ""
+        if len(crashes) >= MOST_CRASHES or (len(configs) > 1 and not search.epochs):
+            self.save_plans()
+            raise SearchError(f"the trials of {search.row} keep failing: {cause}{log}")
+        self.display.say(search.errors[-1] + log)
+
+
+def _record(work: Work, report: Report) -> TrialRecord:
+    return record_of(work.search.row, work.need.point, work, report)

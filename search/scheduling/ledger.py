@@ -1,0 +1,135 @@
+"""The driver's writes: each outcome goes to the study first, and then to MLflow."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from search.scheduling.row_search import RowSearch, Work
+from search.scheduling.rows import Row
+from search.spec.options import Spec
+from search.spec.space import Point
+from search.training.code import code_version
+from search.training.messages import Report, Request
+from tracking.records import Plan, Snapshot, TrialRecord
+from tracking.study import Study
+from tracking.writer import MlflowWriter
+
+_PAUSED_BYTES = 2e9  # of checkpoints. SST's weigh 100 MB each, and a seed can give any again.
+
+
+class Ledger:
+    def __init__(
+        self, study: Study, mirror: MlflowWriter, snapshot: Snapshot, spec: Spec, **about: Any
+    ) -> None:
+        """`about` holds further fields that all plans of this launch share."""
+        self.study, self.mirror = study, mirror
+        self.records = dict(snapshot.records)
+        self.about = about | {key: getattr(spec, key) for key in ("budget", "recipe", "baseline")}
+        self.about |= {"strategy": spec.search, "code_version": code_version()}
+        self._hardware = {plan.key: plan.hardware for plan in snapshot.plans}
+        self._saved: dict[RowSearch, object] = {}
+        self._paused: dict[str, tuple[Work, int]] = {}  # with the size of its checkpoint
+
+    def save_checkpoint(self, work: Work, report: Report) -> None:
+        if report.checkpoint:
+            self.study.save_checkpoint(work.id, report.checkpoint)
+        self._paused.pop(work.id, None)
+        if report.status == "stopped":
+            work.search.resumable = self.study.has_checkpoint(work.id)
+            self._paused[work.id] = work, len(report.checkpoint or b"")
+            self._thin_checkpoints(work.search)
+
+    def save_record(self, record: TrialRecord, report: Report) -> bool:
+        """A trial that lost its checkpoint starts again, and may pause short of its record."""
+        before = self.records.get(record.id)
+        if before and record.status == "stopped" and len(record.history) <= len(before.history):
+            self.mirror.drop_running(record.id)
+            return False
+        self.study.save_record(record, report.files)
+        self.records[record.id] = record
+        self.mirror.add_record(record)
+        return True
+
+    def save_plan(self, search: RowSearch, place: int) -> None:
+        """If it has changed since this launch last saved it."""
+        state = len(search.points), search.searching, search.winner, len(search.errors)
+        if self._saved.get(search) != (
+            new := (state, {**self.about}, repr(search.strategy.memory))
+        ):
+            self._saved[search] = new
+            self.study.save_plan(plan := self._plan(search, place))
+            self.mirror.add_plan(plan)
+            if search.winner and not search.cut_short:
+                for record in (r for point in search.points for r in search.records(point)):
+                    if record.status == "stopped":
+                        self._drop_checkpoint(record.id)
+
+    def _plan(self, search: RowSearch, place: int) -> Plan:
+        row, configs = search.row, search.strategy.configs() or 0
+        return Plan(
+            dataset=row.dataset.name,
+            model=row.model.name,
+            row=row.name,
+            place=place,
+            held=row.held,
+            function=row.model.function,
+            fingerprint=row.model.fingerprint,
+            data_hash=row.dataset.hash,
+            task=row.dataset.describe(),
+            protocol=row.offer.protocol,
+            metric=row.offer.metric,
+            minimize=row.offer.minimize,
+            overridden=row.offer.overridden,
+            max_parameters=row.max_parameters,
+            settings=dict(row.space.nearest({}).settings),
+            configs={id_: point.config for point, id_ in search.points.items()},
+            samples=configs if configs > len(search.points) else None,
+            seeds=row.seeds,
+            final_seeds=row.final_seeds,
+            folds=row.folds,
+            winner=search.points[search.winner] if search.winner else None,
+            errors=tuple(search.errors),
+            findings=search.findings,
+            memory=search.strategy.memory,
+            # A launch that trains nothing has no hardware of its own.
+            **{"hardware": self._hardware.get(row.key, ""), **self.about},
+        )
+
+    def _thin_checkpoints(self, search: RowSearch) -> None:
+        """Beyond a limit, keep only those of this row's trials that are likely to go on."""
+
+        def merit(work: Work) -> float:
+            return max(search.curve(*work.need[:2]).scores, default=math.inf)
+
+        if sum(size for _, size in self._paused.values()) > _PAUSED_BYTES:
+            own = [work for work, _ in self._paused.values() if work.search is search]
+            if idle := [work for work in own if work.id not in search.running]:
+                self._drop_checkpoint(min(idle, key=merit).id)
+
+    def _drop_checkpoint(self, trial: str) -> None:
+        self._paused.pop(trial, None)
+        self.study.drop_checkpoint(trial)
+
+
+def record_of(row: Row, point: Point, which: Work | Request, report: Report) -> TrialRecord:
+    """A trial that still runs counts as stopped."""
+    kept = ("history", "logged", "test", "parameters", "seconds", "host", "device", "error")
+    status: Any = "stopped" if report.status == "running" else report.status
+    return TrialRecord(
+        id=which.id,
+        config_id=row.config_id(point),
+        dataset=row.dataset.name,
+        model=row.model.name,
+        data_hash=row.dataset.hash,
+        protocol=row.offer.protocol,
+        code_version=code_version(),
+        config=point.config,
+        settings=point.settings,
+        seed=which.seed,
+        fold=which.fold,
+        final=which.final,
+        minimize=row.offer.minimize,
+        status=status,
+        **{name: getattr(report, name) for name in kept},
+    )

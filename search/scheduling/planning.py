@@ -1,0 +1,99 @@
+"""The plan that a launch prints first, and the timing behind `--dry-run` and `--budget`."""
+
+from __future__ import annotations
+
+import psutil
+
+from search.scheduling.row_search import RowSearch
+from search.scheduling.rows import Row, unread
+from search.scheduling.schedule import Schedule
+from search.spec.options import Spec
+from search.spec.space import Axis, Point, Range
+from tracking.report import wording
+from tracking.report.wording import count
+from tracking.terminal import padded
+
+
+def totals(schedule: Schedule) -> dict[str, int]:
+    """`cached` counts the search trials that will not run again."""
+    searches = schedule.searches
+    ended = (r for s in searches for point in s.points for r in s.records(point))
+    return {
+        "configs": sum(search.strategy.configs() or 0 for search in searches),
+        "trials": sum(map(_trials, searches)),
+        "cached": sum(record.status not in ("stopped", "timed_out") for record in ended),
+    }
+
+
+def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
+    searches, total = schedule.searches, totals(schedule)
+    rows = [search.row for search in searches]
+    finals = sum(len(row.repeats(final=True)) for row in rows)
+    most = "" if all(s.strategy.whole_groups for s in searches) and not spec.budget else "at most "
+    configs = f"{count(total['configs'], 'config')}, " if total["configs"] else ""
+    head = (
+        f"Plan ({spec.search}): {configs}{most}{count(total['trials'], 'trial')} "
+        f"({total['cached']:,} already in the study), then {count(finals, 'final run')}."
+    )
+    table = [
+        [*s.row.key, _configs(s), *([_time(schedule, s)] if timed else []), _axes(s.row)]
+        for s in searches
+    ]
+    lines = ["  " + "  ".join(line).rstrip() for line in padded(table, f"llr{'r' * timed}l")]
+    if any(d.request and not (d.task or d.request.built_in) for d in (r.dataset for r in rows)):
+        notes = ["Until your data is prepared, this plan takes it for single sentences."]
+    else:
+        notes = unread(spec, rows)
+    return [head, *lines, *notes, *filter(None, map(_too_large, rows))]
+
+
+def probe(schedule: Schedule, device: str) -> None:
+    """Time the cheapest and the dearest config of each row, in this process."""
+    for search in schedule.searches:
+        row = search.row
+        points = sorted(fitting(row), key=lambda point: point.pace.weight)
+        for point in dict.fromkeys(points[:1] + points[-1:]) if row.dataset.task else ():
+            if row.dataset.task and (seconds := row.model.probe(row.dataset.task, point, device)):
+                search.costs.add_seconds(point, seconds)
+
+
+def fitting(row: Row) -> list[Point]:
+    memory = psutil.virtual_memory().total
+    return [point for point in row.space.sample if row.offer.least_bytes(point) < memory]
+
+
+def _too_large(row: Row) -> str:
+    largest = max(row.space.sample, key=lambda point: point.pace.weight)
+    needed, memory = row.offer.least_bytes(largest), psutil.virtual_memory().total
+    return (needed >= memory) * (
+        f"{row} cannot fit with {largest}: that needs over {needed / 1e9:,.0f} GB of memory, "
+        f"and this machine has {memory / 1e9:.0f} GB."
+    )
+
+
+def _trials(search: RowSearch) -> int:
+    configs = search.strategy.configs()
+    return configs * len(search.row.repeats()) if configs else round(search.strategy.trainings())
+
+
+def _configs(search: RowSearch) -> str:
+    configs = search.strategy.configs()
+    return count(configs, "config") if configs else count(_trials(search), "training")
+
+
+def _time(schedule: Schedule, search: RowSearch) -> str:
+    known = search.costs.known and search.phase != "done" and not schedule.budget
+    return wording.duration(max(schedule.row_seconds(search), 1)) if known else ""
+
+
+def _axes(row: Row) -> str:
+    """And after them what its recipe fixes."""
+    axes = row.space.axes
+    fixed = {key: (value,) for key, value in row.offer.fixed.items() if key not in axes}
+    return " ".join(f"{key}={_values(axis)}" for key, axis in {**axes, **fixed}.items())
+
+
+def _values(axis: Axis) -> str:
+    if isinstance(axis, Range):
+        return str(axis)
+    return ",".join(map(wording.value, axis if len(axis) <= 8 else [*axis[:3], "...", axis[-1]]))

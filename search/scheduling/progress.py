@@ -1,0 +1,107 @@
+"""What a launch shows while it works: on standard error, and through the study to `status`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.live import Live as Screen
+from rich.text import Text
+
+from search.scheduling.row_search import RowSearch, Work
+from search.scheduling.schedule import Schedule
+from search.training.messages import Report
+from tracking.live import Live, LiveRow, LiveTrial, as_lines
+from tracking.report.wording import duration
+from tracking.terminal import one_line
+
+_LIVE_SECONDS = 1.0
+_LOG_SECONDS = 30.0
+_LONG_SECONDS = 2 * 3600
+_LONG_SILENCE = 300.0
+
+
+@dataclass
+class Running:
+    work: Work
+    report: Report | None = None  # its latest, once its function has been called
+    heard_at: float = 0.0
+    warned: bool = False
+
+    def silence(self, now: float) -> float:
+        return now - self.heard_at if self.report else 0.0
+
+
+def estimate(schedule: Schedule, strategy: str) -> tuple[str, str]:
+    """The time left in words, and advice if that is long. Empty while it is not known."""
+    if (seconds := schedule.seconds_left()) is None:
+        return "", ""
+    if seconds < _LONG_SECONDS or schedule.budget:
+        return duration(max(5, round(seconds / 5) * 5)), ""
+    auto = "--search auto finds a winner for a fraction of that, and " * (strategy != "auto")
+    return duration(seconds), f" {auto}--budget 1h ends with a full table in an hour."
+
+
+class Display:
+    """A live table on a terminal, and the same now and then in a log."""
+
+    def __init__(self, strategy: str = "grid", output: Console | None = None) -> None:
+        self.save: Callable[[Live], None] = lambda live: None
+        self._strategy = strategy
+        self._console = output or Console(stderr=True, highlight=False, soft_wrap=True)
+        self._screen: Screen | None = None
+        self._shown = self._logged = -_LOG_SECONDS
+        self._lines: list[str] = []
+        self._estimated = False
+
+    def say(self, *lines: str) -> None:
+        """Names of tasks and models come from users, so nothing is read as markup."""
+        self._console.print(Text("\n".join(map(one_line, lines))))
+
+    def refresh(self, schedule: Schedule, running: Sequence[Running]) -> None:
+        if (now := time.monotonic()) - self._shown < _LIVE_SECONDS:
+            return
+        self._shown = now
+        self._notices(schedule, running)
+        rows = [_row(search, running, schedule.clock()) for search in schedule.searches]
+        self.save(live := Live("searching", schedule.elapsed(), schedule.seconds_left(), rows))
+        if self._console.is_terminal:
+            self._screen = self._screen or Screen(
+                console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
+            )
+            self._screen.start()
+            table = Text("\n".join(as_lines(live)), no_wrap=True, overflow="ellipsis")
+            self._screen.update(table, refresh=True)
+        elif now - self._logged >= _LOG_SECONDS and any(trial.report for trial in running):
+            lines, self._logged = as_lines(live), now
+            self.say(*(line for line in lines if line not in self._lines))
+            self._lines = lines[3:]  # Of the rows, a log repeats only those that changed.
+
+    def close(self) -> None:
+        if self._screen:
+            self._screen.stop()
+
+    def _notices(self, schedule: Schedule, running: Sequence[Running]) -> None:
+        if not self._estimated and (left := estimate(schedule, self._strategy))[0]:
+            self._estimated = True
+            self.say(f"This will take about {left[0]}.{left[1]}")
+        for trial in running:
+            usual = trial.work.search.costs.epoch_seconds(trial.work.need.point)
+            silent = trial.silence(schedule.clock())
+            if not trial.warned and silent > max(10 * usual, _LONG_SILENCE):
+                trial.warned = True
+                self.say(f"{trial.work} has been silent for {duration(silent)}, and may hang.")
+
+
+def _row(search: RowSearch, running: Sequence[Running], now: float) -> LiveRow:
+    trials = [
+        LiveTrial(t.work.name, len(t.report.entries) if t.report else 0, t.silence(now))
+        for t in running
+        if t.work.search is search
+    ]
+    row, configs = search.row, search.strategy.configs()
+    planned = configs * len(row.repeats()) if configs and search.strategy.whole_groups else None
+    leader, score = (str(search.leading_point), search.leader.mean) if search.leader else ("", None)
+    return LiveRow(*row.key, search.phase, search.finished, planned, leader, score, trials)

@@ -1,0 +1,213 @@
+"""From a specification to the rows of the table: which model tries which configs on which task."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from cptree.data.request import DataRequest
+from cptree.errors import InputError
+from cptree.settings import KEYS, PAPER_MODELS, unknown_setting
+from cptree.task import Task
+from search.spec import toml
+from search.spec.options import FIRST_FINAL_SEED, ModelSource, NamedRow, Spec
+from search.spec.reading import suggestion
+from search.spec.space import Axes, Config, Point, Range, Space
+from search.strategies import STRATEGIES
+from search.training.data import Dataset
+from search.training.finding import find_datasets, find_model
+from search.training.model import Model, Offer
+from tracking.records import config_id, repeats
+from tracking.report import wording
+
+Models = Sequence[tuple[str | None, NamedRow, Model]]
+"""Each with the name of its row, if the user gave one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """A model with some settings held, on one task."""
+
+    name: str
+    dataset: Dataset
+    model: Model
+    offer: Offer
+    seeds: tuple[int, ...]
+    final_seeds: tuple[int, ...]
+    folds: int | None = None
+    held: Config = field(default_factory=dict)
+    max_parameters: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} on {self.dataset.name}"
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.dataset.name, self.name
+
+    @property
+    def space(self) -> Space:
+        return self.offer.space
+
+    def repeats(self, final: bool = False) -> list[tuple[int, int | None]]:
+        return repeats(self.final_seeds if final else self.seeds, self.folds)
+
+    def config_id(self, point: Point) -> str:
+        identity = dict(point.identity) | ({"--folds": self.folds} if self.folds else {})
+        name, code = self.model.name, self.model.fingerprint
+        return config_id(self.offer.protocol, self.dataset.hash, name, code, identity)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a specification names, once found. `cptree submit` brings it from another machine."""
+
+    models: Models
+    datasets: Sequence[Dataset]
+    toml: str = ""  # the specification, with the paths of the machine that found these
+
+    @classmethod
+    def find(cls, spec: Spec, models: Models = (), check: Spec | None = None) -> Inputs:
+        """With every check that can be made before the data is read."""
+        models = models or find_models(spec)
+        datasets = find_datasets(spec, [model for *_, model in models])
+        plan_rows(check or spec, cls(models, datasets))
+        return cls(models, datasets, toml.write(spec, [d.name for d in datasets if not d.request]))
+
+    def prepared(self, prepare: Callable[[DataRequest], Task | None]) -> Inputs:
+        ready = [
+            replace(d, task=prepare(d.request)) if d.request and not d.task else d
+            for d in self.datasets
+        ]
+        return replace(self, datasets=ready)
+
+
+def find_models(spec: Spec) -> Models:
+    plain: Sequence[ModelSource] = spec.models or (() if spec.named_rows else PAPER_MODELS)
+    wanted = [*((None, NamedRow(source)) for source in plain), *spec.named_rows.items()]
+    found = {source: find_model(source) for source in dict.fromkeys(r.model for _, r in wanted)}
+    names = Counter(model.name for model in found.values())
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"two models are both called {twice[0]!r}: rename one")
+    # A file may hold grids for built-in models that --models leaves out, but not for misspelt ones.
+    for name in spec.grids.keys() - names.keys():
+        try:
+            find_model(name)
+        except InputError as error:
+            raise InputError(f"the grid for {name!r} names no model: {error}") from None
+    return [(name, row, found[row.model]) for name, row in wanted]
+
+
+def plan_rows(spec: Spec, inputs: Inputs) -> list[Row]:
+    if spec.search not in STRATEGIES:
+        raise InputError(f"unknown --search {spec.search!r}; {suggestion(spec.search, STRATEGIES)}")
+    models = [model for *_, model in inputs.models]
+    rows = [
+        row
+        for dataset in inputs.datasets
+        for name, named, model in inputs.models
+        for row in _rows(spec, dataset, name, named, model, _axes(spec, name, model, models))
+    ]
+    for (_, name), count in Counter(row.key for row in rows).items():
+        if count > 1:
+            raise InputError(f"two rows are both called {name!r}: rename one")
+    for key in spec.rows:
+        if not any(row.model.spelling(key) in row.held for row in rows):
+            raise InputError(f"--rows {key} needs values that a model reads: --set {key}=A,B")
+    if spec.baseline and spec.baseline not in (names := dict.fromkeys(row.name for row in rows)):
+        raise InputError(
+            f"--baseline {spec.baseline!r} is no row; {suggestion(spec.baseline, names)}"
+        )
+    hashes: dict[str, str] = {}
+    for dataset in inputs.datasets:  # Trials are named by their data.
+        if (first := hashes.setdefault(dataset.hash, dataset.name)) != dataset.name:
+            raise InputError(f"{first} and {dataset.name} hold the same data: give one of them")
+    return rows
+
+
+def _axes(spec: Spec, name: str | None, model: Model, models: Sequence[Model]) -> Axes:
+    """What the user set for this model. An axis for all goes to those that have it."""
+
+    def has(model: Model, key: str) -> bool:
+        return model.keys is None or model.spelling(key) in model.keys
+
+    axes = {}
+    tables = [("set", spec.axes), (f"grid.{model.name}", spec.grids.get(model.name, {}))]
+    tables += [(f"row.{name}", spec.named_rows[name].axes)] if name else []
+    for place, table in tables:
+        rivals = models if place == "set" else [model]
+        lenient = any(rival.function for rival in rivals)  # A function takes any key.
+        for key, axis in table.items():
+            unclaimed = not any(has(rival, key) for rival in rivals)
+            if has(model, key) or (unclaimed and model.function):
+                axes[model.spelling(key)] = axis
+            elif unclaimed and not (lenient or model.spelling(key) in KEYS):
+                known = [known for rival in rivals for known in rival.keys or ()]
+                raise InputError(f"{place}: {unknown_setting(key, [*known, *KEYS])}")
+    return axes
+
+
+def _rows(
+    spec: Spec, dataset: Dataset, name: str | None, named: NamedRow, model: Model, axes: Axes
+) -> Iterator[Row]:
+    whole = model.offer(dataset, spec, axes)
+    own = {model.spelling(key) for key in named.axes}
+    split = [key for key in map(model.spelling, spec.rows) if key in whole.space.axes.keys() - own]
+    for key in whole.space.ranges:
+        if key in split or not STRATEGIES[spec.search].takes_ranges:
+            cure = "needs --search tpe or --search auto" if key not in split else "gives no rows"
+            raise InputError(f"the range {key}={whole.space.axes[key]} {cure}; or list values")
+    for values in itertools.product(*(whole.space.levels[key] for key in split)):
+        held = dict(zip(split, values, strict=True))
+        title = " ".join([name or model.name, *(wording.axes({k: v}) for k, v in held.items())])
+        offer = model.offer(dataset, spec, {**axes, **{k: (v,) for k, v in held.items()}})
+        held |= {k: v[0] for k, v in offer.space.levels.items() if k in own and len(v) == 1}
+        most = (named.max_parameters or spec.max_parameters) if offer.parameters else None
+        finals = offer.final_seeds if spec.final_seeds is None else spec.final_seeds
+        seeds = tuple(range(spec.seeds or offer.seeds))
+        fresh = tuple(range(FIRST_FINAL_SEED, FIRST_FINAL_SEED + finals))
+        offer = _at_most(offer, most, title) if most else offer
+        yield Row(title, dataset, model, offer, seeds, fresh, spec.folds, held, most)
+
+
+def _at_most(offer: Offer, most: int, row: str) -> Offer:
+    count = offer.parameters
+    assert count
+    if (least := min(map(count, offer.space.sample))) > most:
+        raise InputError(
+            f"{row} has no config with at most {most:,} composition parameters: "
+            f"its smallest has {least:,}"
+        )
+    return replace(offer, space=replace(offer.space, admits=lambda point: count(point) <= most))
+
+
+def unread(spec: Spec, rows: Sequence[Row]) -> list[str]:
+    """A line for each thing that the user set to no effect, for all rows or for some."""
+
+    def deaf(key: str, among: Sequence[Row]) -> list[str]:
+        return [row.name for row in among if row.model.spelling(key) not in row.space.axes]
+
+    tables = [("", spec.axes, rows)]
+    tables += [
+        (f"{n}'s ", g, [r for r in rows if r.model.name == n]) for n, g in spec.grids.items()
+    ]
+    tables += [
+        (f"{n}'s ", g.axes, [r for r in rows if r.name == n]) for n, g in spec.named_rows.items()
+    ]
+    lines = []
+    for owner, axes, among in tables:
+        for key, axis in axes.items():
+            hint = _HINTS.get(key.replace("-", "_"), "")
+            if among and len(names := deaf(key, among)) == len(among):
+                lines.append(f"{owner}{key} changes nothing here, so it is ignored.{hint}")
+            elif among and names and (isinstance(axis, Range) or len(axis) > 1):
+                lines.append(f"{key} is not searched for {', '.join(dict.fromkeys(names))}.{hint}")
+    return lines
+
+
+_HINTS = {
+    "swap_label": " It needs pairs with classes, and pairs=ordered.",
+    "lr": " For built-in models it needs optimizer=adam; AdaDelta's rate is adadelta_lr.",
+}

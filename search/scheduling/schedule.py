@@ -1,0 +1,239 @@
+"""Which row gets the next free worker, and when a budget ends the search."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from cptree.errors import InputError
+from search.scheduling.costs import Costs
+from search.scheduling.row_search import RowSearch, Work
+from search.scheduling.rows import Row
+from search.spec.options import Spec, show_duration
+from search.spec.space import Point
+from search.strategies import STRATEGIES, Arena
+from tracking.records import Plan, TrialRecord
+
+CLOSING_SECONDS = 6.0
+"""After the last trial: stopping Ray, the last MLflow runs and the report."""
+
+OVERRUN = 0.03  # of a budget: rather this than a worse config in the table
+_AMPLE_EPOCHS = 1e12
+
+Owed = tuple[list[float], list[float]]
+"""The seconds of each trial that a row's place in the table lacks: a seed group, final runs."""
+
+
+class Schedule:
+    def __init__(
+        self,
+        spec: Spec,
+        rows: Sequence[Row],
+        records: Mapping[str, TrialRecord],
+        plans: Sequence[Plan] = (),
+        elapsed: float = 0.0,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        """`plans` are the last launch's. `elapsed` is the part of the budget that has gone."""
+        self.budget, self.workers, self.clock = spec.budget, 1, clock
+        self._start = clock() - elapsed
+        self._since: dict[str, float] = {}  # of each running trial
+        self._datasets = list(dict.fromkeys(row.dataset for row in rows))
+        self.searches: list[RowSearch] = []
+        memories = {p.key: p.memory for p in plans if p.strategy == spec.search}
+        for row in rows:
+            search = RowSearch(row, records, Costs(row.space, partial(self._peers, row)))
+            arena = Arena(
+                row.space,
+                len(row.repeats()),
+                search.curve,
+                known=search.known(),
+                memory=memories.get(row.key, {}),
+                samples=spec.samples,
+                trials=spec.trials,
+                percentages=not (row.model.function or row.offer.minimize),
+                seconds_left=partial(self._share, search),
+                affordable=partial(self._affordable, search),
+                epoch_seconds=search.costs.epoch_seconds,
+                workers=lambda: self.workers,
+            )
+            search.adopt(STRATEGIES[spec.search](arena))
+            self.searches.append(search)
+
+    def start(self) -> None:
+        """Let the strategies take up what the study holds, which may leave nothing to train."""
+        for search in self.searches:
+            search.advance()
+
+    def require_time(self) -> None:
+        """Refuse a budget that cannot pay for a table, as far as the costs are known."""
+        if self.budget and not self.done and (slack := self.slack()) < 0:
+            # With a margin, since the next launch will measure a little differently.
+            least = math.ceil(1.2 * (self.budget - slack) / 10) * 10
+            raise InputError(
+                f"--budget {show_duration(self.budget)} is too small for a full table, which needs "
+                f"one config of each model and its final runs: give at least {show_duration(least)}"
+            )
+
+    @property
+    def done(self) -> bool:
+        return all(search.phase == "done" for search in self.searches)
+
+    def take(self) -> Work | None:
+        """The next stretch of training, or None while every row waits for its results."""
+        while not self.done:
+            self.start()
+            searching = [search for search in self.searches if search.searching]
+            line = [s for s in self.searches if s.phase in ("closing", "final runs")]
+            line.sort(key=self._urgency, reverse=True)
+            spare = self.slack() > 0
+            for search in line + (sorted(searching, key=self._turn) if spare else []):
+                if work := search.take(self._since):
+                    self._since[work.id] = self.clock()
+                    return work
+            if spare or not searching:
+                break
+            # One at a time, so that final runs that end early leave their time to the others.
+            max(searching, key=self._urgency).close(self._in_time)
+        return None
+
+    def settle(self, work: Work) -> None:
+        seconds = self.clock() - self._since.pop(work.id)
+        work.search.spent += seconds if work.optional else 0.0
+        work.search.settle(work)
+
+    def to_pause(self) -> list[Work]:
+        """The running trials for which there is no more time, and which the table can spare."""
+        late, found = self.slack() <= 0, list[Work]()
+        for search in self.searches:
+            if search.running and (late or not search.searching):
+                needed = None if search.leader else search.favourite()
+                found += (
+                    w for w in search.running.values() if w.optional and w.need.point != needed
+                )
+        return found
+
+    def longest_silence(self, work: Work) -> float:
+        """After which a trial counts as hung. Without a budget none does."""
+        if self.budget is None:
+            return math.inf
+        trials = sum(len(s.row.repeats()) + len(s.row.repeats(final=True)) for s in self.searches)
+        fair = self.budget * min(self.workers / trials, 0.5)  # Longer ones leave no full table.
+        usual = work.search.costs.epoch_seconds(work.need.point)
+        allowed = 0.0 if self.elapsed() > self.budget else fair / 2 if usual else fair
+        return max(5 * usual, allowed, 10.0)
+
+    def slack(self) -> float:
+        """The seconds for which the search can go on, and still end in time with a full table."""
+        if self.budget is None:
+            return math.inf
+        return self.budget - self.elapsed() - self._closing_seconds()
+
+    def elapsed(self) -> float:
+        return self.clock() - self._start
+
+    def seconds_left(self) -> float | None:
+        most = None if self.budget is None else max(self.budget - self.elapsed(), 0)
+        unfinished = [search for search in self.searches if search.phase != "done"]
+        if not all(s.costs.epoch_seconds(s.row.space.sample[0]) for s in unfinished):
+            return most
+        left = sum(map(self._search_seconds, unfinished)) / self.workers + self._closing_seconds()
+        return left if most is None else min(left, most)
+
+    def row_seconds(self, search: RowSearch) -> float:
+        """This row's part of the time left, without a budget."""
+        return (self._search_seconds(search) + sum(map(sum, self._owed(search)))) / self.workers
+
+    def useful_workers(self) -> int:
+        """How many trials could run at once from now on, at most."""
+        return sum(
+            max(math.ceil(self._trainings(s)) - s.finished if s.searching else 0, len(s.running))
+            or len(s.row.repeats(final=True)) + 1
+            for s in self.searches
+            if s.phase != "done"
+        )
+
+    def _peers(self, row: Row) -> list[Costs]:
+        """A function's weights say nothing about another function's."""
+        alike = (s for s in self.searches if not (s.row.model.function or row.model.function))
+        return [s.costs for s in sorted(alike, key=lambda s: s.row.dataset is not row.dataset)]
+
+    def _in_time(self) -> bool:
+        return self.slack() >= -OVERRUN * (self.budget or 0)
+
+    def _turn(self, search: RowSearch) -> tuple[int, float]:
+        """Under a budget all rows share alike. Otherwise the tasks' columns fill one by one."""
+        spent = search.spent + sum(map(self._running_for, search.running))
+        if self.budget is None:
+            return self._datasets.index(search.row.dataset), spent
+        return not search.mid_group, spent
+
+    def _closing_seconds(self) -> float:
+        """To a full table, if every search ended now: the longest trials go first."""
+        owed = [self._owed(search) for search in self.searches]
+        trials = sorted((t for group, finals in owed for t in group + finals), reverse=True)
+        ends = [0.0] * self.workers
+        for seconds in trials:
+            heapq.heapreplace(ends, ends[0] + seconds)
+        return CLOSING_SECONDS + max(*ends, *map(_chain, owed), 0.0)
+
+    def _owed(self, search: RowSearch) -> Owed:
+        if search.phase == "done" or not (point := search.favourite()):
+            return [], []
+        dearest = max([point, *search.contenders()], key=search.costs.trial_seconds)
+        group = [] if search.leader else self._trials(search, dearest, final=False)
+        return group, self._trials(search, dearest, final=True)
+
+    def _trials(self, search: RowSearch, point: Point, final: bool) -> list[float]:
+        seconds = []
+        for _, repeat, _ in search.missing(point, final):
+            done = len(search.curve(point, repeat, final).scores) if search.resumable else 0
+            whole = search.costs.trial_seconds(point, done)
+            seconds.append(
+                max(whole - self._running_for(search.id(point, repeat, final)), whole / 10)
+            )
+        return seconds
+
+    def _trainings(self, search: RowSearch) -> float:
+        strategy = search.strategy
+        if self.budget is None:
+            return strategy.trainings()
+        # A race then widens, as far as the whole grid.
+        return max((strategy.configs() or 0) * len(search.row.repeats()), strategy.trainings())
+
+    def _search_seconds(self, search: RowSearch) -> float:
+        if not search.searching:
+            return 0.0
+        # What the first whole group still lacks is counted with the closing.
+        total = self._trainings(search) - (0 if search.leader else len(search.row.repeats()))
+        done = search.epochs * search.costs.mean_epoch_seconds()
+        return max(total * search.costs.mean_trial_seconds() - done, 0.0)
+
+    def _share(self, search: RowSearch) -> float:
+        if self.budget is None:
+            return math.inf
+        searching = [other for other in self.searches if other.searching] or [search]
+        pool = self.slack() * self.workers + sum(other.spent for other in searching)
+        share = pool / len(searching) - search.spent
+        if not search.leader and (point := search.favourite()):
+            share += sum(self._trials(search, point, final=False))  # Already set aside.
+        return max(share, 0.0)
+
+    def _affordable(self, search: RowSearch) -> float:
+        if self.budget and not search.costs.known:
+            return _AMPLE_EPOCHS
+        return search.epochs + self._share(search) / search.costs.mean_epoch_seconds()
+
+    def _urgency(self, search: RowSearch) -> float:
+        return _chain(self._owed(search))
+
+    def _running_for(self, trial: str) -> float:
+        return self.clock() - self._since[trial] if trial in self._since else 0.0
+
+
+def _chain(owed: Owed) -> float:
+    """The least time for a row on any number of workers: its final runs wait for its group."""
+    return sum(max(trials, default=0.0) for trials in owed)

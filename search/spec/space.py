@@ -1,0 +1,181 @@
+"""The configs that one row may try on one task."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cptree.errors import InputError
+from tracking.report import wording
+
+Value = bool | int | float | str
+Config = Mapping[str, Value]
+
+LARGEST_GRID = 100_000
+_LARGEST_SAMPLE = 256
+_BALANCED_PREFIX = 500  # Past this many configs, a shuffle is as even as anything.
+_TYPICAL_BEST_EPOCH = 8
+
+
+@dataclass(frozen=True)
+class Range:
+    """Of whole numbers, if both ends are."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.low}:{self.high}{':log' if self.log else ''}"
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, type(self.low)) and self.low <= value <= self.high
+
+
+Axis = tuple[Value, ...] | Range
+Axes = Mapping[str, Axis]
+
+
+def parse_axis(key: str, given: Any) -> Axis:
+    """From text such as "1,2" or "1e-4:1e-2:log", from one value, or from a list of values."""
+    if isinstance(given, str):
+        parts = [_read(part) for part in given.split(":")]
+        if len(parts) > 1 and not any(isinstance(end, bool | str) for end in parts[:2]):
+            return _range(key, given, *parts)
+        given = [_read(part) for part in given.split(",")]
+    listed = given if isinstance(given, list | tuple | range | np.ndarray) else [given]
+    values = [value.item() if isinstance(value, np.generic) else value for value in listed]
+    if not values:
+        raise InputError(f"{key} needs at least one value")
+    for value in values:
+        if not isinstance(value, Value) or (isinstance(value, float) and not math.isfinite(value)):
+            raise InputError(f"{key} takes numbers, booleans or strings, not {value!r:.60}")
+    return tuple(dict.fromkeys(values))
+
+
+def _read(text: str) -> Value:
+    """A number or boolean where the text spells one plainly, so that "007" stays text."""
+    text = text.strip()
+    with contextlib.suppress(ValueError):
+        return int(text) if str(int(text)) == text else text
+    with contextlib.suppress(ValueError):
+        return float(text) if math.isfinite(float(text)) else text
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _range(key: str, text: str, low: Any, high: Any, *scale: Value) -> Range:
+    if scale not in ((), ("log",)) or not low < high:
+        raise InputError(f"{key}={text} is not a range of numbers: write LOW:HIGH or LOW:HIGH:log")
+    if scale and low <= 0:
+        raise InputError(f"{key}={text}: a log range must start above 0")
+    kind = int if isinstance(low + high, int) else float
+    return Range(kind(low), kind(high), bool(scale))
+
+
+class Pace(NamedTuple):
+    """What a model knows of a config before training it."""
+
+    max_epochs: int
+    grace: int = 1  # epochs before which a low score may be a plateau
+    patience: int = 0  # epochs for which it goes on past its best, if that is known
+    weight: float = 1.0  # an epoch's relative cost, which measurements scale
+    heat: Value = 0  # configs of one heat make equal progress in an epoch
+
+    @property
+    def epochs(self) -> float:
+        """A guess at a whole trial's length."""
+        guess = max(self.grace, _TYPICAL_BEST_EPOCH) + self.patience if self.patience else 1
+        return min(guess, self.max_epochs)
+
+
+@dataclass(frozen=True)
+class Point:
+    """A config. Two are equal when they would train alike."""
+
+    identity: tuple[tuple[str, Any], ...]  # names its trials
+    config: Config = field(compare=False)  # the axes that it reads, for display
+    settings: Config = field(compare=False, repr=False)  # all that its training function gets
+    pace: Pace = field(compare=False, repr=False)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.identity)
+
+    def __str__(self) -> str:
+        shown = " ".join(f"{key}={wording.value(value)}" for key, value in self.config.items())
+        return shown or "no settings"
+
+
+@dataclass(frozen=True)
+class Space:
+    axes: Axes
+    point: Callable[[Config], Point]  # from a value for each axis
+    admits: Callable[[Point], bool] = lambda point: True
+
+    @property
+    def size(self) -> float:
+        """At most so many configs, without listing them."""
+        return math.prod(math.inf if isinstance(a, Range) else len(a) for a in self.axes.values())
+
+    @property
+    def ranges(self) -> list[str]:
+        return [key for key, axis in self.axes.items() if isinstance(axis, Range)]
+
+    @property
+    def levels(self) -> dict[str, tuple[Value, ...]]:
+        """Each axis's values. A range stands in by its two ends."""
+        return {k: (a.low, a.high) if isinstance(a, Range) else a for k, a in self.axes.items()}
+
+    @cached_property
+    def grid(self) -> list[Point]:
+        """Every distinct config."""
+        if (size := math.prod(map(len, self.levels.values()))) > LARGEST_GRID:
+            raise InputError(
+                f"a grid of {size:,} configs is over the limit of {LARGEST_GRID:,}: "
+                "--search auto takes any size"
+            )
+        return self._points(itertools.product(*self.levels.values()))
+
+    @cached_property
+    def sample(self) -> list[Point]:
+        """The grid if it is small, and otherwise its two corners and some draws from it."""
+        levels, draw = list(self.levels.values()), random.Random(0).choice
+        if math.prod(map(len, levels)) <= _LARGEST_SAMPLE:
+            return self.grid
+        corners = [[values[end] for values in levels] for end in (0, -1)]
+        return self._points(corners + [list(map(draw, levels)) for _ in range(_LARGEST_SAMPLE)])
+
+    @cached_property
+    def even_order(self) -> list[Point]:
+        """The grid from its cheapest config on, such that every prefix covers the axes evenly."""
+        # RandomState's stream is frozen, so that a study resumes alike under any numpy.
+        points = [self.grid[k] for k in np.random.RandomState(0).permutation(len(self.grid))]
+        levels = np.array([[str(p.config.get(key)) for key in self.axes] for p in points])
+        crowding = np.zeros(len(points))
+        order = [min(range(len(points)), key=lambda k: points[k].pace.weight)]
+        while len(order) < min(len(points), _BALANCED_PREFIX):
+            # The square balances pairs of values as well as single ones.
+            crowding += (levels == levels[order[-1]]).sum(axis=1) ** 2
+            crowding[order[-1]] = np.inf
+            order.append(int(crowding.argmin()))
+        return [points[k] for k in dict.fromkeys([*order, *range(len(points))])]
+
+    def nearest(self, settings: Config) -> Point:
+        """The config with these values, wherever the axes have them."""
+        first = {key: values[0] for key, values in self.levels.items()}
+        return self.point(first | {k: v for k, v in settings.items() if v in self.axes.get(k, ())})
+
+    def _points(self, rows: Any) -> list[Point]:
+        points = (self.point(dict(zip(self.axes, row, strict=True))) for row in rows)
+        return list(filter(self.admits, dict.fromkeys(points)))

@@ -1,0 +1,79 @@
+"""From what `--models` and `--dataset` say to the models and the tasks."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from cptree.data.request import BUILT_IN_TASKS, data_requests
+from cptree.errors import InputError
+from search.spec.options import ModelSource, Spec, parse_list
+from search.training import functions
+from search.training.data import Dataset
+from search.training.model import Model
+from search.training.sources import read_source
+
+UNNAMED = "default"
+
+
+def find_model(given: ModelSource) -> Model:
+    """Only a tree model brings torch in."""
+    if callable(given):
+        module = sys.modules.get(given.__module__)
+        file, name = getattr(module, "__file__", None) or "", getattr(given, "__name__", "")
+        plain = getattr(module, name, None) is given and not getattr(module, "__package__", None)
+        if not (plain and file.endswith(".py") and given.__module__ != "__main__"):
+            return functions.from_object(given)
+        given = f"{file}:{name}"  # So its trials have the same names as from the command line.
+    file, _, name = given.rpartition(":")
+    if file.endswith(".py"):
+        path = Path(file).expanduser().resolve()
+        if _is_function(path, source := read_source(path), name):
+            return functions.from_file(path, source, name)
+    from search.training.trees import TreeModel
+
+    return TreeModel(given)
+
+
+def _is_function(path: Path, source: str, name: str) -> bool:
+    tree = ast.parse(source)
+    defined = {s.name: s for s in tree.body if isinstance(s, ast.FunctionDef | ast.ClassDef)}
+    if name in defined:
+        return isinstance(defined[name], ast.FunctionDef)
+    bound = {getattr(n, key, None) for n in ast.walk(tree) for key in ("id", "name", "asname")}
+    if not bound & {name, "*"}:
+        has = ", ".join(defined) or "none"
+        raise InputError(
+            f"{path.name}:{name}: the file defines no such class or function; it has {has}"
+        )
+    return not name[:1].isupper()  # Assigned or imported, so only its name can tell.
+
+
+def find_datasets(spec: Spec, models: Sequence[Model]) -> list[Dataset]:
+    """Not yet prepared. Among functions alone, a name need stand for nothing that cptree reads."""
+    given = spec.data.get("dataset")
+    if not all(model.function for model in models):
+        return [Dataset(request.name, request) for request in data_requests(**spec.data)]
+    reading = len(spec.data) > bool(given) or any(model.reads_data for model in models)
+    found: dict[str, Dataset] = {}
+    for name in [given] if given and os.path.exists(given) else parse_list(given or UNNAMED):  # noqa: PTH110
+        path = Path(name).expanduser()
+        meant = os.path.exists(path) or path.suffix or len(path.parts) > 1  # noqa: PTH110
+        if name in ("all", *BUILT_IN_TASKS) or (given and reading and meant):
+            requests = data_requests(**{**spec.data, "dataset": name})
+            found |= {request.dataset: Dataset(request.name, request) for request in requests}
+        else:
+            found[name] = Dataset(name, content=_content(path))
+    return list(found.values())
+
+
+def _content(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except (OSError, ValueError):
+        return ""

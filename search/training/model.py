@@ -1,0 +1,61 @@
+"""All that the search knows of a model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from search.spec.options import Spec
+from search.spec.space import Axes, Config, Point, Space
+from search.training.data import Dataset
+from search.training.messages import Request
+from search.training.trial import Trial
+
+if TYPE_CHECKING:
+    from cptree.task import Task
+
+
+@dataclass(frozen=True)
+class Offer:
+    """How a model would be searched on one task."""
+
+    space: Space
+    metric: str
+    minimize: bool = False
+    seeds: int = 3
+    final_seeds: int = 5
+    protocol: int = 1  # rises when the same config comes to mean another training
+    fixed: Config = field(default_factory=dict)  # by its recipe, beside the axes
+    overridden: tuple[str, ...] = ()  # where it leaves that recipe
+    parameters: Callable[[Point], int] | None = None  # of the composition
+    least_bytes: Callable[[Point], float] = lambda point: 0.0  # of memory, to train a config
+
+
+class Model(ABC):
+    """It travels to the workers, and so holds its code and no path that they must have."""
+
+    name: str
+    fingerprint: str  # of its code
+    function = True  # whether it is a user's training function
+    reads_data = True  # whether it needs cptree to prepare a user's file
+    keys: Collection[str] | None = None  # the axes that it may read; None if that is not known
+
+    def spelling(self, key: str) -> str:
+        return key
+
+    @abstractmethod
+    def offer(self, dataset: Dataset, spec: Spec, axes: Axes) -> Offer:
+        """`axes` are those that the user set for it."""
+
+    def probe(self, task: Task, point: Point, device: str) -> float | None:
+        """An epoch's seconds, if a moment's work in this process can tell."""
+        return None
+
+    def load(self, task: Task | None, request: Request, device: str) -> None:  # noqa: B027
+        """On the worker, before each trial and off its clock. InputError ends the launch."""
+
+    @abstractmethod
+    def train(self, trial: Trial) -> Any:
+        """The training function."""

@@ -1,0 +1,186 @@
+"""The tree models and the other encoders as one training function. No other module of the search
+knows what they are."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from cptree import catalogue
+from cptree.data.messages import quoted
+from cptree.engines import require_engine
+from cptree.errors import Diverged, InputError
+from cptree.recipes import RECIPES, Grid, idle_keys
+from cptree.settings import PROTOCOL, Settings
+from cptree.task import Task
+from cptree.timing import epoch_seconds
+from search.spec.options import Spec
+from search.spec.space import Axes, Axis, Config, Pace, Point, Range, Space
+from search.training.data import Dataset
+from search.training.messages import Checkpoint, Request
+from search.training.model import Model, Offer
+from search.training.trial import Trial
+from tracking.metrics import METRICS
+
+_METRIC = "--metric"  # In a config only where it is not the task's own, as released names need.
+_COPIES = 5  # of each weight: itself, its gradient, the optimiser's two, and the best epoch's
+
+
+class TreeModel(Model):
+    function = False
+
+    def __init__(self, given: str) -> None:
+        self.model = catalogue.find_model(given)
+        self.name, self.fingerprint = self.model.name, self.model.fingerprint
+        self.keys = self.model.keys
+        self._checked = False
+
+    def spelling(self, key: str) -> str:
+        return key.replace("-", "_")
+
+    def offer(self, dataset: Dataset, spec: Spec, axes: Axes) -> Offer:
+        task, metric = dataset.task, _metric(dataset.task, spec)
+        recipe, grid = self._grids(dataset, spec, axes)
+        chosen = {_METRIC: metric} if task and metric != task.metric else {}
+        examples = len(task.splits["train"]) if task else 1000
+
+        def point(values: Config) -> Point:
+            settings = self.model.settings({**grid.base, **values})
+            every = settings.as_dict()
+            config = {k: every[k] for k in every if k in values and self.model.reads(k, settings)}
+            identity = tuple((self.model.identity(settings) | chosen).items())
+            return Point(identity, config, every | chosen, self._pace(settings, examples))
+
+        def parameters(point: Point) -> int:
+            dimension = task.vectors.shape[1] if task else 300
+            return self.model.composition_parameters(self.settings(point.settings), dimension)
+
+        sample = Space(grid.axes, point).sample
+        read = {key for some in sample for key in some.config}
+        grid = grid.without(grid.axes.keys() - read)
+        _check(sample, task)
+        fixed = {k: v for k, v in grid.base.items() if any(k in dict(p.identity) for p in sample)}
+        before, after = self._values(recipe), self._values(grid)
+        changed = (key for key in (*read, "max_epochs") if after[key] != before[key])
+        return Offer(
+            Space(grid.axes, point),
+            metric,
+            METRICS[metric].minimize,
+            grid.seeds,
+            grid.final_seeds,
+            PROTOCOL,
+            fixed,
+            tuple(sorted(set(changed) - {"engine"})),
+            parameters,
+            lambda point: 4.0 * _COPIES * parameters(point),
+        )
+
+    def settings(self, config: Config) -> Settings:
+        return self.model.settings({key: v for key, v in config.items() if key != _METRIC})
+
+    def probe(self, task: Task, point: Point, device: str) -> float | None:
+        return epoch_seconds(task, self.model, self.settings(point.settings), device)
+
+    def load(self, task: Task | None, request: Request, device: str) -> None:
+        """A worker holds the fast engine to autograd's values before it trusts it."""
+        from cptree.engines.check import check_engines
+        from cptree.training import use_one_thread
+
+        assert task
+        use_one_thread()
+        if not self._checked:
+            with contextlib.suppress(MemoryError, Diverged):  # The trial will record that.
+                check_engines(task, self.model, self.settings(request.config), device)
+                self._checked = True
+
+    def train(self, trial: Trial) -> None:
+        from cptree.training import Trainer
+
+        assert trial.data
+        score, sign = _score(trial.config)
+        settings = self.settings(trial.config)
+        task = trial.data._task
+        trainer = Trainer(task, self.model, settings, trial.seed, trial.device, score=score)
+        trial._add(parameters=trainer.parameters, device=trainer.device.type)
+        try:
+            if trial.restored:
+                trainer.restore(trial.restored)
+        except InputError:  # It costs only time: the seed gives it again.
+            trial._start_from(Checkpoint.from_bytes(None))
+        for _ in trial.epochs():
+            epoch = trainer.run_epoch()
+            seconds = epoch.validation_seconds
+            trial.report(sign * epoch.validation, loss=epoch.loss, validation_seconds=seconds)
+            if trainer.finished:
+                break
+            trial.save(trainer.checkpoint)
+        if trial.final:
+            result = trainer.test()
+            trial._add(files=trainer.export())
+            trial.report_test(sign * result.score)
+            trial._add_predictions(result.predictions, None, result.probabilities)
+
+    def _grids(self, dataset: Dataset, spec: Spec, axes: Axes) -> tuple[Grid, Grid]:
+        """The recipe's, and that with the user's changes."""
+        assert dataset.request
+        name = dataset.request.dataset
+        recipe = RECIPES[spec.recipe](name, self.name, dataset.task)
+        if dataset.request.vectors == "learned":
+            recipe = recipe.changed(tune_vectors=True)
+        flags = {key: value for key in ("max_epochs", "engine") if (value := getattr(spec, key))}
+        grid = recipe.changed({key: self._typed(key, axis) for key, axis in axes.items()})
+        return recipe, grid.changed(None, **flags).without(idle_keys(name, dataset.task))
+
+    def _typed(self, key: str, axis: Axis) -> Axis:
+        if not isinstance(axis, Range):
+            return tuple(dict.fromkeys(self.model.value(key, value) for value in axis))
+        low, high = self.model.value(key, axis.low), self.model.value(key, axis.high)
+        if isinstance(low, bool | str) or isinstance(high, bool | str):
+            raise InputError(f"{key}={axis} is not a range of numbers: list its values")
+        return replace(axis, low=low, high=high)
+
+    def _values(self, grid: Grid) -> dict[str, Any]:
+        fixed = self.model.settings(grid.base).as_dict()
+        return {key: (value,) for key, value in fixed.items()} | dict(grid.axes)
+
+    def _pace(self, settings: Settings, examples: int) -> Pace:
+        rank = settings.r if self.model.reads("r", settings) else 0
+        size = settings.d * (300 + settings.d + 2 * rank + settings.s / 4) + 20_000
+        plateau = math.ceil(settings.min_updates / settings.updates_per_epoch(examples))
+        grace = min(max(plateau, settings.patience), settings.max_epochs)
+        weight = size * (1 + 12 / settings.bs) * examples
+        return Pace(settings.max_epochs, grace, settings.patience, weight, heat=settings.bs)
+
+
+def _metric(task: Task | None, spec: Spec) -> str:
+    fitting = [n for n, m in METRICS.items() if not task or m.for_classes == bool(task.labels)]
+    metric = spec.metric or fitting[0]
+    if metric not in fitting:
+        where = f" on {task.name}" if task else ""
+        raise InputError(f"--metric{where} must be {' or '.join(fitting)}, not {metric!r}")
+    if spec.minimize and task and not METRICS[metric].minimize:
+        raise InputError(f"--minimize is for functions: a higher {metric} is better")
+    return metric
+
+
+def _score(config: Mapping[str, Any]) -> tuple[Callable[..., float] | None, int]:
+    """A score of which higher is better, and the sign that gives the metric back."""
+    if _METRIC not in config:
+        return None, 1
+    metric = METRICS[config[_METRIC]]
+    sign = -1 if metric.minimize else 1
+    return lambda predictions, targets: sign * metric.score(predictions, targets), sign
+
+
+def _check(sample: list[Point], task: Task | None) -> None:
+    for engine in {str(point.settings["engine"]) for point in sample}:
+        require_engine(engine)
+    for label in sorted({str(point.config.get("swap_label", "")) for point in sample}):
+        if task and label and not task.labelled(label):
+            raise InputError(
+                f"swap_label={quoted(label)} is no label of {task.name}, "
+                f"which has {', '.join(map(quoted, task.labels[:10]))}"
+            )
