@@ -76,6 +76,7 @@ class MlflowWriter:
         self._study, self._notify = study, notify
         self._target = Target(tracking_uri or None, experiment, model_loader)
         self._state, self._cause, self._left = "starting", "", 0
+        self._variables = dict(os.environ)  # before the launch changes them for Ray
         self._news = News()
         self._wanted, self._answered, self._leaving = (threading.Event() for _ in range(3))
         self._checking = self._abandoned = False
@@ -153,7 +154,7 @@ class MlflowWriter:
         while attempts and not self._abandoned and self._state not in ("complete", "given up"):
             setup = [str(self._study.folder), asdict(self._target)]
             with contextlib.suppress(OSError):  # no process can be started just now
-                self._follow(Link(setup, self._news, self._hear))
+                self._follow(Link(setup, self._variables, self._news, self._hear))
             # Processes that die before they write anything must not keep a core busy.
             pause = 0.5 if self._state == "progress" else min(2 * pause, _LONGEST_PAUSE)
             self._state = "starting" if self._state == "progress" else self._state

@@ -56,7 +56,9 @@ class News:
 class Link:
     """One process. It begins by comparing MLflow with the study, so it may follow any other."""
 
-    def __init__(self, setup: Any, news: News, hear: Callable[[str, Any], None]) -> None:
+    def __init__(
+        self, setup: Any, variables: dict[str, str], news: News, hear: Callable[[str, Any], None]
+    ) -> None:
         self._news, self._hear = news, hear
         self._wake = threading.Event()
         self._closing = self._dropped = False
@@ -66,6 +68,7 @@ class Link:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            env=variables,
             text=True,
             start_new_session=True,  # Ctrl-C must not cut a run in half
         )
