@@ -3,10 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo check test lint install
 
 demo: install
 	$(BIN)/cptree launch --dataset listops --out studies/listops
+
+# The tests that take under a second or so each.
+check: $(VENV)/dev-installed
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow"
 
 test: $(VENV)/dev-installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile
@@ -21,7 +25,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cptree needs Python 3.11 or newer: name one with PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -c constraints.txt -e .
+	$(BIN)/python deploy/install.py $(INSTALL_FLAGS)
 	touch $@
 
 $(VENV)/dev-installed: $(VENV)/installed requirements-dev.txt

@@ -7,7 +7,11 @@ import secrets
 import sys
 from pathlib import Path
 
-NAMES = ("POSTGRES_PASSWORD", "RAY_AUTH_TOKEN")
+
+def defaults() -> dict[str, str]:
+    values = {name: secrets.token_hex(32) for name in ("POSTGRES_PASSWORD", "RAY_AUTH_TOKEN")}
+    # macOS keeps port 5000 for AirPlay.
+    return values | ({"CPTREE_MLFLOW_PORT": "5001"} if sys.platform == "darwin" else {})
 
 
 def add_secrets(path: Path) -> list[str]:
@@ -17,11 +21,11 @@ def add_secrets(path: Path) -> list[str]:
         text = file.read()
         entries = (line.removeprefix("export ").partition("=") for line in text.splitlines())
         present = {name.strip() for name, _, value in entries if value.strip()}
-        missing = [name for name in NAMES if name not in present]
+        missing = {name: value for name, value in defaults().items() if name not in present}
         if missing and text and not text.endswith("\n"):
             file.write("\n")
-        file.writelines(f"{name}={secrets.token_hex(32)}\n" for name in missing)
-    return missing
+        file.writelines(f"{name}={value}\n" for name, value in missing.items())
+    return list(missing)
 
 
 if __name__ == "__main__":
