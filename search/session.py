@@ -40,14 +40,15 @@ def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = Non
     spec, display = with_lasting_study(spec), Display(spec.search)
     study = Study(spec.out)
     hint = f"Interrupted. {study.folder} keeps every finished trial: run the same command to go on."
-    with Signals(hint) as signals:
+    with Signals(hint) as signals, study.writing():
+        study.save_live(Live("loading the models", time.time() - started))
         inputs = inputs or _find_inputs(spec, display, started)
         check_address(spec.address)
         loader = "search.mlflow_model"
         mlflow = MlflowWriter(
             study, spec.tracking_uri, spec.study, model_loader=loader, notify=display.say
         )
-        with study.writing(), mlflow as writer:
+        with mlflow as writer:
             display.save = study.save_live
             study.save_live(Live("preparing the data", time.time() - started))
             writer.preflight()

@@ -28,6 +28,8 @@ class _Holder:
 class Hold:
     """Making one takes the folder. A process that dies frees it."""
 
+    FILES = _LOCK, _HOLDER
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         # The short wait outlasts a reader that is only checking whether a launch is running.

@@ -27,7 +27,7 @@ from tracking.stored import Stored, WrongShape, opened
 FORMAT = 1
 """Of the folder's layout, and of the files in it that carry no version of their own."""
 
-_PAGE, _LIVE, _REPORT_DUE = "report.html", "live.json", "report.due"
+_DESCRIPTION, _PAGE, _LIVE, _REPORT_DUE = "study.json", "report.html", "live.json", "report.due"
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Study:
 
     @property
     def exists(self) -> bool:
-        return os.path.isfile(self.folder / "study.json")  # noqa: PTH113 (never raises)
+        return os.path.isfile(self.folder / _DESCRIPTION)  # noqa: PTH113 (never raises)
 
     @property
     def id(self) -> str:
@@ -82,21 +82,35 @@ class Study:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Study]:
-        """Create the study if need be, and keep other launches out. Dying frees it."""
+        """Create the study if need be, and keep other launches out. Dying frees it.
+
+        A launch that fails before it has stored anything leaves no new study behind.
+        """
         self._spare_users_files()
+        missing = [
+            path for path in (self.folder, *self.folder.parents) if not os.access(path, os.F_OK)
+        ]
         self._hold = hold = Hold(self.folder)
+        before, unwanted = {*self.folder.iterdir()}, False
         try:
             if not self.exists:
-                self.save_json("study.json", {"id": uuid.uuid4().hex})
+                self.save_json(_DESCRIPTION, {"id": uuid.uuid4().hex})
             self._description()
             self._remove_leftovers()
             hold.announce()
             yield self
+        except BaseException:
+            with contextlib.suppress(OSError):
+                added = {path.name for path in {*self.folder.iterdir()} - before}
+                unwanted = _DESCRIPTION in added and added <= {_DESCRIPTION, _LIVE, *hold.FILES}
+            raise
         finally:
             with contextlib.suppress(OSError, StudyError):
                 (self._held_folder() / _LIVE).unlink()
             hold.release()
             self._folder, self._hold = hold.folder, None
+            if unwanted:
+                self._remove(missing)
 
     def running_launch(self) -> str | None:
         """Who is writing the study now, in words."""
@@ -241,10 +255,10 @@ class Study:
                 )
 
     def _description(self) -> _Description:
-        if description := self.load_json("study.json", _Description):
+        if description := self.load_json(_DESCRIPTION, _Description):
             return description
         raise StudyError(
-            f"{self._held_folder() / 'study.json'} cannot be read: delete it and launch again; "
+            f"{self._held_folder() / _DESCRIPTION} cannot be read: delete it and launch again; "
             "no trial is lost"
         )
 
@@ -259,6 +273,13 @@ class Study:
                 place = f" at {error.place!r}" if isinstance(error, WrongShape) else ""
                 damaged.append(f"{path} is truncated or damaged{place} and was left out; {remedy}")
         return found
+
+    def _remove(self, folders: list[Path]) -> None:
+        with contextlib.suppress(OSError):
+            for name in (_DESCRIPTION, *Hold.FILES):
+                (self.folder / name).unlink(missing_ok=True)
+            for folder in folders:
+                folder.rmdir()
 
     def _remove_leftovers(self) -> None:
         """Of a launch that was killed."""

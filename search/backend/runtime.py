@@ -23,6 +23,7 @@ from search.errors import SearchError
 from search.training.code import CODE_ROOT, code_archive, code_version
 from tracking.redaction import redact
 
+HOME = "USERPROFILE" if os.name == "nt" else "HOME"  # The variable that "~" stands for.
 USER_HOME = "CPTREE_USER_HOME"  # Set for a local Ray alone.
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -126,7 +127,7 @@ def _local(scratch: Path, workers: int | None, shared_bytes: int) -> Iterator[No
         # Without this file in its home, Ray asks the cloud metadata addresses where it is.
         (scratch / "ray_bootstrap_config.yaml").write_text("{}")
         try:
-            with environment({"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
+            with environment({HOME: str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
                 _start(scratch, cores, shared_bytes)
             yield
         finally:

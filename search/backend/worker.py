@@ -17,7 +17,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from search.backend.runtime import USER_HOME
+from search.backend.runtime import HOME, USER_HOME
 from search.training.code import code_version
 from search.training.job import Job
 from search.training.messages import Report
@@ -69,7 +69,7 @@ class Worker(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         if USER_HOME in os.environ:  # A local Ray has a home of its own, but caches are the user's.
-            os.environ["HOME"] = os.environ[USER_HOME]
+            os.environ[HOME] = os.environ[USER_HOME]
         self._printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         for stream in (1, 2):  # Not `sys.stdout` alone: C libraries and subprocesses print too.
             os.dup2(self._printed.fileno(), stream)

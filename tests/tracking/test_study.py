@@ -10,6 +10,7 @@ import pytest
 
 from tests.tracking.studies import make_plan, make_record, search, search_models
 from tracking.errors import NewerFormat, StudyError
+from tracking.live import Live
 from tracking.study import Study
 from tracking.writer import Bookmark
 
@@ -187,3 +188,18 @@ def test_a_launch_ends_when_its_folder_is_gone_and_makes_no_second_one(study):
         shutil.rmtree(study.folder)
         study.save_record(first_record())
     assert not study.folder.exists()
+
+
+def test_a_launch_that_is_refused_leaves_no_new_study_and_spares_an_old_one(study, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "data.csv").touch()
+    before = {*tmp_path.rglob("*")}
+    for folder in tmp_path / "new" / "study", tmp_path / "mine", study.folder:
+        with pytest.raises(KeyError), Study(folder).writing() as refused:
+            refused.save_live(Live("loading the models", 0.0))
+            raise KeyError
+    assert {*tmp_path.rglob("*")} == before
+    with pytest.raises(KeyError), Study(tmp_path / "begun").writing() as begun:
+        begun.save_plan(make_plan())
+        raise KeyError
+    assert begun.exists
