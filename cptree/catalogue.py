@@ -8,17 +8,17 @@ import linecache
 import sys
 import tokenize
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import torch
-
 from cptree.arguments import own_arguments
+from cptree.building import build, cell_options, count_weights, keys_of, keywords_for
 from cptree.cells import base
 from cptree.cells.base import Cell
 from cptree.cells.contract import require_contract, require_encoder_contract
@@ -28,9 +28,7 @@ from cptree.data.messages import notice
 from cptree.encoders import BagOfWords, BiLSTM, Encoder
 from cptree.errors import InputError
 from cptree.fingerprint import fingerprint, mathematics
-from cptree.network import count_parameters
 from cptree.settings import (
-    CELL_OPTIONS,
     KEYS,
     TREE_KEYS,
     Settings,
@@ -72,6 +70,7 @@ After an edit that changes no result, put the new hash here.
 
 _TRIED = {"d": 240, "r": 12}  # Sizes that most numbers of attention heads divide.
 _DIMENSION = 300
+_VARIANTS, _SMALL = 16, 10**7  # Trying so many, of so many parameters, takes seconds at most.
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class Model:
     @property
     def keys(self) -> tuple[str, ...]:
         """The axes that it may read: cptree's settings, and then its own arguments."""
-        return _keys(self.cell_type)
+        return keys_of(self.cell_type)
 
     @property
     def fingerprint(self) -> str:
@@ -130,7 +129,7 @@ class Model:
 
     def reads(self, key: str, settings: Settings) -> bool:
         """Whether `key` changes anything, beside the rest of these settings."""
-        return key in self.keys and settings.reads(key, self.options)
+        return key in self.keys and settings.reads(key)
 
     def identity(self, settings: Settings) -> dict[str, Value]:
         """The values that name a trial: those that are read, and differ from their default."""
@@ -143,10 +142,12 @@ class Model:
 
     def composition_parameters(self, settings: Settings, dimension: int) -> int:
         """Counted without memory for them. `dimension` is that of the word vectors."""
-        with _blaming(self):
-            count = _count(self.cell_type, **_keywords(self.cell_type, settings, dimension))
+        with _blaming(self, settings):
+            count = count_weights(
+                self.cell_type, **keywords_for(self.cell_type, settings, dimension)
+            )
         if settings.leaf == "lstm" and not self.is_encoder:
-            count += _count(BiLSTM, dimension=dimension, d=settings.d)
+            count += count_weights(BiLSTM, dimension=dimension, d=settings.d)
         return count
 
     def build(self, settings: Settings, dimension: int = _DIMENSION) -> Any:
@@ -161,42 +162,8 @@ class Model:
 
 
 @cache
-def cell_options(cell_type: type) -> tuple[str, ...]:
-    return tuple(key for key in CELL_OPTIONS if key in inspect.signature(cell_type).parameters)
-
-
-def build(cell_type: type, settings: Settings, dimension: int) -> Any:
-    return cell_type(**_keywords(cell_type, settings, dimension))
-
-
-def _keywords(cell_type: type, settings: Settings, dimension: int) -> dict[str, Any]:
-    own = own_arguments(cell_type)
-    ours = {key: getattr(settings, key) for key in ("d", *cell_options(cell_type))}
-    if issubclass(cell_type, Encoder):
-        ours["dimension"] = dimension
-    return ours | {k: own[k].passed(x) if k in own else x for k, x in settings.arguments.items()}
-
-
-@cache
-def _keys(cell_type: type) -> tuple[str, ...]:
-    idle = {*CELL_OPTIONS, *(TREE_KEYS if issubclass(cell_type, Encoder) else ())}
-    read = (key for key in KEYS if key not in idle or key in cell_options(cell_type))
-    return (*read, *own_arguments(cell_type))
-
-
-@cache
 def _defaults(model: Model) -> Mapping[str, Value]:
     return model.settings({}).as_dict()
-
-
-@cache
-def _count(cell_type: type, /, **keywords: Any) -> int:
-    try:
-        with torch.device("meta"):
-            return count_parameters([cell_type(**keywords)])
-    except (RuntimeError, TypeError):  # A constructor that looks at its weights' values.
-        with torch.random.fork_rng([]):
-            return count_parameters([cell_type(**keywords)])
 
 
 @cache
@@ -217,7 +184,7 @@ def find_model(name: str) -> Model:
             f"unknown model {name!r}; choose from {', '.join(BUILT_IN)}, or give FILE.py:NAME"
         )
     try:
-        with tokenize.open(file) as stream:
+        with tokenize.open(Path(file).expanduser()) as stream:
             model = Model(class_name, stream.read() or "\n", Path(file).name)
     except (OSError, SyntaxError, UnicodeError) as error:
         raise InputError(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
@@ -239,11 +206,26 @@ def require_usable(model: Model) -> None:
         if model.shape not in SHAPES:
             raise InputError(f"its shape is {model.shape!r}, not one of {', '.join(SHAPES)}")
         settings = model.settings(_TRIED)
-        _check_signature(model, _keywords(found, settings, _DIMENSION))
-        if model.is_encoder:
-            require_encoder_contract(model.build(settings), _DIMENSION, settings.d)
-        else:
-            require_contract(model.build(settings), settings.d)
+        _check_signature(model, keywords_for(found, settings, _DIMENSION))
+        _require_contract(model, settings)
+
+
+def require_variants(model: Model, configs: Iterable[Settings]) -> None:
+    """The same for the first few values of its arguments, each in its smallest config."""
+    variants: dict[tuple[Value, ...], Settings] = {}
+    for settings in sorted(configs, key=lambda settings: (settings.d, settings.r)):
+        variants.setdefault(tuple(settings.arguments.values()), settings)
+    for settings in islice(variants.values(), _VARIANTS):
+        if settings.arguments and model.composition_parameters(settings, _DIMENSION) < _SMALL:
+            with _blaming(model, settings):
+                _require_contract(model, settings)
+
+
+def _require_contract(model: Model, settings: Settings) -> None:
+    if model.is_encoder:
+        require_encoder_contract(model.build(settings), _DIMENSION, settings.d)
+    else:
+        require_contract(model.build(settings), settings.d)
 
 
 def _check_signature(model: Model, passed: Mapping[str, Any]) -> None:
@@ -260,9 +242,12 @@ def _check_signature(model: Model, passed: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def _blaming(model: Model) -> Iterator[None]:
+def _blaming(model: Model, settings: Settings | None = None) -> Iterator[None]:
     """Turn whatever the model's code raises into one line, which says where."""
     where = f"{model.filename}:{model.name}".removeprefix(":")
+    if settings:
+        keywords = keywords_for(model.cell_type, settings, _DIMENSION)
+        where += f"({', '.join(f'{k}={x!r}' for k, x in keywords.items() if k != 'dimension')})"
     try:
         yield
     except InputError as error:

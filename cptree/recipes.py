@@ -49,15 +49,19 @@ LISTOPS = Grid(
 )
 TASKS = {"sst5": SST, "sst2": SST, "sick-e": SICK, "sick-r": SICK, "trec": TREC, "listops": LISTOPS}
 
-TREENET_RATES = (0.001, 0.005, 0.008)
+# On SICK and TREC, these models try Adam's rates in place of the batch sizes.
+ADAM_RATES = {
+    **dict.fromkeys(("treenet", "treenet-no-sigmoid"), (0.001, 0.005, 0.008)),
+    **dict.fromkeys(("bag-of-words", "bilstm"), (0.001, 0.003, 0.008)),
+}
 RANKS = {"tensor-train": (10, 30), "binary-tucker": (10, 20, 50)}
 
 
 def paper_grid(dataset: str, model: str, task: Task | None) -> Grid:
     """A user's own task gets the grid of the paper's task that is most like it."""
     grid = TASKS.get(dataset) or _most_like(task)
-    if model == "treenet" and grid in (SICK, TREC):
-        return grid.changed({"lr": TREENET_RATES}, optimizer="adam", bs=25)
+    if model in ADAM_RATES and grid in (SICK, TREC):
+        return grid.changed({"lr": ADAM_RATES[model]}, optimizer="adam", bs=25)
     if model in RANKS:
         return grid.changed({"r": RANKS[model][:1] if grid is LISTOPS else RANKS[model]})
     return grid

@@ -43,7 +43,7 @@ def _choice(*names: str) -> Any:
 class Settings:
     """A default never changes, and a new field's default keeps the old behaviour.
 
-    `identity` leaves defaults out, so a new field renames no trial.
+    `Model.identity` leaves defaults out, so a new field renames no trial.
     """
 
     bs: int = _count(25, 1)
@@ -78,23 +78,13 @@ class Settings:
         """Every value by its name, as `Model.settings` takes them back."""
         return {key: getattr(self, key) for key in KEYS} | dict(self.arguments)
 
-    def reads(self, key: str, cell_options: Sequence[str]) -> bool:
-        """Whether `key` changes anything beside the rest, for a cell with these options."""
-        if key in CELL_OPTIONS:
-            return key in cell_options
+    def reads(self, key: str) -> bool:
+        """Whether `key` changes anything beside the rest, in a model that has it."""
         if key == "head_activation":
             return self.s > 0
         if key == "swap_label":
             return self.pairs == "ordered"
         return {"lr": "adam", "adadelta_lr": "adadelta"}.get(key, self.optimizer) == self.optimizer
-
-    def identity(self, cell_options: Sequence[str]) -> dict[str, Value]:
-        """The values that name a trial: those that are read, and differ from their default."""
-        return {
-            key: getattr(self, key)
-            for key, axis in _FIELDS.items()
-            if getattr(self, key) != axis.default and self.reads(key, cell_options)
-        }
 
     def updates_per_epoch(self, examples: int) -> int:
         return math.ceil(examples / self.bs)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from cptree.batches import NO_ANSWERS
-from cptree.catalogue import build
+from cptree.building import build
 from cptree.cells.base import Cell, State
 from cptree.cells.contract import require_contract
 from cptree.encoders import Encoder

@@ -27,6 +27,7 @@ from tracking.metrics import METRICS
 
 _METRIC = "--metric"  # In a config only where it is not the task's own, as released names need.
 _COPIES = 5  # of each weight: itself, its gradient, the optimiser's two, and the best epoch's
+_LSTM_COST = 5  # An epoch with a BiLSTM takes about so many of a tree model's.
 
 
 class TreeModel(Model):
@@ -62,6 +63,7 @@ class TreeModel(Model):
         read = {key for some in sample for key in some.config}
         grid = grid.without(grid.axes.keys() - read)
         _check(sample, task)
+        catalogue.require_variants(self.model, (self.settings(some.settings) for some in sample))
         fixed = {k: v for k, v in grid.base.items() if any(k in dict(p.identity) for p in sample)}
         before, after = self._values(recipe), self._values(grid)
         changed = (key for key in (*read, "max_epochs") if after[key] != before[key])
@@ -149,6 +151,7 @@ class TreeModel(Model):
     def _pace(self, settings: Settings, examples: int) -> Pace:
         rank = settings.r if self.model.reads("r", settings) else 0
         size = settings.d * (300 + settings.d + 2 * rank + settings.s / 4) + 20_000
+        size *= _LSTM_COST if settings.leaf == "lstm" or self.name == "bilstm" else 1
         plateau = math.ceil(settings.min_updates / settings.updates_per_epoch(examples))
         grace = min(max(plateau, settings.patience), settings.max_epochs)
         weight = size * (1 + 12 / settings.bs) * examples

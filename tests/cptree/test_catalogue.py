@@ -107,7 +107,7 @@ def test_a_cell_s_arguments_are_axes_with_their_own_types(model_from):
     defaults = model.settings({"k": "None", "gain": 1})
     assert model.identity(defaults) == {} and model.build(defaults).given["k"] is None
     assert model.composition_parameters(model.settings({"d": 10**6, "layers": 2}), 9) > 2 * 10**12
-    with pytest.raises(cptree.InputError, match="line 9: AssertionError: too deep"):
+    with pytest.raises(cptree.InputError, match=r"A\(d=150, layers=9, .* line 9: .* too deep"):
         model.composition_parameters(model.settings({"layers": 9}), 9)
 
 

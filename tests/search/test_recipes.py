@@ -101,3 +101,23 @@ def test_a_dry_run_says_that_it_has_not_read_own_data(tmp_path, monkeypatch, cap
     )
     said = "".join(capsys.readouterr())
     assert "takes it for single sentences" in said and "ignored" not in said
+
+
+@pytest.mark.parametrize("dataset", ["sst5", "sick-e", "trec", "listops"])
+def test_the_baselines_get_as_many_configs_as_child_sum(design, dataset):
+    def grid(model):
+        return settings(design(dataset=dataset, models=model))
+
+    assert len(grid("bilstm")) == len(grid("bag-of-words")) == len(grid("child-sum"))
+    assert grid("treenet-no-sigmoid") == grid("treenet")
+
+
+def test_a_mistake_in_one_ablation_is_found_before_the_search(design, tmp_path):
+    source = (CODE_ROOT / "examples" / "my_cells.py").read_text()
+    (tmp_path / "cells.py").write_text(source.replace("else h.mean(1)", "else h.mean(0)"))
+    model = f"{tmp_path / 'cells.py'}:AttentiveSum"
+    assert design(dataset="listops", models=model, set={"forget": "true,false"})[1] == []
+    with pytest.raises(InputError, match=r"AttentiveSum\(d=32, attention=False, forget=True\)"):
+        design(dataset="listops", models=model, set={"attention": "true,false"})
+    with pytest.raises(InputError, match="did you mean 'attention'"):
+        design(dataset="listops", models=model, set={"atention": "false"})
