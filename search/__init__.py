@@ -6,13 +6,14 @@ import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from pathlib import Path
 
     import pandas
 
     from search.training.trial import Trial
 
-__all__ = ["Trial", "run"]
+__all__ = ["Trial", "report", "run", "trials"]
 
 
 def run(
@@ -30,20 +31,39 @@ def run(
     started = time.time()
     import pandas
 
-    from cptree.errors import InputError
-    from search.errors import SearchError
+    from search.errors import SearchError, for_python
     from search.session import launch
     from search.spec.reading import as_call, read_spec
-    from tracking.errors import StudyError
 
     values = {"dataset": dataset, **options}
-    try:
+    with for_python():
         ending = launch(read_spec(values, config), as_call(values | {"config": config}), started)
-    except StudyError as error:
-        raise (InputError if error.exit_code == 2 else SearchError)(str(error)) from None
     if ending.failure:
         raise SearchError(ending.failure)
     return pandas.DataFrame(ending.closing.json["cells"])
+
+
+def report(
+    out: str | Path | Sequence[str | Path] = "study", format: str = "text", **layout: Any
+) -> str:
+    """What `cptree report` prints for one study or several. The keywords are its flags:
+
+    search.report("study", "latex", baseline="bilstm", rename={"child-sum": "Tree-LSTM"})
+    """
+    from search.errors import for_python
+    from tracking.report.formats import report_of
+
+    with for_python():
+        return report_of(out, format, **layout)
+
+
+def trials(out: str | Path = "study") -> pandas.DataFrame:
+    """A line for each trial: its task, model, row, axes, seed, status, scores and seconds."""
+    from search.errors import for_python
+    from tracking import frames, study
+
+    with for_python():
+        return frames.trials(study.Study.existing(out).read())
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,11 @@
 """The ways in which a search ends early, each with its exit code."""
 
+import contextlib
+from collections.abc import Iterator
+
+from cptree.errors import InputError
+from tracking.errors import StudyError
+
 
 class SearchError(RuntimeError):
     """The search cannot go on. The message is one line and names the cause."""
@@ -9,3 +15,12 @@ class SearchError(RuntimeError):
 
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the search. The message says how to continue."""
+
+
+@contextlib.contextmanager
+def for_python() -> Iterator[None]:
+    """Bad input is a ValueError, and any other failure a RuntimeError."""
+    try:
+        yield
+    except StudyError as error:
+        raise (InputError if error.exit_code == 2 else SearchError)(str(error)) from None

@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+import search
 from search.cli import execute
 from tests.tracking.studies import copy_to_mlflow, give_database, search_models
 from tracking.study import Study
@@ -78,3 +79,15 @@ def test_the_flags_lay_out_several_studies(study, tmp_path, capsys):
     assert [cell["row"] for cell in found["cells"]] == ["treenet (other)", "TreeNet", "child-sum"]
     assert {cell["metric"] for cell in found["cells"]} == {"mcc"}
     assert [own["verdict"] for own in found["comparisons"]] == ["worse", "better"]
+
+
+def test_python_gets_the_same_report_and_the_trials(tmp_path, capsys):
+    search_models(Study(tmp_path), {"child-sum": 70, "treenet": 90}, grid={"d": [10]})
+    flags = "--format", "latex", "--rename", "treenet", "TreeNet", "--style", "plus-minus"
+    written = search.report(tmp_path, "latex", rename={"treenet": "TreeNet"}, style="plus-minus")
+    assert written == report(capsys, "--out", tmp_path, *flags)[1]
+    assert search.trials(tmp_path).groupby("row").size().tolist() == [5, 5]
+    with pytest.raises(ValueError, match="did you mean 'baseline'"):
+        search.report(tmp_path, base_line="treenet")
+    with pytest.raises(ValueError, match="there is no study"):
+        search.trials(tmp_path / "nothing")

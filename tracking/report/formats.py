@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from tracking.errors import StudyError
 from tracking.report import export, latex, text
-from tracking.report.assembly import Report
-from tracking.report.layout import require
+from tracking.report.assembly import Report, assemble
+from tracking.report.layout import Layout, require
 from tracking.study import Study
 
 _TABLES: Mapping[str, Callable[[Report], str]] = {
@@ -35,6 +36,16 @@ def render(report: Report, form: str, folder: Path | None = None) -> str:
     if folder:
         page.save_pictures(pictures, folder)
     return page.as_html(report, pictures) if form == "html" else _TABLES[form](report)
+
+
+def report_of(
+    out: str | Path | Iterable[str | Path],
+    form: str,
+    figures: str | Path | None = None,
+    **layout: Any,
+) -> str:
+    studies = studies_in([out] if isinstance(out, str | Path) else out)
+    return render(assemble(studies, Layout.of(**layout)), form, Path(figures) if figures else None)
 
 
 def studies_in(folders: Iterable[Path | str]) -> dict[str, Study]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tracking.errors import StudyError
@@ -31,6 +31,8 @@ class Layout:
     @classmethod
     def of(cls, order: str | Sequence[str] = (), rename: Any = None, **others: Any) -> Layout:
         """From flags or keywords: rows may be parted by commas, and new names come as pairs."""
+        for name in others:
+            require(name, [item.name for item in fields(cls)], "option")
         if isinstance(order, str):
             order = [row.strip() for row in order.split(",") if row.strip()]
         return cls(order=tuple(order), rename=dict(rename or {}), **others)

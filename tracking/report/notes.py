@@ -110,8 +110,8 @@ def _of_comparisons(column: Column) -> Iterator[str]:
     if plain := distinct(row for row, c in column.comparisons.items() if c.basis == "seeds"):
         yield (
             f"the comparison of {plain} with {column.reference} allows for the seeds alone, and "
-            "not for the choice of test examples. For that, both must give report_test "
-            "predictions that explain their scores"
+            "not for the choice of test examples. For that, a function must give report_test "
+            "the predictions and targets behind its score"
         )
 
 
