@@ -49,10 +49,13 @@ LISTOPS = Grid(
 )
 TASKS = {"sst5": SST, "sst2": SST, "sick-e": SICK, "sick-r": SICK, "trec": TREC, "listops": LISTOPS}
 
+ENCODER = "any encoder"
+"""In place of a model's name, so that a user's encoder is tuned like the baselines."""
+
 # On SICK and TREC, these models try Adam's rates in place of the batch sizes.
 ADAM_RATES = {
     **dict.fromkeys(("treenet", "treenet-no-sigmoid"), (0.001, 0.005, 0.008)),
-    **dict.fromkeys(("bag-of-words", "bilstm"), (0.001, 0.003, 0.008)),
+    ENCODER: (0.001, 0.003, 0.008),
 }
 RANKS = {"tensor-train": (10, 30), "binary-tucker": (10, 20, 50)}
 

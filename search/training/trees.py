@@ -13,7 +13,7 @@ from cptree import catalogue
 from cptree.data.messages import quoted
 from cptree.engines import require_engine
 from cptree.errors import Diverged, InputError
-from cptree.recipes import RECIPES, Grid, idle_keys
+from cptree.recipes import ENCODER, RECIPES, Grid, idle_keys
 from cptree.settings import PROTOCOL, Settings
 from cptree.task import Task
 from cptree.timing import epoch_seconds
@@ -129,7 +129,8 @@ class TreeModel(Model):
         """The recipe's, and that with the user's changes."""
         assert dataset.request
         name = dataset.request.dataset
-        recipe = RECIPES[spec.recipe](name, self.name, dataset.task)
+        kind = ENCODER if self.model.is_encoder else self.name
+        recipe = RECIPES[spec.recipe](name, kind, dataset.task)
         if dataset.request.vectors == "learned":
             recipe = recipe.changed(tune_vectors=True)
         flags = {key: value for key in ("max_epochs", "engine") if (value := getattr(spec, key))}

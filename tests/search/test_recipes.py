@@ -109,6 +109,8 @@ def test_the_baselines_get_as_many_configs_as_child_sum(design, dataset):
         return settings(design(dataset=dataset, models=model))
 
     assert len(grid("bilstm")) == len(grid("bag-of-words")) == len(grid("child-sum"))
+    own = design(dataset=dataset, models=f"{CODE_ROOT}/examples/my_cells.py:Convolution")[0]
+    assert own.space.axes == design(dataset=dataset, models="bilstm")[0].space.axes
     assert grid("treenet-no-sigmoid") == grid("treenet")
 
 
