@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import click
 import numpy as np
 from numpy.random import Generator
-from scipy.special import ndtr, stdtr
+from scipy.special import ndtr, ndtri, stdtr
 
 from tracking import jackknife
 from tracking.metrics import Array
@@ -77,18 +77,18 @@ def simulate(rng: Generator, case: Case, gap: float) -> Samples:
     if case.folds:
         return _cross_validated(rng, case, skills)
     difficulty, truth = rng.normal(size=(2, case.examples))
-    classes = np.digitize(ndtr(truth), [0.7, 0.9, 0.98]).astype(float)
+    classes = np.digitize(ndtr(truth), [0.7, 0.9, 0.98])
     samples = {}
     for row, (skill, noise) in enumerate(zip(skills, case.seed_noise, strict=True)):
         seeds = case.seeds[row % len(case.seeds)]
         level = skill + noise * rng.normal(size=(seeds, 1))
-        level -= 15 * (rng.random((seeds, 1)) < case.failures)
+        level = (level - 15 * (rng.random((seeds, 1)) < case.failures)).clip(1, 99.9)
         # Without predictions the claim is about this test set, so no row may suit it by chance.
         suited = rng.normal(size=case.examples if case.predictions else (seeds, case.examples))
         trouble = 0.8 * difficulty + 0.36 * suited + 0.48 * rng.normal(size=(seeds, case.examples))
         if case.metric in ("accuracy", "macro-f1", "mcc"):
             wrong = (classes + rng.integers(1, 4, trouble.shape)) % 4
-            runs, targets = np.where(100 * ndtr(trouble) < level, classes, wrong), classes
+            runs, targets = np.where(trouble < ndtri(level / 100), classes, wrong), classes
         else:
             runs, targets = truth + trouble * np.sqrt((100 / level) ** 2 - 1), truth
         samples[str(row)] = _sample(case, runs, targets)
@@ -150,8 +150,8 @@ def _seeds(a: Sample, b: Sample) -> tuple[float, float]:
 
 def _examples(a: Sample, b: Sample) -> tuple[float, float]:
     """What a paired bootstrap of the test examples tends to."""
-    assert a.contributions is not None and b.contributions is not None
-    gaps = a.contributions.mean(axis=0) - b.contributions.mean(axis=0)
+    assert a.averaged is not None and b.averaged is not None
+    gaps = a.averaged - b.averaged
     return gaps.var(ddof=1) / len(gaps), len(gaps) - 1
 
 

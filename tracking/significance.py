@@ -44,11 +44,16 @@ class Sample:
         return float(self.scores.var(ddof=1)) / len(self.scores), len(self.scores)
 
     @cached_property
+    def averaged(self) -> Array | None:
+        """[examples], the contributions to the mean score."""
+        return None if self.contributions is None else self.contributions.mean(axis=0)
+
+    @cached_property
     def interaction(self) -> float:
         """I, the part of S that a larger test set would remove."""
         assert self.contributions is not None
         seeds, examples = self.contributions.shape
-        luck = self.contributions - self.contributions.mean(axis=0)
+        luck = self.contributions - self.averaged
         return float(luck.var(axis=1, ddof=1).sum()) / (seeds - 1) / (seeds * examples)
 
 
@@ -90,7 +95,7 @@ class _Noise:
             return cls(tested=gaps.var(ddof=1) * (1 / folds + 1 / (folds - 1)), units=folds)
         seeded = [sample for sample in own if len(sample.scores) > 1]
         noise = cls([sample.seeds for sample in seeded], [sample.seeds for sample in others])
-        parts = [s.contributions.mean(axis=0) for s in own if s.contributions is not None]
+        parts = [sample.averaged for sample in own if sample.averaged is not None]
         if len(parts) < len(own) or len(parts[0]) != len(parts[-1]):
             return noise
         examples, interactions = len(parts[0]), [sample.interaction for sample in seeded]
@@ -119,13 +124,18 @@ class _Noise:
         capped = [(min(v, limit), n) for (v, n), limit in zip(self.others, limits, strict=True)]
         rows = [*self.own, *capped]
         total = sum(variance for variance, _ in rows)
-        freedom = 1 / sum((variance / total) ** 2 / (seeds - 1) for variance, seeds in rows)
+        # Welch's own figure makes up to 6% false claims with three seeds against three, and 10%
+        # with two against five. So no row counts for more seeds than the pair's fewest, and half
+        # a degree is taken off.
+        fewest = min(seeds for _, seeds in self.own)
+        welch = 1 / sum((v / total) ** 2 / (min(seeds, fewest) - 1) for v, seeds in rows)
+        freedom = max(welch - 0.5, fewest - 1)
         return max(own, total * len(self.own) / len(rows)), freedom
 
     def reach(self, level: float) -> float:
         """Half the width of the interval that misses with probability `level`."""
         seeds, freedom = self.from_seeds
-        t_units, t_seeds = scipy.special.stdtrit([self.units - 1, freedom], level / 2) ** 2
+        t_units, t_seeds = (_t(degrees, level) ** 2 for degrees in (self.units - 1, freedom))
         beyond = t_seeds * seeds - t_units * sum(self.interactions)
         return math.sqrt(t_units * self.tested + max(beyond, 0))
 
@@ -207,6 +217,10 @@ def _corrected(p: float, rivals: int, chosen_before: bool) -> float:
 def _level(rivals: int, chosen_before: bool) -> float:
     """The plain p that is corrected to ALPHA."""
     return _root(lambda p: _corrected(p, rivals, chosen_before) - ALPHA, 1e-9, 1)
+
+
+def _t(freedom: float, level: float) -> float:
+    return float(scipy.special.stdtrit(freedom, level / 2))
 
 
 def _root(function: Callable[[float], float], low: float, high: float = 0) -> float:

@@ -115,6 +115,8 @@ def _read(path: Path) -> list[Reported]:
 def _winner(cell: Mapping[str, Any]) -> Reported:
     if cell["split"] not in ("test", "validation"):
         raise InputError(f"split must be test or validation, not {cell['split']!r}")
+    if cell.get("selected_by", cell["metric"]) != cell["metric"]:
+        raise InputError("its scores are not by the launch's metric: write it without --metric")
     return Reported(
         row=str(cell.get("row", cell["model"])),
         metric=cell["settings"].get("--metric"),

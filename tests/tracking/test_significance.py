@@ -14,13 +14,11 @@ def seeds_only(*rows):
     return {str(row): Sample(np.array(scores, float)) for row, scores in enumerate(rows)}
 
 
-def test_two_rows_without_predictions_get_welchs_test():
-    rows = [71.0, 73.5, 72.2, 74.0], [68.0, 71.5, 66.1]
+def test_two_rows_without_predictions_get_welchs_test_less_half_a_degree():
+    rows = [71.0, 73.5, 72.2, 74.0], [68.0, 71.5, 66.1, 69.0]
     [found] = compare(seeds_only(*rows), "0", False)
     welch = stats.ttest_ind(rows[1], rows[0], equal_var=False)
-    assert (found.p, found.low, found.high) == pytest.approx(
-        (welch.pvalue, *welch.confidence_interval())
-    )
+    assert found.p == pytest.approx(2 * stats.t.cdf(welch.statistic, welch.df - 0.5))
     assert interval(Sample(np.array(rows[0]))) == pytest.approx(
         tuple(stats.ttest_1samp(rows[0], 0).confidence_interval())
     )
