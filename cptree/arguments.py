@@ -61,16 +61,16 @@ def _read(text: str, kind: Any) -> Value:
 
 
 @cache
-def own_arguments(built: type) -> Mapping[str, Argument]:
+def own_arguments(definition: type) -> Mapping[str, Argument]:
     """Those with a default that a flag could spell. The annotation gives the type, or else that."""
     found = {}
-    for name, parameter in inspect.signature(built).parameters.items():
+    for name, parameter in inspect.signature(definition).parameters.items():
         default = parameter.default
         if name in (*KEYS, "dimension") or type(default) not in _WANTED:
             continue
         if isinstance(default, float) and not math.isfinite(default):  # JSON cannot hold it.
             continue
-        allowed = _alternatives(_resolved(parameter.annotation, built))
+        allowed = _alternatives(_resolved(parameter.annotation, definition))
         listed = [x for x in allowed if type(x) in _WANTED]  # Values, where the rest are types.
         types = {x if isinstance(x, type) else type(x) for x in allowed}
         if not (type(default) is int and float in types):
@@ -84,11 +84,11 @@ def own_arguments(built: type) -> Mapping[str, Argument]:
     return found
 
 
-def _resolved(annotation: Any, built: type) -> Any:
+def _resolved(annotation: Any, definition: type) -> Any:
     """`from __future__ import annotations` leaves text, which may name what was never imported."""
     with contextlib.suppress(Exception):
         if isinstance(annotation, str):
-            return eval(annotation, vars(inspect.getmodule(built)))
+            return eval(annotation, vars(inspect.getmodule(definition)))
     return annotation
 
 

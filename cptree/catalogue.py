@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from cptree.arguments import own_arguments
-from cptree.building import build, cell_options, count_weights, keys_of, keywords_for
+from cptree.building import build, count_weights, keys_of, keywords_for, options_of
 from cptree.cells import base
 from cptree.cells.base import Cell
 from cptree.cells.contract import require_contract, require_encoder_contract
@@ -82,7 +82,7 @@ class Model:
     filename: str = ""
 
     @property
-    def cell_type(self) -> Any:
+    def definition(self) -> Any:
         """Its subclass of `Cell` or of `Encoder`."""
         if not self.source:
             return BUILT_IN[self.name]
@@ -90,38 +90,38 @@ class Model:
 
     @property
     def is_encoder(self) -> bool:
-        return issubclass(self.cell_type, Encoder)
+        return issubclass(self.definition, Encoder)
 
     @property
     def shape(self) -> Shape:
         """An encoder reads no tree, but learns from the labelled phrases of the binary one."""
-        return "binary" if self.is_encoder else self.cell_type.shape
+        return "binary" if self.is_encoder else self.definition.shape
 
     @property
     def options(self) -> tuple[str, ...]:
-        return cell_options(self.cell_type)
+        return options_of(self.definition)
 
     @property
     def keys(self) -> tuple[str, ...]:
         """The axes that it may read: cptree's settings, and then its own arguments."""
-        return keys_of(self.cell_type)
+        return keys_of(self.definition)
 
     @property
     def fingerprint(self) -> str:
         """Changes when its code does, but not with comments or the file's other classes."""
-        return fingerprint(self.source, self.name) if self.source else _edits(self.cell_type)
+        return fingerprint(self.source, self.name) if self.source else _edits(self.definition)
 
     def value(self, key: str, given: Value) -> Value:
         """A value from a flag or a file, with the type of its setting or argument."""
         if key in KEYS:
             return parse_value(key, given)
-        if argument := own_arguments(self.cell_type).get(key):
+        if argument := own_arguments(self.definition).get(key):
             return argument.parse(given)
         raise unknown_setting(key, self.keys)
 
     def settings(self, values: Mapping[str, Value]) -> Settings:
         """With these values, and defaults for the rest."""
-        own = {key: argument.default for key, argument in own_arguments(self.cell_type).items()}
+        own = {key: argument.default for key, argument in own_arguments(self.definition).items()}
         own |= {key: self.value(key, given) for key, given in values.items() if key not in KEYS}
         idle = TREE_KEYS if self.is_encoder else ()
         ours: dict[str, Any] = {k: x for k, x in values.items() if k in KEYS and k not in idle}
@@ -144,14 +144,14 @@ class Model:
         """Counted without memory for them. `dimension` is that of the word vectors."""
         with _blaming(self, settings):
             count = count_weights(
-                self.cell_type, **keywords_for(self.cell_type, settings, dimension)
+                self.definition, **keywords_for(self.definition, settings, dimension)
             )
         if settings.leaf == "lstm" and not self.is_encoder:
             count += count_weights(BiLSTM, dimension=dimension, d=settings.d)
         return count
 
     def build(self, settings: Settings, dimension: int = _DIMENSION) -> Any:
-        return build(self.cell_type, settings, dimension)
+        return build(self.definition, settings, dimension)
 
     def view(self, task: Task, settings: Settings) -> Task:
         """The task on the trees that these settings ask for."""
@@ -167,15 +167,18 @@ def _defaults(model: Model) -> Mapping[str, Value]:
 
 
 @cache
-def _edits(cell_type: type) -> str:
+def _edits(definition: type) -> str:
     """The hash of a built-in model's code, a cell's leaf included, unless it is as released."""
-    source = "\n".join(map(inspect.getsource, (base, sys.modules[cell_type.__module__])))
-    found = mathematics(source, cell_type.__name__, *["Leaf"] * issubclass(cell_type, Cell))
-    return "" if found == RELEASED.get(cell_type) else found
+    source = "\n".join(map(inspect.getsource, (base, sys.modules[definition.__module__])))
+    found = mathematics(source, definition.__name__, *["Leaf"] * issubclass(definition, Cell))
+    return "" if found == RELEASED.get(definition) else found
 
 
 def find_model(name: str) -> Model:
-    """A built-in model by its name, or a user's cell or encoder as FILE.py:CLASS."""
+    """A built-in model by its name, or a user's cell or encoder as FILE.py:CLASS.
+
+    A user's mistakes are found now, in one line, and not in every worker.
+    """
     if name in BUILT_IN:
         return Model(name)
     file, _, class_name = name.rpartition(":")
@@ -188,12 +191,16 @@ def find_model(name: str) -> Model:
             model = Model(class_name, stream.read() or "\n", Path(file).name)
     except (OSError, SyntaxError, UnicodeError) as error:
         raise InputError(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
-    require_usable(model)
+    require_definition(model)
+    with _blaming(model):
+        settings = model.settings(_TRIED)
+        _check_signature(model, keywords_for(model.definition, settings, _DIMENSION))
+        _require_contract(model, settings)
     return model
 
 
-def require_usable(model: Model) -> None:
-    """Find a user's mistakes now, in one line, and not in every worker."""
+def require_definition(model: Model) -> None:
+    """Run a user's file, which must define a cell or an encoder of the model's name."""
     with _blaming(model):
         module = _run_source(model.source, model.filename)
         found = getattr(module, model.name, None)
@@ -205,13 +212,10 @@ def require_usable(model: Model) -> None:
             raise InputError("it must be a subclass of cptree.Cell or of cptree.Encoder")
         if model.shape not in SHAPES:
             raise InputError(f"its shape is {model.shape!r}, not one of {', '.join(SHAPES)}")
-        settings = model.settings(_TRIED)
-        _check_signature(model, keywords_for(found, settings, _DIMENSION))
-        _require_contract(model, settings)
 
 
 def require_variants(model: Model, configs: Iterable[Settings]) -> None:
-    """The same for the first few values of its arguments, each in its smallest config."""
+    """Try the first few values of a user's arguments, each in its smallest config."""
     variants: dict[tuple[Value, ...], Settings] = {}
     for settings in sorted(configs, key=lambda settings: (settings.d, settings.r)):
         variants.setdefault(tuple(settings.arguments.values()), settings)
@@ -229,7 +233,7 @@ def _require_contract(model: Model, settings: Settings) -> None:
 
 
 def _check_signature(model: Model, passed: Mapping[str, Any]) -> None:
-    for name, parameter in inspect.signature(model.cell_type).parameters.items():
+    for name, parameter in inspect.signature(model.definition).parameters.items():
         if name in passed or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         if parameter.default is parameter.empty:
@@ -246,7 +250,7 @@ def _blaming(model: Model, settings: Settings | None = None) -> Iterator[None]:
     """Turn whatever the model's code raises into one line, which says where."""
     where = f"{model.filename}:{model.name}".removeprefix(":")
     if settings:
-        keywords = keywords_for(model.cell_type, settings, _DIMENSION)
+        keywords = keywords_for(model.definition, settings, _DIMENSION)
         where += f"({', '.join(f'{k}={x!r}' for k, x in keywords.items() if k != 'dimension')})"
     try:
         yield

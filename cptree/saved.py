@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from cptree import __version__
-from cptree.catalogue import BUILT_IN, Model, require_usable
+from cptree.catalogue import BUILT_IN, Model, require_definition
 from cptree.data.messages import at, quoted
 from cptree.errors import InputError
 from cptree.heads import Target
@@ -96,7 +96,7 @@ class SavedModel:
             if vectors.ndim != 2 or len(vectors) != len(described.words):
                 raise InputError(f"{WEIGHTS} does not belong to {DESCRIPTION}")
             if model.source:
-                require_usable(model)
+                require_definition(model)
             settings = Settings(**{k: parse_value(k, x) for k, x in described.settings.items()})
             arguments = model.settings(described.arguments).arguments
         return cls(

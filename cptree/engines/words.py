@@ -14,7 +14,7 @@ from cptree.forest import Indices
 from cptree.kernels import Kernels
 from cptree.network import Network
 
-_MOST_PADDED = 1.6  # times the words of a group of sequences
+_MOST_PADDED = 2.5  # times a group's words. Less would cost more in calls than it saves.
 
 
 @final

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import textwrap
 from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
@@ -101,7 +102,9 @@ class _Drawing:
         panels = bottom.subplots(1, len(models), sharey=True, squeeze=False)[0]
         for axes, (name, answers) in zip(panels, models.items(), strict=True):
             self._bars(axes, [answers[k] for k in self.e.shown])
-            axes.set_title(printable(name), fontweight="bold")
+            axes.set_title(
+                textwrap.fill(printable(name), 18, break_on_hyphens=False), fontweight="bold"
+            )
         names = [f"{contrast(self.e.nodes[k], 36)}   {k:>2}" for k in self.e.shown]
         panels[0].set_yticks(range(len(names)), names)
         panels[0].set_ylim(len(names) - 0.5, -0.5)

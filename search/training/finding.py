@@ -27,6 +27,8 @@ def find_model(given: ModelSource) -> Model:
         file, name = getattr(module, "__file__", None) or "", getattr(given, "__name__", "")
         plain = getattr(module, name, None) is given and not getattr(module, "__package__", None)
         if not (plain and file.endswith(".py") and given.__module__ != "__main__"):
+            if isinstance(given, type):  # A saved model holds its class as the text of a file.
+                raise InputError(f"put the class {name} in a file, and give FILE.py:{name}")
             return functions.from_object(given)
         given = f"{file}:{name}"  # So its trials have the same names as from the command line.
     file, _, name = given.rpartition(":")

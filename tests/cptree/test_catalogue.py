@@ -67,8 +67,8 @@ def model_from(tmp_path):
 
 @pytest.mark.slow
 def test_the_example_cells_pass_the_shared_tests():
-    cptree.check_cell(find_model(f"{EXAMPLE}:ChildMax").cell_type)
-    cptree.check_cell(find_model(f"{EXAMPLE}:AttentiveSum").cell_type, forget=False)
+    cptree.check_cell(find_model(f"{EXAMPLE}:ChildMax").definition)
+    cptree.check_cell(find_model(f"{EXAMPLE}:AttentiveSum").definition, forget=False)
 
 
 def test_released_models_keep_their_fingerprints():
@@ -162,7 +162,7 @@ def test_a_mistake_in_an_encoder_gets_one_line(model_from, old, new, cause):
 def test_a_cell_without_memory_or_without_parameters_trains(model_from, name, options):
     model = pickle.loads(pickle.dumps(model_from(SOURCE, name)))  # As Ray sends it to a worker.
     assert model.options == options
-    cptree.check_cell(model.cell_type)
+    cptree.check_cell(model.definition)
     trainer = Trainer(tiny_task(), model, Settings(d=8, r=3), 0)
     before = trainer.network.leaf.gates.weight.clone()
     assert trainer.run_epoch().loss > 0
@@ -226,13 +226,13 @@ def test_unknown_models_and_missing_files():
 def test_the_shared_tests_find_an_unused_parameter(model_from):
     source = SOURCE.replace("self.map =", "self.spare = torch.nn.Linear(1, 1)\n        self.map =")
     with pytest.raises(AssertionError, match=r"cell\.spare\.weight is never used"):
-        cptree.check_cell(model_from(source).cell_type)
+        cptree.check_cell(model_from(source).definition)
 
 
 def test_the_shared_tests_find_a_tensor_that_would_stay_on_the_cpu(model_from):
     source = SOURCE.replace("GAIN * x", "x * torch.ones(x.shape)")
     with pytest.raises(AssertionError, match="on the CPU"):
-        cptree.check_cell(model_from(source).cell_type)
+        cptree.check_cell(model_from(source).definition)
 
 
 def test_attention_passes_though_its_bias_has_no_gradient():

@@ -6,15 +6,8 @@ from cptree.controls import TREES, control
 from cptree.forest import UNLABELLED
 from cptree.settings import Settings
 from cptree.training import Trainer
+from tests.cptree.data.samples import nested
 from tests.cptree.tasks import has_a, tiny_task
-
-
-def written(tree):
-    parts = []
-    for children, (start, _) in tree.nodes():
-        inside = " ".join(parts[k] for k in children)
-        parts.append(f"({inside})" if children else tree.words[start])
-    return parts[-1]
 
 
 @pytest.mark.parametrize(
@@ -28,9 +21,9 @@ def written(tree):
     ],
 )
 def test_each_kind_of_tree(kind, expected):
-    assert written(control(tuple("abcde"), kind)) == expected
-    assert written(control(tuple("ABCDE"), kind)) == expected.upper()
-    assert written(control(("a",), kind)) == "a"
+    assert nested(control(tuple("abcde"), kind)) == expected
+    assert nested(control(tuple("ABCDE"), kind)) == expected.upper()
+    assert nested(control(("a",), kind)) == "a"
     assert list(control(("a",) * 3000, kind).nodes())[-1][1] == (0, 3000)
 
 

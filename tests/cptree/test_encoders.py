@@ -81,6 +81,7 @@ def test_it_learns_and_resumes_exactly(name, leaf, kind):
     assert trainer.validation > 75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "leaf"), SEQUENTIAL)
 def test_the_gpu_path_reads_nothing_back(name, leaf):
     """The `meta` device holds no values, so reading one would raise."""

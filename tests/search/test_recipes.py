@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+import cptree
 from cptree.errors import InputError
 from cptree.settings import Settings
 from search.cli import execute
@@ -123,3 +124,8 @@ def test_a_mistake_in_one_ablation_is_found_before_the_search(design, tmp_path):
         design(dataset="listops", models=model, set={"attention": "true,false"})
     with pytest.raises(InputError, match="did you mean 'attention'"):
         design(dataset="listops", models=model, set={"atention": "false"})
+
+
+def test_a_class_without_a_file_is_not_taken_for_a_function(design):
+    with pytest.raises(InputError, match="put the class Mine in a file"):
+        design(dataset="listops", models=[type("Mine", (cptree.Cell,), {})])

@@ -141,6 +141,7 @@ def test_python_refuses_what_is_not_a_list_of_pairs(scores, inputs):
         cptree.load(scores.folder).predict(inputs)
 
 
+@pytest.mark.slow
 def test_users_text_stays_text(classes, run, tmp_path):
     table = run("predict", "--out", classes.folder, "--format", "csv", "=a cat", "@no hat")
     assert not any(
@@ -270,6 +271,7 @@ def test_bad_usage(scores, run, tmp_path):
         cptree.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_explain_gives_each_phrase_what_it_would_get_alone(classes, run, tmp_path):
     arguments = "explain", "--out", classes.folder, A
     nodes = json.loads(run(*arguments, "--json", "--output", tmp_path / "a.png"))["nodes"]
@@ -314,6 +316,7 @@ def test_explain_sets_an_encoder_beside_any_trees_but_mixes_no_trees(scores):
         explain([left, model("child-sum", "parsed")], [A, B])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("second", "shown"), [(A, 1), ("no", 1), (B.replace("cat", "dog"), 7)])
 def test_explain_takes_any_pair(scores, run, tmp_path, second, shown):
     lines = run("explain", "--out", scores.folder, "--output", tmp_path / "a.pdf", A, second)
@@ -321,6 +324,7 @@ def test_explain_takes_any_pair(scores, run, tmp_path, second, shown):
     assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_bench_counts_the_products_and_times_the_engines(classes, run):
     data = "--dataset", classes.folder / "data", "--parser", "balanced", "--vectors", "learned"
     config = (
