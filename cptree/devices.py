@@ -15,17 +15,24 @@ _NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "AL
 _FATAL = ("CUDA error", "CUDA driver error", "CUBLAS_STATUS_", "CUDNN_STATUS_")
 
 
+def meaning(error: BaseException) -> BaseException:
+    """Torch, CUDA and its libraries report all their failures as a `RuntimeError`."""
+    if isinstance(error, RuntimeError):
+        if any(sign in str(error) for sign in _NO_MEMORY):
+            return MemoryError(_first_line(error))
+        if any(sign in str(error) for sign in _FATAL):
+            return DeviceFailed(_first_line(error))
+    return error
+
+
 @contextmanager
 def device_errors() -> Iterator[None]:
-    """Torch, CUDA and its libraries report all their failures as a `RuntimeError`."""
     try:
         yield
     except RuntimeError as error:
-        if any(sign in str(error) for sign in _NO_MEMORY):
-            raise MemoryError(_first_line(error)) from None
-        if any(sign in str(error) for sign in _FATAL):
-            raise DeviceFailed(_first_line(error)) from error
-        raise
+        if (meant := meaning(error)) is error:
+            raise
+        raise meant from error
 
 
 def use_full_precision() -> None:
@@ -68,6 +75,36 @@ def problem(device: str) -> str | None:
             advice = [" ".join(str(warning.message).split()) for warning in caught[:1]]
             return "; ".join([_first_line(error), *advice])
     return None
+
+
+def memory(device: str) -> tuple[int, int]:
+    """The bytes of a card that no other process holds, and all that it has."""
+    import torch
+
+    free, total = torch.cuda.mem_get_info(device)
+    return free + torch.cuda.memory_reserved(device), total
+
+
+def held_by_others() -> float:
+    """The share of this process's card that other processes hold; 0 if it has used none."""
+    if not _has_used_a_card():
+        return 0.0
+    try:
+        available, total = memory("cuda")
+    except RuntimeError:  # There was no room even for CUDA's own context.
+        return 1.0
+    return 1 - available / total
+
+
+def release_memory() -> None:
+    """Torch keeps what it has freed, which other processes on the card then lack."""
+    if _has_used_a_card():
+        with suppress(RuntimeError):  # After a fatal error.
+            sys.modules["torch"].cuda.empty_cache()
+
+
+def _has_used_a_card() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
 
 
 def hardware(device: str) -> str:

@@ -32,8 +32,8 @@ class Packer:
                     return _together(due)
             except MemoryError:
                 self.most = (len(due) + 1) // 2
-            except RuntimeError:
-                if not due[0].model.source:
+            except Exception as error:
+                if isinstance(error, DeviceFailed) or not due[0].model.source:
                     raise
                 self.most = 1  # A user's cell that `vmap` cannot run on this device or tree.
         return {due[0]: _outcome(due[0].run_epoch)}

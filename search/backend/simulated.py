@@ -31,6 +31,7 @@ class Simulated:
     # It may return a cause, for which the worker is lost in place of these reports.
     mishap: Callable[[Job, list[Report]], Any] = lambda job, reports: None
     now: float = 0.0
+    cards: int = 0  # of the workers, those that are said to have a GPU
     jobs: list[Job] = field(default_factory=list)
     running: dict[Assignment, tuple[Job, float]] = field(default_factory=dict)  # with its start
     _events: list[tuple[float, int, Assignment, Job, list[Report]]] = field(default_factory=list)
@@ -43,7 +44,7 @@ class Simulated:
         driver.set_workers(self.workers, f"{self.workers} simulated")
         paused = set()
         while True:
-            while len(self.running) < self.workers and (new := driver.assign("cpu", _kept)):
+            while len(self.running) < self.workers and (new := self._assign(driver)):
                 self.jobs.append(new[1])
                 self._play(*new, self.now, math.inf)
             if driver.schedule.done and not self.running:
@@ -56,6 +57,11 @@ class Simulated:
                 elif assignment.order == "pause" and assignment not in paused:
                     paused.add(assignment)
                     self._play(assignment, replace(job), start, self.now)
+
+    def _assign(self, driver: Driver) -> tuple[Assignment, Job] | None:
+        if sum(assignment.device == "cuda" for assignment in self.running) < self.cards:
+            return driver.assign("cuda", _kept, driver.schedule.packing.per_card or self.cards)
+        return driver.assign("cpu", _kept)
 
     def _step(self, driver: Driver) -> None:
         if driver.schedule.budget and self._events[0][0] > self.now + self.interval > self.now:
@@ -84,7 +90,7 @@ class Simulated:
         self.running[assignment] = job, start
         begun = [Report(request.id, "running") for request in job.requests]
         heapq.heappush(self._events, (start, next(self._order), assignment, job, begun))
-        job.run("cpu", pausing, lambda: _time[0])
+        job.run(assignment.device, pausing, lambda: _time[0])
         tell()
 
 

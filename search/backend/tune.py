@@ -123,7 +123,8 @@ class _Bridge:
         self._sent[trial_id] = _Sent(new[0])
         gpu = capacity.share if free[0] == "cuda" else 0.0
         interval = max(1.0, capacity.total / 50)  # so that reports never swamp the driver
-        return {"job": Parcel(new[1]), "gpu": gpu, "interval": interval, "code": code_version()}
+        place = {"gpu": gpu, "device": new[0].device}
+        return {"job": Parcel(new[1]), **place, "interval": interval, "code": code_version()}
 
     def added(self, wrapper: Any, trial: Trial) -> None:
         self._controller = self._controller or Controller(wrapper)

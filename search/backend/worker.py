@@ -17,6 +17,7 @@ from typing import Any
 import ray
 from ray import tune
 
+from cptree.devices import release_memory
 from search.backend.runtime import HOME, USER_HOME
 from search.training.code import code_version
 from search.training.job import Job
@@ -82,8 +83,7 @@ class Worker(tune.Trainable):
         self._pausing, self._ended = threading.Event(), threading.Event()
         self._interval, self._refusal = new_config["interval"], _refusal(new_config["code"])
         if not self._refusal:
-            device = "cuda" if new_config["gpu"] else "cpu"
-            self._jobs.put((self._job, device, self._pausing, self._ended))
+            self._jobs.put((self._job, new_config["device"], self._pausing, self._ended))
         return True
 
     def pause(self) -> None:
@@ -108,6 +108,7 @@ class Worker(tune.Trainable):
             ended.set()
             del job
             gc.collect()
+            release_memory()
             if not gc.get_freeze_count():
                 gc.freeze()  # The libraries' objects live for ever, so need no more visits.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from search.spec.space import Point, Space
@@ -13,7 +14,10 @@ _OVERHEAD_SECONDS = 0.1  # for each trial: building the model, and the trip to t
 
 
 class Costs:
-    """Estimates for one row, in seconds on one worker. They are 0 while nothing is known."""
+    """Estimates for one row, in seconds on one worker. They are 0 while nothing is known.
+
+    They are for a trial alone, as a final run always is. What packs change stands apart, in `gain`.
+    """
 
     def __init__(self, space: Space, peers: Callable[[], Iterable[Costs]] = tuple) -> None:
         """`peers` are rows whose weights are on the same scale."""
@@ -25,10 +29,22 @@ class Costs:
         self._line: tuple[float, float] | None = None
         self._real = self._guessed = 0.0  # epochs of the finished trials
         self._longest = 0  # of any trial so far
+        self.members: defaultdict[str, int] = defaultdict(lambda: 1)  # of each trial's last job
+        self._alone = self._paid = 0.0  # epochs' seconds: as estimated, and as they were
 
     @property
     def known(self) -> bool:
         return bool(self._measured or self._earlier)
+
+    @property
+    def gain(self) -> float:
+        """How many times more a worker has trained in its time, thanks to packs."""
+        return self._alone / self._paid if self._paid else 1.0
+
+    def slowdown(self, trial: str) -> float:
+        """How many times longer than alone it takes, for waiting on its pack."""
+        members = self.members.get(trial, 1)
+        return max(members / self.gain, 1.0) if members > 1 else 1.0
 
     def add_seconds(self, point: Point, seconds: float) -> None:
         self._measured[point] = max(seconds, 1e-6)
@@ -44,7 +60,10 @@ class Costs:
         if earlier:
             self._earlier[point] = max(seconds, 1e-6)
         else:
-            self.add_seconds(point, seconds)
+            if self.members[record.id] == 1 or not self._measured:
+                self.add_seconds(point, seconds)
+            self._alone += self.epoch_seconds(point)
+            self._paid += max(seconds, 1e-6)
         self._longest = max(self._longest, len(record.history))
         if record.finished:
             self._lengths.setdefault(point, []).append(len(record.history))

@@ -26,6 +26,7 @@ from tracking.report import wording
 MOST_LOSSES = 5  # of a worker on one trial, with no checkpoint in between
 MOST_CRASHES = 12  # one after another in a row of the table; where nothing has worked, two configs
 NO_MEMORY = "OutOfMemory"  # in the cause, when Ray ends a worker to save its node
+_CROWDED = 0.25  # of a GPU's memory; idle workers and a desktop hold less
 
 Share = Callable[[Any], Callable[[], Any]]
 """Stores a large value once, and returns a small function that fetches it on any worker."""
@@ -40,6 +41,8 @@ class Assignment:
     order: Literal["", "pause", "kill"] = ""  # for the back end to pass on
     paused_at: float = math.inf
     crowd: int = 1  # the most jobs that ran at once during this one, itself included
+    members: int = 1  # the trials with which it began
+    sharers: int = 1  # the most jobs on its GPU, itself included
 
 
 class Driver:
@@ -58,13 +61,16 @@ class Driver:
         if count:
             self._ledger.about["hardware"] = words
 
-    def assign(self, device: str, share: Share) -> tuple[Assignment, Job] | None:
-        """For a free worker."""
+    def assign(self, device: str, share: Share, sharers: int = 1) -> tuple[Assignment, Job] | None:
+        """For a free worker. One with a GPU may be told to use its core."""
         work = self.schedule.take() if len(self._busy) < self._room else None
+        works, device = self.schedule.fill(work, device) if work else ([], device)
         self.save_plans()  # With the strategy's decision, before it has any effect.
         if not work:
             return None
-        self._busy.append(assignment := Assignment(device, {work.id: Running(work)}))
+        trials = {member.id: Running(member) for member in works}
+        assignment = Assignment(device, trials, members=len(works), sharers=sharers)
+        self._busy.append(assignment)
         for other in self._busy:
             other.crowd = max(other.crowd, len(self._busy))
         row = work.search.row
@@ -72,34 +78,54 @@ class Driver:
             self._shared[part] = share(row.dataset.part(work.fold, row.folds, work.final))
         if row.model not in self._shared:
             self._shared[row.model] = share(row.model)
-        return assignment, Job(self._shared[row.model], self._shared[part], (self._request(work),))
+        requests = tuple(map(self._request, works))
+        return assignment, Job(self._shared[row.model], self._shared[part], requests, sharers)
 
     def hear(self, assignment: Assignment, reports: Sequence[Report], printed: bytes = b"") -> None:
         if printed and assignment.trials:
             self._ledger.study.append_log(next(iter(assignment.trials)), printed)
+        fatal = ""
         for report in reports:
             if trial := assignment.trials.get(report.id):
                 self._ledger.save_checkpoint(trial.work, report)
                 if report.checkpoint:
                     self._losses.pop(report.id, None)
-                if report.status != "running":
+                if report.status == "device_failed":
+                    self._log_traceback(trial.work, report)
+                    assignment.order, fatal = "kill", report.error
+                elif report.status == "out_of_memory":
+                    self._end(assignment, trial.work, self._blame(assignment, trial.work, report))
+                elif report.status != "running":
                     self._room += 1
                     self._end(assignment, trial.work, report)
                 elif not trial.report or len(report.entries) > len(trial.report.entries):
                     trial.report, trial.heard_at = report, self.schedule.clock()
                     self._ledger.mirror.add_running(record := _record(trial.work, report))
                     trial.work.search.costs.add_record(trial.work.need.point, record)
+        if fatal:
+            self.lost(assignment, fatal)
 
     def lost(self, assignment: Assignment, cause: str) -> None:
         """The worker died, or its node left. Its trials go back in line."""
-        for work in [trial.work for trial in assignment.trials.values()]:
+        works = [trial.work for trial in assignment.trials.values()]
+        if works and assignment.members > 1:
+            pack = f"a pack of {works[0].search.row}"
+            self.display.say(f"Lost the worker of {pack} ({cause}); it will go on in smaller ones.")
+        for work in reversed(works):
+            if assignment.members > 1:
+                self.schedule.packing.halve(work, assignment.members)
+                self._end(assignment, work, None)
+                continue
             self._losses[work.id] += 1
             hopeless, report = self._losses[work.id] >= MOST_LOSSES, None
             if NO_MEMORY in cause and assignment.crowd > 1:
                 # All trials are lost with the one that Ray ends, so only one alone is to blame.
                 self._room, hopeless = min(self._room, assignment.crowd // 2), False
             if not hopeless:
-                self.display.say(f"Lost the worker of {work}; it will go on elsewhere.")
+                why = f" ({cause})" if assignment.order == "kill" else ""
+                self.display.say(f"Lost the worker of {work}{why}; it will go on elsewhere.")
+            elif assignment.order == "kill":
+                report = Report(work.id, "crashed", error=f"{cause}, on {MOST_LOSSES} workers")
             elif NO_MEMORY in cause:
                 report = Report(work.id, "out_of_memory", device=assignment.device, error=cause)
             else:
@@ -115,10 +141,11 @@ class Driver:
         spare = self.schedule.to_pause() if budget else []
         for assignment in list(self._busy) if budget else ():
             trials = list(assignment.trials.values())
-            if not assignment.order and all(trial.work in spare for trial in trials):
+            # A pack pauses as a whole, and a member that the table needs then goes on alone.
+            if not assignment.order and any(trial.work in spare for trial in trials):
                 assignment.order, assignment.paused_at = "pause", now
-            work, silent = trials[0].work, min(trial.silence(now) for trial in trials)
-            usual = work.search.costs.epoch_seconds(work.need.point)
+            work = max((trial.work for trial in trials), key=lambda work: work.epoch_seconds)
+            usual, silent = work.epoch_seconds, min(trial.silence(now) for trial in trials)
             deaf = now - assignment.paused_at > 2 + min(2 * usual, OVERRUN * (budget or 0))
             if deaf or silent > self.schedule.longest_silence(work):
                 assignment.order = "kill"
@@ -134,6 +161,23 @@ class Driver:
         point, checkpoint = work.need.point, self._ledger.study.checkpoint(work.id)
         which = work.search.row.dataset.name, point.settings, work.seed, work.fold, work.final
         return Request(work.id, *which, point.pace.max_epochs, work.need.epochs, checkpoint)
+
+    def _blame(self, assignment: Assignment, work: Work, report: Report) -> Report | None:
+        """A lack of memory counts against a config only if its trial had the memory to itself."""
+        packing, on_card = self.schedule.packing, assignment.device == "cuda"
+        if assignment.members > 1:
+            packing.halve(work, assignment.members)
+            return None
+        if on_card and assignment.sharers > 1:
+            packing.per_card = min(fewer := assignment.sharers // 2, packing.per_card or fewer)
+            self.display.say(f"{work} ran out of GPU memory; it will go on beside fewer trials.")
+            return None
+        if on_card and report.held > _CROWDED:
+            error = f"other processes hold {report.held:.0%} of its GPU's memory"
+            return replace(report, status="crashed", error=error)
+        if on_card:
+            packing.per_card = None  # The sharing was not at fault.
+        return report
 
     def _cut_off(self, assignment: Assignment, trial: Running, hung_for: float) -> None:
         work, search, report = trial.work, trial.work.search, None
@@ -172,10 +216,7 @@ class Driver:
     def _crashed(self, work: Work, report: Report) -> None:
         """Not an outcome, so it is not recorded: the next launch tries again."""
         search, cause = work.search, report.error
-        if report.traceback:
-            self._ledger.study.append_log(work.id, report.traceback.encode(errors="replace"))
-            if os.environ.get("CPTREE_TRACEBACK"):
-                self.display.say(*report.traceback.splitlines())
+        self._log_traceback(work, report)
         if report.status == "refused":
             raise InputError(cause)
         search.abandoned.add(work.id)
@@ -187,6 +228,12 @@ class Driver:
             self.save_plans()
             raise SearchError(f"the trials of {search.row} keep failing: {cause}{log}")
         self.display.say(search.errors[-1] + log)
+
+    def _log_traceback(self, work: Work, report: Report) -> None:
+        if report.traceback:
+            self._ledger.study.append_log(work.id, report.traceback.encode(errors="replace"))
+            if os.environ.get("CPTREE_TRACEBACK"):
+                self.display.say(*report.traceback.splitlines())
 
 
 def _record(work: Work, report: Report) -> TrialRecord:

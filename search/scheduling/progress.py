@@ -88,7 +88,7 @@ class Display:
             self._estimated = True
             self.say(f"This will take about {left[0]}.{left[1]}")
         for trial in running:
-            usual = trial.work.search.costs.epoch_seconds(trial.work.need.point)
+            usual = trial.work.epoch_seconds
             silent = trial.silence(schedule.clock())
             if not trial.warned and silent > max(10 * usual, _LONG_SILENCE):
                 trial.warned = True

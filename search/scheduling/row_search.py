@@ -6,6 +6,7 @@ import math
 import statistics
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, Literal
@@ -21,6 +22,7 @@ Phase = Literal["searching", "closing", "final runs", "done"]
 """Closing completes one seed group, where a budget ended the search before any was whole."""
 
 _WITHIN_REACH = 0.012  # of the leader's score: what a config's last seeds can still make up
+_LONGEST_QUEUE = 1024  # of needs, in which to look for a pack's members
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,12 @@ class Work:
     def name(self) -> str:
         fold = "" if self.fold is None else f", fold {self.fold}"
         return f"{self.need.point}, seed {self.seed}{fold}"
+
+    @property
+    def epoch_seconds(self) -> float:
+        """Between two of its reports."""
+        costs = self.search.costs
+        return costs.epoch_seconds(self.need.point) * costs.slowdown(self.id)
 
     def __str__(self) -> str:
         return f"{self.search.row} ({self.name})"
@@ -72,6 +80,7 @@ class RowSearch:
         self._begun: dict[Point, tuple[int, float] | None] = {}  # with each one's standing
         self._first = [min(row.space.sample, key=lambda point: point.pace.weight)]
         self._taken = 0
+        self._pack_key = cache(row.offer.pack_key)
 
     def known(self) -> list[Point]:
         """The configs of this row's space that have trials in the study."""
@@ -105,8 +114,24 @@ class RowSearch:
 
     def take(self, busy: Container[str]) -> Work | None:
         """`busy` holds the running trials, some of which another row may share with this one."""
-        if (need := self._next(busy)) is None:
-            return None
+        need = self._next(busy)
+        return need and self.hand_out(need)
+
+    def mates(self, work: Work, most: int, busy: Container[str]) -> list[Need]:
+        """Needs that can share a job with this work. The strategy is asked ahead for them."""
+        key = self._pack_key(work.need.point) if most and work.optional else None
+        found: dict[Point, Need] = {}
+        for need in self._ahead() if key is not None else ():
+            point, repeat, epochs = need
+            alike = repeat == work.need.repeat and self._pack_key(point) == key
+            due = alike and not self.curve(point, repeat).reaches(epochs)
+            if due and self.id(point, repeat) not in busy:
+                found.setdefault(point, need)
+                if len(found) == most:
+                    break
+        return list(found.values())
+
+    def hand_out(self, need: Need) -> Work:
         self._queue.remove(need)
         final = self.phase == "final runs"
         id_, (seed, fold) = self.id(*need[:2], final), self._repeats[final][need.repeat]
@@ -215,6 +240,14 @@ class RowSearch:
                 return None
             self._admit(asked.point)
             self._queue.append(asked)
+
+    def _ahead(self) -> Iterator[Need]:
+        yield from list(self._queue)
+        room = min(self.strategy.most_ahead() - len(self.running), _LONGEST_QUEUE)
+        while len(self._queue) < room and (asked := self.strategy.ask()) is not None:
+            self._admit(asked.point)
+            self._queue.append(asked)
+            yield asked
 
     def _drop_met(self) -> None:
         final = self.phase == "final runs"

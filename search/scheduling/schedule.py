@@ -10,6 +10,7 @@ from functools import partial
 
 from cptree.errors import InputError
 from search.scheduling.costs import Costs
+from search.scheduling.packing import Packing
 from search.scheduling.row_search import RowSearch, Work
 from search.scheduling.rows import Row
 from search.spec.options import Spec, show_duration
@@ -39,6 +40,7 @@ class Schedule:
     ) -> None:
         """`plans` are the last launch's. `elapsed` is the part of the budget that has gone."""
         self.budget, self.workers, self.clock = spec.budget, 1, clock
+        self.packing = Packing(spec.pack)
         self._start = clock() - elapsed
         self._since: dict[str, float] = {}  # of each running trial
         self._datasets = list(dict.fromkeys(row.dataset for row in rows))
@@ -100,8 +102,20 @@ class Schedule:
             max(searching, key=self._urgency).close(self._in_time)
         return None
 
+    def fill(self, work: Work, device: str) -> tuple[list[Work], str]:
+        """The trials of a job that begins with this one, and the device that is faster for them."""
+        search, (least, most) = work.search, self.packing.sizes(work, device)
+        mates = search.mates(work, most - 1, self._since) if least <= most else []
+        if 1 + len(mates) < least:
+            mates, device = [], "cpu"
+        works = [work, *map(search.hand_out, mates)]
+        for member in works:
+            self._since[member.id] = self.clock()
+            search.costs.members[member.id] = len(works)
+        return works, device
+
     def settle(self, work: Work) -> None:
-        seconds = self.clock() - self._since.pop(work.id)
+        seconds = (self.clock() - self._since.pop(work.id)) / work.search.costs.members[work.id]
         work.search.spent += seconds if work.optional else 0.0
         work.search.settle(work)
 
@@ -122,7 +136,7 @@ class Schedule:
             return math.inf
         trials = sum(len(s.row.repeats()) + len(s.row.repeats(final=True)) for s in self.searches)
         fair = self.budget * min(self.workers / trials, 0.5)  # Longer ones leave no full table.
-        usual = work.search.costs.epoch_seconds(work.need.point)
+        usual = work.epoch_seconds
         allowed = 0.0 if self.elapsed() > self.budget else fair / 2 if usual else fair
         return max(5 * usual, allowed, 10.0)
 
@@ -166,7 +180,8 @@ class Schedule:
 
     def _turn(self, search: RowSearch) -> tuple[int, float]:
         """Under a budget all rows share alike. Otherwise the tasks' columns fill one by one."""
-        spent = search.spent + sum(map(self._running_for, search.running))
+        members = search.costs.members
+        spent = search.spent + sum(self._running_for(k) / members[k] for k in search.running)
         if self.budget is None:
             return self._datasets.index(search.row.dataset), spent
         return not search.mid_group, spent
@@ -192,9 +207,9 @@ class Schedule:
         for _, repeat, _ in search.missing(point, final):
             done = len(search.curve(point, repeat, final).scores) if search.resumable else 0
             whole = search.costs.trial_seconds(point, done)
-            seconds.append(
-                max(whole - self._running_for(search.id(point, repeat, final)), whole / 10)
-            )
+            trial = search.id(point, repeat, final)
+            made = self._running_for(trial) / search.costs.slowdown(trial)
+            seconds.append(max(whole - made, whole / 10))
         return seconds
 
     def _trainings(self, search: RowSearch) -> float:
@@ -210,7 +225,7 @@ class Schedule:
         # What the first whole group still lacks is counted with the closing.
         total = self._trainings(search) - (0 if search.leader else len(search.row.repeats()))
         done = search.epochs * search.costs.mean_epoch_seconds()
-        return max(total * search.costs.mean_trial_seconds() - done, 0.0)
+        return max(total * search.costs.mean_trial_seconds() - done, 0.0) / search.costs.gain
 
     def _share(self, search: RowSearch) -> float:
         if self.budget is None:
@@ -220,7 +235,7 @@ class Schedule:
         share = pool / len(searching) - search.spent
         if not search.leader and (point := search.favourite()):
             share += sum(self._trials(search, point, final=False))  # Already set aside.
-        return max(share, 0.0)
+        return max(share, 0.0) * search.costs.gain
 
     def _affordable(self, search: RowSearch) -> float:
         if self.budget and not search.costs.known:

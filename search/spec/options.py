@@ -124,7 +124,8 @@ class Spec:
     study: str | None = _option(parse_text, "NAME", "The MLflow experiment.", local=True)
     address: str | None = _option(str, "RAY", "A Ray cluster. Default: a local Ray.", local=True)
     workers: int | None = _count(1, "The most trials at once. Default: one a core.", local=True)
-    trials_per_gpu: int | None = _count(1, "How many trials share a card.", local=True)
+    trials_per_gpu: int | None = _count(1, "How many trials or packs share a card.", local=True)
+    pack: int | None = _count(1, "The most trials in a pack. Default 32; on a CPU, 1.", local=True)
 
 
 OPTIONS = {item.name: item for item in fields(Spec) if item.metadata}

@@ -81,6 +81,13 @@ class Strategy(ABC):
     def tell(self, need: Need) -> None:  # noqa: B027
         """This need has been met or has failed, and the arena has its curve."""
 
+    def most_ahead(self) -> float:
+        """How many needs may be untold, when more are asked for only to fill a pack.
+
+        A strategy that learns from each result chooses worse the more it must choose blind.
+        """
+        return math.inf
+
     def findings(self) -> Mapping[str, Any]:
         """For the report, once the search is over: see `Plan.findings`."""
         return {}

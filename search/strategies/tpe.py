@@ -49,6 +49,9 @@ class Tpe(Strategy):
                 self._draw()
         return self._queue.popleft() if self._queue else None
 
+    def most_ahead(self) -> float:
+        return self.arena.repeats * max(FIRST_ROUND, self.configs() // 4)
+
     def tell(self, need: Need) -> None:
         self._untold[need.point] -= 1
 

@@ -23,6 +23,7 @@ class Job:
     model: Callable[[], Model]
     task: Callable[[], Task | None]
     requests: tuple[Request, ...]
+    sharers: int = 1  # the most jobs on its GPU, itself included
     _trials: list[Trial] = field(default_factory=list, init=False)
     _failures: list[Report] = field(default_factory=list, init=False)
 
@@ -33,16 +34,30 @@ class Job:
         try:
             model, task = self.model(), self.task()
             model.load(task, self.requests[0], device)
+            self._surroundings = task, device, pausing, self._shared(clock)
+            model.run(self, device)
         except (Exception, SystemExit) as error:
-            fields = failure(error)
+            fields = failure(error) | {"device": device}
             if isinstance(error, InputError):
                 fields["status"] = "refused"
             self._failures = [Report(request.id, **fields) for request in self.requests]
-            return
-        for request in self.requests:
-            self._trials.append(Trial(request, task, device, pausing, clock))
-            self._trials[-1]._run(model.train)
+
+    def begin(self, request: Request) -> Trial:
+        self._trials.append(Trial(request, *self._surroundings))
+        return self._trials[-1]
 
     def reports(self) -> list[Report]:
         """Of the trials that have begun. Another thread may ask while it runs."""
         return self._failures or [trial._poll() for trial in self._trials]
+
+    def _shared(self, clock: Callable[[], float]) -> Callable[[], float]:
+        """A clock that divides the time among the trials that run, so their seconds add up."""
+        last = shown = clock()
+
+        def share() -> float:
+            nonlocal last, shown
+            now, running = clock(), sum(t._report.status == "running" for t in self._trials)
+            last, shown = now, shown + (now - last) / max(running, 1)
+            return shown
+
+        return share if len(self.requests) > 1 else clock

@@ -37,10 +37,13 @@ class Request:
 
 @dataclass(frozen=True)
 class Report:
-    """A trial so far. After a crash its row goes on; a refusal ends the launch, as bad input."""
+    """A trial so far. After a crash its row goes on; a refusal ends the launch, as bad input.
+
+    After "device_failed", its process can never use the GPU again.
+    """
 
     id: str
-    status: Status | Literal["running", "crashed", "refused"]
+    status: Status | Literal["running", "crashed", "refused", "device_failed"]
     entries: Sequence[Entry] = ()
     parameters: Mapping[str, int] = field(default_factory=dict)
     seconds: float = 0.0
@@ -48,6 +51,7 @@ class Report:
     device: str = "cpu"
     error: str = ""
     traceback: str = ""
+    held: float = 0.0  # the share of its GPU that other processes held, when memory ran out
     test: float | None = None
     checkpoint: bytes | None = field(default=None, repr=False)  # if newer than the last one sent
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # of a final run

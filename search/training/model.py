@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from search.training.trial import Trial
 
 if TYPE_CHECKING:
     from cptree.task import Task
+    from search.training.job import Job
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Offer:
     overridden: tuple[str, ...] = ()  # where it leaves that recipe
     parameters: Callable[[Point], int] | None = None  # of the composition
     least_bytes: Callable[[Point], float] = lambda point: 0.0  # of memory, to train a config
+    # Configs with equal keys can train as one job, on the same seed and fold. None: it cannot.
+    pack_key: Callable[[Point], Hashable | None] = lambda point: None
 
 
 class Model(ABC):
@@ -59,3 +62,8 @@ class Model(ABC):
     @abstractmethod
     def train(self, trial: Trial) -> Any:
         """The training function."""
+
+    def run(self, job: Job, device: str) -> None:
+        """Begin each of the job's trials, and bring it to its end."""
+        for request in job.requests:
+            job.begin(request)._run(self.train)

@@ -5,14 +5,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cptree import catalogue
 from cptree.data.messages import quoted
 from cptree.engines import require_engine
 from cptree.errors import Diverged, InputError
+from cptree.packs.sharing import pack_key
 from cptree.recipes import ENCODER, RECIPES, Grid, idle_keys
 from cptree.settings import PROTOCOL, Settings
 from cptree.task import Task
@@ -20,10 +21,14 @@ from cptree.timing import epoch_seconds
 from search.spec.options import Spec
 from search.spec.space import Axes, Axis, Config, Pace, Point, Range, Space
 from search.training.data import Dataset
+from search.training.job import Job
 from search.training.messages import Checkpoint, Request
 from search.training.model import Model, Offer
 from search.training.trial import Trial
 from tracking.metrics import METRICS
+
+if TYPE_CHECKING:
+    from cptree.training import Trainer
 
 _METRIC = "--metric"  # In a config only where it is not the task's own, as released names need.
 _COPIES = 5  # of each weight: itself, its gradient, the optimiser's two, and the best epoch's
@@ -37,7 +42,7 @@ class TreeModel(Model):
         self.model = catalogue.find_model(given)
         self.name, self.fingerprint = self.model.name, self.model.fingerprint
         self.keys = self.model.keys
-        self._checked = False
+        self._checked: set[str] = set()  # devices
 
     def spelling(self, key: str) -> str:
         return key.replace("-", "_")
@@ -78,6 +83,7 @@ class TreeModel(Model):
             tuple(sorted(set(changed) - {"engine"})),
             parameters,
             lambda point: 4.0 * _COPIES * parameters(point),
+            lambda point: pack_key(self.model, self.settings(point.settings)),
         )
 
     def settings(self, config: Config) -> Settings:
@@ -93,12 +99,27 @@ class TreeModel(Model):
 
         assert task
         use_one_thread()
-        if not self._checked:
+        if device not in self._checked:
             with contextlib.suppress(MemoryError, Diverged):  # The trial will record that.
                 check_engines(task, self.model, self.settings(request.config), device)
-                self._checked = True
+                self._checked.add(device)
+
+    def run(self, job: Job, device: str) -> None:
+        from cptree.packs.sizing import divide
+        from search.training.packs import memory_for_packs, train_packed
+
+        if len(job.requests) == 1 or not (task := job.task()):
+            return super().run(job, device)
+        members = [self.settings(request.config) for request in job.requests]
+        for pack in divide(task, self.model, members, memory_for_packs(device, job.sharers)):
+            train_packed([job.begin(job.requests[k]) for k in pack], self._epochs)
 
     def train(self, trial: Trial) -> None:
+        for trainer in self._epochs(trial):
+            trainer.run_epoch()
+
+    def _epochs(self, trial: Trial) -> Generator[Trainer, None, None]:
+        """The caller trains each epoch, alone or in a pack."""
         from cptree.training import Trainer
 
         assert trial.data
@@ -113,7 +134,8 @@ class TreeModel(Model):
         except InputError:  # It costs only time: the seed gives it again.
             trial._start_from(Checkpoint.from_bytes(None))
         for _ in trial.epochs():
-            epoch = trainer.run_epoch()
+            yield trainer
+            epoch = trainer.history[-1]
             seconds = epoch.validation_seconds
             trial.report(sign * epoch.validation, loss=epoch.loss, validation_seconds=seconds)
             if trainer.finished:

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cptree.errors import Diverged, InputError
+from cptree import devices
+from cptree.errors import DeviceFailed, Diverged, InputError
 from search.errors import SearchError
 from search.training.data import Data
 from search.training.messages import Checkpoint, Entry, Report, Request
@@ -152,9 +153,14 @@ class Trial:
 
     def _run(self, train: Callable[[Trial], Any]) -> None:
         try:
-            ending = self._ending(train(self))
+            self._close(self._ending(train(self)))
         except (Exception, SystemExit) as error:  # An exit would take the worker along.
-            ending = failure(error)
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        self._close(failure(error))
+
+    def _close(self, ending: dict[str, Any]) -> None:
         self._add(**ending, seconds=self._earlier + self._clock() - self._started)
 
     def _ending(self, returned: Any) -> dict[str, Any]:
@@ -172,18 +178,20 @@ class Trial:
     def _poll(self) -> Report:
         """From any thread."""
         report, checkpoint = self._report, self._due.pop() if self._due else None
-        wanted = report.status in ("running", "stopped", "crashed")
+        wanted = report.status in ("running", "stopped", "crashed", "device_failed")
         entries = list(map(dict, self._entries))
         return replace(report, entries=entries, checkpoint=checkpoint if wanted else None)
 
 
 def failure(error: BaseException) -> dict[str, Any]:
     """The fields of the report of a trial that raised."""
-    message = " ".join(str(error).split())
+    meant = devices.meaning(error)
+    message = " ".join(str(meant).split())
     if isinstance(error, Diverged):
         return {"status": "diverged", "error": message}
-    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
-        return {"status": "out_of_memory", "error": message or "out of memory"}
+    if isinstance(meant, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        held = devices.held_by_others()
+        return {"status": "out_of_memory", "error": message or "out of memory", "held": held}
     if not isinstance(error, SearchError | InputError):
         # The innermost line that is not in a library: in the user's code, or in ours.
         frames = traceback.extract_tb(error.__traceback__)
@@ -191,7 +199,8 @@ def failure(error: BaseException) -> dict[str, Any]:
         at = next((f for f in own if not f.filename.startswith(_PYTHON)), frames[-1])
         message = f"{type(error).__name__}: {message} ({Path(at.filename).name}, line {at.lineno})"
     trace = "".join(traceback.format_exception(error))
-    return {"status": "crashed", "error": message, "traceback": trace}
+    status = "device_failed" if isinstance(meant, DeviceFailed) else "crashed"
+    return {"status": status, "error": message, "traceback": trace}
 
 
 def _number(name: str, value: Any) -> float:

@@ -66,6 +66,10 @@ def epoch_seconds(point):
     return point.pace.weight / 200_000
 
 
+def heat(point):
+    return point.pace.heat
+
+
 class Played(Model):
     """Reads its scores off `curves(point, seed)`, and takes `seconds(point)` for each."""
 
@@ -112,7 +116,14 @@ class Simulation:
         spec = Spec(search=search, budget=budget, **options)
         models = [Played(f"m{k}", curves or Curves(), seconds) for k in range(len(spaces))]
         rows = [
-            Row(model.name, dataset, model, Offer(space, "accuracy"), seeds, final_seeds)
+            Row(
+                model.name,
+                dataset,
+                model,
+                Offer(space, "accuracy", pack_key=heat),
+                seeds,
+                final_seeds,
+            )
             for dataset in map(Dataset, datasets)
             for model, space in zip(models, spaces, strict=True)
         ]
