@@ -28,6 +28,28 @@ def test_a_package_imports_nothing_from_above_it(package):
     assert not used & FORBIDDEN[package]
 
 
+def modules():
+    for package in ("cptree", "tracking", "search"):
+        for file in (ROOT / package).rglob("*.py"):
+            yield ".".join(file.relative_to(ROOT).with_suffix("").parts), file
+
+
+def test_the_folders_of_the_search_import_one_way():
+    order = ["spec", "strategies", "training", "scheduling", "backend", "cluster", "commands"]
+    for place, folder in enumerate(order):
+        used = {name for file in (ROOT / "search" / folder).rglob("*.py") for name in imports(file)}
+        later = tuple(f"search.{other}" for other in order[place + 1 :])
+        assert used and not [name for name in used if name.startswith(later)], folder
+        if folder in ("strategies", "scheduling", "backend"):
+            assert not {"torch", "cptree.catalogue", "search.training.trees"} & used, folder
+
+
+def test_the_private_parts_of_ray_stand_in_one_file():
+    private = re.compile(r"\bray\.(_|core\b)|_tune_controller|_actor_(cache|manager)")
+    found = [name for name, file in modules() if private.search(file.read_text())]
+    assert found == ["search.backend.internals"]
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )

@@ -1,4 +1,8 @@
-"""`cptree submit` against a real head with token authentication, on loopback."""
+"""`cptree submit` against a real head with token authentication, on loopback.
+
+The head has no core. Ray's autoscaler adds one, through the provider of its `AutoscalingCluster`.
+That class itself is not used, because it begins by ending every Ray process on the machine.
+"""
 
 import json
 import shutil
@@ -46,6 +50,35 @@ class Held(Mean):
         while flag.exists() and len([*trials.glob("*.json")]) > 1:
             time.sleep(0.1)
 '''
+BESIDE = """
+from beside import SCORE
+
+def quick(trial):
+    print("for the log alone")
+    if trial.final:
+        trial.report_test(SCORE)
+    return SCORE
+"""
+AUTOSCALER = {
+    "RAY_FAKE_CLUSTER": "1",
+    "RAY_enable_autoscaler_v2": "0",
+    "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+}
+
+
+def scaling(address):
+    node = {"resources": {"CPU": 1, "object_store_memory": 10**8}, "node_config": {}}
+    head = {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0}
+    provider = {"type": "fake_multinode", "gcs_address": address, "use_node_id_as_ip": True}
+    provider |= {"disable_node_updaters": True, "disable_launch_config_check": True}
+    return {
+        "cluster_name": "test",
+        "provider": provider,
+        "max_workers": 1,
+        "idle_timeout_minutes": 60,
+        "head_node_type": "ray.head.default",
+        "available_node_types": {"ray.head.default": head, "worker": node | {"max_workers": 1}},
+    }
 
 
 @dataclass
@@ -74,13 +107,15 @@ class Head:
 def head():
     port, dashboard, agent, client = free_ports(4)
     flags = (
-        f"--head --num-cpus=1 --num-gpus=0 --port={port} --dashboard-port={dashboard} "
+        f"--head --num-cpus=0 --num-gpus=0 --port={port} --dashboard-port={dashboard} "
         f"--dashboard-agent-listen-port={agent} --ray-client-server-port={client} "
         "--min-worker-port=0 --max-worker-port=0 --object-store-memory=100000000"
     )
     with ray_environment() as environment:
         found = Head(f"http://127.0.0.1:{dashboard}", f"127.0.0.1:{port}", environment)
-        own = {**environment, "CPTREE_CACHE": str(found.home / "cache")}
+        own = {**environment, **AUTOSCALER, "CPTREE_CACHE": str(found.home / "cache")}
+        (found.home / "scaling.json").write_text(json.dumps(scaling(found.address)))
+        flags += " --autoscaling-config=scaling.json"
         # Not --block, which ends the head when Ray's client server is slow to start.
         command = [shutil.which("ray", path=environment["PATH"]), "start", *flags.split()]
         subprocess.run(command, env=own, cwd=found.home, stdout=subprocess.DEVNULL, check=True)
@@ -124,15 +159,21 @@ def test_a_stopped_job_with_own_files_resumes_and_leaks_no_secret(
     code, _, first = submit("--attach", job)
     assert code == 130
     assert "was stopped" in first
+    assert first.index("Workers: none yet") < first.index("Workers: 1 CPU core")
     assert "stopped" in _listed(submit, job)
     before = {path: path.read_bytes() for path in trials.glob("*.json")}
 
     flag.unlink()
-    code, out, second = submit(*search, "--json")
+    (tmp_path / "beside.py").write_text("SCORE = 12.5")
+    (tmp_path / "own.py").write_text(BESIDE)
+    code, out, second = submit(*search, "--json", "--models=cells.py:Held,own.py:quick")
     assert code == 0, second
     assert "(2 already in the study)" in second
     assert all(path.read_bytes() == content for path, content in before.items())
-    (cell,) = json.loads(out)["cells"]
+    cell, function = json.loads(out)["cells"]
+    assert (function["model"], function["scores"]) == ("quick", [12.5])
+    logs = [log.read_text() for log in trials.parent.glob("logs/*")]
+    assert logs == ["for the log alone\n"] * 5
     assert (cell["dataset"], cell["model"], len(cell["scores"])) == ("tiny", "Held", 1)
     assert str(tmp_path / "cells.py") in (trials.parent / "study.toml").read_text()
     assert not (head.home / "cache/tasks").exists()

@@ -1,0 +1,285 @@
+"""Users' training functions on the real driver, without Ray."""
+
+import functools
+import io
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+from cptree.errors import InputError
+from search.cli import execute
+from search.errors import SearchError
+from search.training.code import CODE_ROOT
+from search.training.finding import find_model
+from search.training.messages import Checkpoint
+from search.training.sources import Sources
+from tests.search.planned import planned
+from tests.search.test_driver import Launch, Search
+from tests.search.tiny import tiny_files
+from tracking.predictions import Predictions
+
+CLIMB = """
+from helper import top
+
+def climb(trial):
+    steps = int(trial.restored or 0)
+    for epoch in trial.epochs():
+        steps += 1
+        assert steps == epoch
+        score = top(trial.config["x"]) * (1 - 0.5**epoch) + trial.seed % 10 / 1000
+        trial.report(validation=score, loss=1 / epoch, norm=2 * epoch)
+        trial.save(b"%d" % steps)
+    trial.report_parameters(7)
+    if trial.final:
+        trial.report_test(score)
+
+def other(trial):
+    return 0.1
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """Here the functions run in the tests' own process, which must not keep their modules."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "meta_path", [*sys.meta_path])
+    (tmp_path / "mine.py").write_text(CLIMB)
+    (tmp_path / "helper.py").write_text("def top(x):\n    return 1 - abs(x - 3) / 10")
+    yield tmp_path
+    Sources(tmp_path).install()
+
+
+def climb(folder, **values):
+    base = {"models": "mine.py:climb", "set": {"x": "1,3,4"}, "max_epochs": 6, "seeds": 2}
+    return Search(folder, **base | {"final_seeds": 2} | values)
+
+
+def written(folder, body, **values):
+    (folder / "one.py").write_text("def one(trial):\n" + textwrap.indent(body, "    "))
+    return Search(folder, **{"models": "one.py:one", "seeds": 1, "final_seeds": 0} | values)
+
+
+@pytest.mark.parametrize(("minimize", "best"), [(False, 3), (True, 1)])
+def test_a_function_is_searched_and_its_winner_tested(folder, minimize, best):
+    launch = climb(folder, minimize=minimize, metric="my score").run()
+    [plan] = launch.study.read().plans
+    assert (plan.row, plan.dataset, plan.metric) == ("climb", "default", "my score")
+    assert plan.configs[plan.winner] == {"x": best}
+    finals = [record for record in launch.records.values() if record.test is not None]
+    assert sorted(record.seed for record in finals) == [1000, 1001]
+    assert finals[0].logged == {"norm": (2, 4, 6, 8, 10, 12)}
+    assert (finals[0].history[1].loss, finals[0].parameters) == (0.5, {"trainable": 7})
+
+
+@pytest.mark.parametrize("search", ["race", "tpe"])
+def test_every_strategy_takes_it(folder, search):
+    launch = climb(folder, search=search, set={"x": list(range(9))}, max_epochs=20).run()
+    [plan] = launch.study.read().plans
+    assert plan.configs[plan.winner] == {"x": 3}
+
+
+@pytest.mark.parametrize("saves", [True, False])
+def test_a_lost_worker_changes_nothing(folder, saves):
+    if not saves:
+        (folder / "mine.py").write_text(CLIMB.replace("trial.save", "str"))
+    calm, lost = climb(folder / "calm").run(), set()
+
+    def once(request, report):
+        return (
+            len(report.entries) == 4 and request.id not in lost and not lost.add(request.id) and "x"
+        )
+
+    rough = climb(folder / "rough").run(once)
+    assert rough.results == calm.results
+    assert sum(bool(request.checkpoint) for request in rough.trainings) == saves * len(lost)
+
+
+def test_an_edit_renames_only_the_trials_of_the_function_that_it_reaches(folder):
+    def names():
+        return [find_model(f"mine.py:{name}").fingerprint for name in ("climb", "other")]
+
+    first = names()
+    (folder / "mine.py").write_text("# a remark\n" + CLIMB)
+    (folder / "unrelated.py").write_text("x = 1")
+    assert names() == first
+    (folder / "helper.py").write_text("from deep.er import top")
+    (folder / "deep").mkdir()
+    (folder / "deep/er.py").write_text("top = abs")
+    second = names()
+    (folder / "deep/er.py").write_text("top = float")
+    third = names()
+    (folder / "mine.py").write_text(CLIMB.replace("0.1", "0.2"))
+    fourth = names()
+    assert len({first[0], second[0], third[0]}) == 3 and first[1] == second[1] == third[1]
+    assert fourth[0] == third[0] and fourth[1] != third[1]
+
+
+def test_it_runs_as_it_was_when_the_launch_began(folder):
+    launch = climb(folder)
+    for name in ("mine.py", "helper.py"):
+        (folder / name).unlink()
+    assert len(launch.run().records) == 8
+
+
+def test_two_functions_may_each_have_a_module_of_the_same_name(folder):
+    for name, score in (("a", 1), ("b", 2)):
+        (folder / name).mkdir()
+        (folder / name / "train.py").write_text(f"def {name}(t):\n    import net\n    return net.x")
+        (folder / name / "net.py").write_text(f"x = {score}")
+    launch = Search(folder, models="a/train.py:a,b/train.py:b", final_seeds=0).run()
+    assert {(r.model, r.validation) for r in launch.records.values()} == {("a", 1), ("b", 2)}
+
+
+def test_a_closure_is_named_by_its_code_and_by_the_data_that_it_holds(folder):
+    def make(data, scale=1):
+        def closure(trial):
+            return scale * data.sum() + trial.config["x"]
+
+        return closure
+
+    same, *others = [make(np.ones(3)), make(np.ones(4)), make(np.ones(3), 2)]
+    others.append(functools.partial(make, np.ones(3)))
+    names = [find_model(train).fingerprint for train in (make(np.ones(3)), same, *others)]
+    assert names[0] == names[1] and len(set(names)) == 4
+    launch = Search(folder, models=[same], set={"x": [1, 2]}, seeds=1, final_seeds=0).run()
+    assert sorted(record.validation for record in launch.records.values()) == [4, 5]
+
+
+@pytest.mark.parametrize(
+    ("body", "curve"),
+    [
+        ("import numpy\nreturn numpy.float32(0.5)", [0.5]),
+        ("for k in range(3):\n    trial.report(validation=k)", [0, 1, 2]),
+        ("for k in trial.epochs():\n    trial.report(k)\n    if k == 2:\n        break", [1, 2]),
+        (
+            "for k in trial.epochs():\n    trial.report(loss=1)\n    k % 2 or trial.report(k)",
+            [2, 4],
+        ),
+    ],
+)
+def test_the_shapes_of_a_training_loop(folder, body, curve):
+    [record] = written(folder, body, max_epochs=4).run().records.values()
+    assert (record.status, record.curve) == ("finished", curve)
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [("return float('nan')", "diverged"), ("raise MemoryError", "out_of_memory")],
+)
+def test_divergence_and_lack_of_memory_are_outcomes(folder, body, status):
+    assert [record.status for record in written(folder, body).run().records.values()] == [status]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("pass", "gave no score"),
+        ("return {'a': 1}", "must be one number"),
+        ("trial.report_test(1)", "for a winner's fresh runs"),
+        ("trial.save('text')", "takes bytes"),
+        ("import sys\nsys.exit(3)", "SystemExit: 3 (one.py, line 3)"),
+        ("import json\njson.loads('')", "(one.py, line 3)"),
+        ("return 1", "--final-seeds 0"),
+        ("if trial.final:\n    trial.report_test(1, [1, 2], targets=[1])\nreturn 1", "shape"),
+    ],
+)
+def test_a_mistake_in_a_function_is_named_and_not_recorded(folder, body, cause):
+    launch = written(folder, body, final_seeds=1).run()
+    [plan] = launch.study.read().plans
+    assert cause in plan.errors[0] and "memory" not in plan.errors[0]
+    assert all(record.finished and not record.final for record in launch.records.values())
+    assert "Traceback" in launch.study.log_path(launch.trainings[-1].id).read_text()
+
+
+def test_a_bug_in_every_config_stops_early(folder):
+    launch = written(folder, "return trial.config['y']", set={"x": list(range(30))})
+    with pytest.raises(SearchError, match="KeyError: 'y'"):
+        launch.run()
+    assert len(launch.trainings) <= 3
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("def two(trial): pass", "no such class or function; it has two"),
+        ("def one(): pass", "must take one argument"),
+        ("def one(trial:", "cannot read .*line 1"),
+        ("import absent\ndef one(trial): pass", "No module named 'absent' .one.py, line 1"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_bad_input(folder, source, cause):
+    (folder / "one.py").write_text(source)
+    with pytest.raises(InputError, match=cause):
+        Search(folder, models="one.py:one").run()
+
+
+def test_an_axis_goes_to_the_models_that_read_it(folder):
+    (folder / "any.py").write_text("def whole(trial):\n    return dict(**trial.config)")
+    models = "child-sum,mine.py:climb,any.py:whole"
+    rows = planned(dataset="listops", models=models, set={"x": "1,2", "d": "4,5"})
+    assert "x" not in rows["child-sum"].space.axes
+    assert (list(rows["climb"].space.axes), list(rows["whole"].space.axes)) == (["x"], ["x", "d"])
+
+
+def test_a_task_may_be_any_name_and_a_files_content_names_its_trials(folder):
+    def hashes():
+        return planned(dataset="images,table.bin", models="mine.py:other")["other"].dataset.hash
+
+    (folder / "table.bin").write_bytes(b"\0")
+    before = hashes()
+    (folder / "table.bin").write_bytes(b"\1")
+    assert hashes() != before
+    launch = written(folder, "return len(trial.dataset) + bool(trial.data)", dataset="a,bb").run()
+    assert {r.dataset: r.validation for r in launch.records.values()} == {"a": 1, "bb": 2}
+
+
+@pytest.mark.slow
+def test_a_function_shares_a_task_with_a_tree_model(folder):
+    models = f"child-sum,{CODE_ROOT}/examples/ngrams.py:ngrams"
+    launch = Launch(folder, models=models, set={"n": [1, 2]}, final_seeds=1).run()
+    finals = [record for record in launch.records.values() if record.final]
+    first, second = (Predictions.from_bytes(launch.study.predictions(r.id)) for r in finals)
+    assert first.texts == second.texts and (first.targets == second.targets).all()
+    assert {record.model for record in finals} == {"child-sum", "ngrams"}
+
+
+def test_the_data_has_words_trees_and_vectors_and_no_test_split(folder):
+    body = """
+        data, flat = trial.data, lambda t: [t] if isinstance(t, str) else sum(map(flat, t), [])
+        assert flat(data.train.trees[0]) == data.train.texts[0].split()
+        assert [data.words[k] for k in data.train.ids[0]] == data.train.texts[0].split()
+        assert len(data.vectors) == len(data.words) and data.labels == ("bad", "good")
+        assert list(data.splits) == ["train", "validation"] and not hasattr(data, "test")
+        return len(data.train)
+    """
+    launch = written(folder, textwrap.dedent(body), **tiny_files(folder)).run()
+    assert not launch.errors and len(launch.records) == 1
+
+
+def test_a_released_checkpoint_opens_and_a_damaged_one_is_none():
+    np.savez(buffer := io.BytesIO(), history=np.array([[0.5, 70.0, 1.0, 0.1]]))
+    old = Checkpoint.from_bytes(buffer.getvalue())
+    assert (old.epoch, old.entries[0]["validation"], old.state) == (1, 70.0, buffer.getvalue())
+    assert Checkpoint.from_bytes(stored := old.to_bytes()) == old
+    assert Checkpoint.from_bytes(b"x" + Checkpoint(1, [], b"s").to_bytes()).state is None
+    assert Checkpoint.from_bytes(stored[:-40]).state is None
+
+
+def test_train_runs_one_trial_of_a_function(capsys):
+    assert execute(["train", "--models=mine.py:climb", "--set=x=3", "--max-epochs=2"]) == 0
+    assert capsys.readouterr().out == "validation 0.75 at epoch 2 (7 trainable parameters)\n"
+
+
+@pytest.mark.slow
+def test_planning_a_search_of_functions_imports_no_torch(folder):
+    script = (
+        "import sys; from search.cli import execute; import search.session, search.backend.tune; "
+        "execute(['launch', '--models=mine.py:climb', '--dry-run']); print('torch' in sys.modules)"
+    )
+    environment = {"PYTHONPATH": str(CODE_ROOT)}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
+    assert done.stdout.endswith(b"False\n"), done.stderr
