@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import hashlib
+import re
 from functools import cache
 
+_HARMLESS = re.compile(r"torch\.|functools\.|dataclass|cache|lru_cache")
 _TYPING = ("annotation", "returns")
 
 
 @cache
-def fingerprint(source: str, name: str) -> str:
-    text = "\n".join(map(ast.unparse, reached(source, name)))
+def fingerprint(source: str, name: str, registries: bool = False) -> str:
+    text = "\n".join(map(ast.unparse, reached(source, name, registries)))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -38,10 +40,14 @@ def _outline(node: object) -> object:
     return node
 
 
-def reached(source: str, name: str) -> list[ast.stmt]:
-    """The definition of `name`, those that it reaches by name, and all other top-level code."""
+def reached(source: str, name: str, registries: bool = False) -> list[ast.stmt]:
+    """The definition of `name`, those that it reaches by name, and all other top-level code.
+
+    With `registries`, also what a decorator may have filed away. Released cells' names lack that.
+    """
     statements = ast.parse(source).body
-    used, kept = {name}, set[int]()
+    used = {name, *(s.name for s in statements if registries and _registered(s))}  # type: ignore[attr-defined]
+    kept = set[int]()
     while new := {
         k
         for k, statement in enumerate(statements)
@@ -50,6 +56,11 @@ def reached(source: str, name: str) -> list[ast.stmt]:
         kept |= new
         used |= {n.id for k in new for n in ast.walk(statements[k]) if isinstance(n, ast.Name)}
     return [statements[k] for k in sorted(kept)]
+
+
+def _registered(statement: ast.stmt) -> bool:
+    decorators = map(ast.unparse, getattr(statement, "decorator_list", ()))
+    return any(not _HARMLESS.match(decorator) for decorator in decorators)
 
 
 def _defined(statement: ast.stmt) -> set[str] | None:

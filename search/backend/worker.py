@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import gc
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -71,9 +73,12 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         if USER_HOME in os.environ:  # A local Ray has a home of its own, but caches are the user's.
             os.environ[HOME] = os.environ[USER_HOME]
-        self._printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        log, path = tempfile.mkstemp()
+        self._printed = open(path, "rb", buffering=0)  # noqa: SIM115, PTH123
+        with contextlib.suppress(OSError):  # It goes with the worker, where the system allows.
+            Path(path).unlink()
         for stream in (1, 2):  # Not `sys.stdout` alone: C libraries and subprocesses print too.
-            os.dup2(self._printed.fileno(), stream)
+            os.dup2(log, stream)
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._work, daemon=True).start()
         self.reset_config(config)
@@ -96,9 +101,7 @@ class Worker(tune.Trainable):
         self._ended.wait(self._interval)
         reports = self._job.reports()
         sys.stdout.flush()
-        self._printed.seek(0)
-        if printed := self._printed.read():
-            self._printed.truncate(0)
+        printed = self._printed.read()
         return {"heard": Parcel((reports, printed))}
 
     def _work(self) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -75,7 +76,7 @@ def command(
         point, config={**point.config, **({} if row.model.function else dict(point.identity))}
     )
     click.echo(f"Training {row} with {shown}, seed {seed}, on {device}.", err=True)
-    with contextlib.redirect_stdout(sys.stderr):
+    with _printing_to_stderr():
         record = _train(row, point, seed, test, device)
     result = {
         "validation": record.validation,
@@ -115,6 +116,19 @@ def _row(asked: Spec, winner: Reported | None) -> Row:
     for what in winner.changes(row.dataset.hash, row.model) if winner else ():
         click.echo(f"Warning: the score may differ from the report's, as {what} changed.", err=True)
     return row
+
+
+@contextlib.contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """What a function's subprocesses print must stay out of --json too."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _train(row: Row, point: Point, seed: int, test: bool, device: str) -> TrialRecord:

@@ -13,18 +13,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from cptree.errors import InputError
-from search.errors import SearchError
 from search.scheduling.ledger import Ledger, record_of
 from search.scheduling.progress import Display, Running
 from search.scheduling.row_search import RowSearch, Work
 from search.scheduling.schedule import OVERRUN, Schedule
+from search.spec.space import Point
 from search.training.job import Job
 from search.training.messages import Report, Request
 from tracking.records import TrialRecord
 from tracking.report import wording
 
 MOST_LOSSES = 5  # of a worker on one trial, with no checkpoint in between
-MOST_CRASHES = 12  # one after another in a row of the table; where nothing has worked, two configs
+_HOPELESS_CONFIGS = 4  # that raise in a row of the table, before any trial of it has worked
+_STARTING_SECONDS = 20.0  # past a budget's end, for a worker that has yet to call its function
 NO_MEMORY = "OutOfMemory"  # in the cause, when Ray ends a worker to save its node
 _CROWDED = 0.25  # of a GPU's memory; idle workers and a desktop hold less
 
@@ -52,7 +53,7 @@ class Driver:
         self._shared: dict[object, Callable[[], Any]] = {}
         self._losses: Counter[str] = Counter()
         self._room = math.inf  # for jobs at once: halved when memory runs out, then regained
-        self._crashes: dict[RowSearch, list[Work]] = {}  # since the row's last outcome
+        self._crashed_configs: dict[RowSearch, set[Point]] = {}
 
     def set_workers(self, count: int, words: str) -> None:
         """At the start, and whenever a node joins or leaves."""
@@ -68,7 +69,7 @@ class Driver:
         self.save_plans()  # With the strategy's decision, before it has any effect.
         if not work:
             return None
-        trials = {member.id: Running(member) for member in works}
+        trials = {member.id: Running(member, heard_at=self.schedule.clock()) for member in works}
         assignment = Assignment(device, trials, members=len(works), sharers=sharers)
         self._busy.append(assignment)
         for other in self._busy:
@@ -146,6 +147,9 @@ class Driver:
                 assignment.order, assignment.paused_at = "pause", now
             work = max((trial.work for trial in trials), key=lambda work: work.epoch_seconds)
             usual, silent = work.epoch_seconds, min(trial.silence(now) for trial in trials)
+            if not any(trial.report for trial in trials):  # Its file may hang on being imported.
+                late = self.schedule.elapsed() - (budget or 0)
+                silent = min(now - trials[0].heard_at, late) - _STARTING_SECONDS
             deaf = now - assignment.paused_at > 2 + min(2 * usual, OVERRUN * (budget or 0))
             if deaf or silent > self.schedule.longest_silence(work):
                 assignment.order = "kill"
@@ -181,9 +185,10 @@ class Driver:
 
     def _cut_off(self, assignment: Assignment, trial: Running, hung_for: float) -> None:
         work, search, report = trial.work, trial.work.search, None
-        if hung_for and trial.report:
+        if hung_for:
             error = f"it was silent for {wording.duration(hung_for)}, too long for the budget"
-            report = replace(trial.report, status="timed_out", error=error, seconds=hung_for)
+            last = trial.report or Report(work.id, "running")
+            report = replace(last, status="timed_out", error=error, seconds=hung_for)
             # Its config can no longer win, and would hang on the other seeds too.
             repeats = range(len(search.row.repeats(work.final)))
             search.abandoned |= {search.id(work.need.point, k, work.final) for k in repeats}
@@ -205,7 +210,6 @@ class Driver:
         self.schedule.settle(work)
 
     def _trained(self, work: Work, report: Report) -> None:
-        self._crashes.pop(work.search, None)
         record, before = _record(work, report), self._ledger.records.get(work.id)
         if self._ledger.save_record(record, report):
             for search in self.schedule.searches:  # Rows may share trials.
@@ -221,13 +225,14 @@ class Driver:
             raise InputError(cause)
         search.abandoned.add(work.id)
         search.errors.append(f"{work} failed: {cause}")
-        (crashes := self._crashes.setdefault(search, [])).append(work)
-        configs = {crashed.need.point for crashed in crashes}
         log = f"; see {self._ledger.study.log_path(work.id)}" if report.traceback else ""
-        if len(crashes) >= MOST_CRASHES or (len(configs) > 1 and not search.epochs):
-            self.save_plans()
-            raise SearchError(f"the trials of {search.row} keep failing: {cause}{log}")
         self.display.say(search.errors[-1] + log)
+        # Some configs may just be invalid, and those fail before a valid one can end.
+        (configs := self._crashed_configs.setdefault(search, set())).add(work.need.point)
+        hopeless = len(configs) >= max(_HOPELESS_CONFIGS, self.schedule.workers)
+        if hopeless and search.phase != "done" and not search.epochs:
+            self.display.say(f"The trials of {search.row} keep failing, so the rest are left out.")
+            search.give_up()
 
     def _log_traceback(self, work: Work, report: Report) -> None:
         if report.traceback:

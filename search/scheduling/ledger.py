@@ -32,7 +32,7 @@ class Ledger:
         self._paused: dict[str, tuple[Work, int]] = {}  # with the size of its checkpoint
 
     def save_checkpoint(self, work: Work, report: Report) -> None:
-        if report.checkpoint:
+        if report.checkpoint is not None:
             self.study.save_checkpoint(work.id, report.checkpoint)
         self._paused.pop(work.id, None)
         if report.status == "stopped":

@@ -32,8 +32,9 @@ def read_spec(values: Mapping[str, Any], config: str | Path | None = None) -> Sp
                 raise InputError(f"--{key} needs --search {' or --search '.join(readers)}")
             del merged[key]
     shared = given.get("set", {})
+    flagged = {key.replace("-", "_") for key in shared}
     grids = {
-        model: {key: axis for key, axis in grid.items() if key not in shared}
+        model: {key: axis for key, axis in grid.items() if key.replace("-", "_") not in flagged}
         for model, grid in filed.get("grid", {}).items()
     }
     for model, grid in given.get("grid", {}).items():

@@ -58,7 +58,7 @@ def parse_axis(key: str, given: Any) -> Axis:
     for value in values:
         if not isinstance(value, Value) or (isinstance(value, float) and not math.isfinite(value)):
             raise InputError(f"{key} takes numbers, booleans or strings, not {value!r:.60}")
-    return tuple(dict.fromkeys(values))
+    return tuple({repr(value): value for value in values}.values())  # 1 is not 1.0
 
 
 def _read(text: str) -> Value:
@@ -96,21 +96,24 @@ class Pace(NamedTuple):
         return min(guess, self.max_epochs)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Point:
     """A config. Two are equal when they would train alike."""
 
     identity: tuple[tuple[str, Any], ...]  # names its trials
-    config: Config = field(compare=False)  # the axes that it reads, for display
-    settings: Config = field(compare=False, repr=False)  # all that its training function gets
-    pace: Pace = field(compare=False, repr=False)
+    config: Config  # the axes that it reads, for display
+    settings: Config = field(repr=False)  # all that its training function gets
+    pace: Pace = field(repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Point) and self._key == other._key
 
     def __hash__(self) -> int:
-        return self._hash
+        return hash(self._key)
 
     @cached_property
-    def _hash(self) -> int:
-        return hash(self.identity)
+    def _key(self) -> str:
+        return repr(self.identity)
 
     def __str__(self) -> str:
         shown = " ".join(f"{key}={wording.value(value)}" for key, value in self.config.items())

@@ -9,9 +9,8 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from cptree.errors import InputError
@@ -21,7 +20,8 @@ from search.spec.space import Axes, Config, Pace, Point, Space
 from search.training.data import Dataset
 from search.training.messages import Request
 from search.training.model import Model, Offer
-from search.training.sources import Sources, imported
+from search.training.objects import hash_object
+from search.training.sources import Sources, imported, package_root
 from search.training.trial import Trial, failure
 from tracking.metrics import METRICS
 from tracking.records import digest
@@ -39,7 +39,7 @@ class Function(Model):
         self.name, self._sources, self._load = name, sources, load
         trees = {module: ast.parse(sources.texts[path]) for module, path in sources.files.items()}
         self.fingerprint = digest([own, {module: ast.unparse(t) for module, t in trees.items()}])
-        self._folder, self._path = Path.cwd(), [str(sources.folder), *filter(None, sys.path)]
+        self._folder, self._path = Path.cwd(), [*map(str, sources.folders), *filter(None, sys.path)]
         self._train: Callable[[Trial], Any] | None = None
 
     def offer(self, dataset: Dataset, spec: Spec, axes: Axes) -> Offer:
@@ -57,10 +57,11 @@ class Function(Model):
         with contextlib.suppress(OSError):  # Another node may have no such folder.
             os.chdir(self._folder)
         sys.path += [entry for entry in self._path if entry not in sys.path]
+        sys.argv[1:] = []  # They are the worker's, and a script may parse them when imported.
         self._sources.install()
         try:
             self._train = self._train or self._load()
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise InputError(f"cannot load {self.name}: {failure(error)['error']}") from error
 
     def train(self, trial: Trial) -> Any:
@@ -70,23 +71,22 @@ class Function(Model):
 
 def from_file(path: Path, source: str, name: str) -> Function:
     """Nothing is run here, so this machine needs none of the function's libraries."""
-    statements, sources = reached(source, name), Sources(path.parent)
+    statements, sources = reached(source, name, True), Sources.around(path)
     for found in (s for s in statements if isinstance(s, ast.FunctionDef) and s.name == name):
         given = len(found.args.posonlyargs + found.args.args)
         fits = given - len(found.args.defaults) <= 1 <= given or found.args.vararg
         if not (fits or found.decorator_list):
             raise InputError(f"{path.name}:{name} must take one argument, the trial")
-    sources.gather(imported(statements))
-    # Under its own name where that is free, so that the files beside it can import it.
-    free = path.stem.isidentifier() and path.stem not in {*sys.modules, *sys.stdlib_module_names}
-    module = path.stem if free or path.stem in sources.files else f"cptree_function_{name}"
+    module = _module_name(path)
+    package = module.rpartition(".")[0]
+    sources.gather([package, *imported(statements, package)])
     load = functools.partial(_import, module, name)
-    function = Function(name, fingerprint(source, name), sources, load)
+    function = Function(name, fingerprint(source, name, True), sources, load)
     code = [*statements, *map(ast.parse, sources.texts.values())]
     function.keys = _keys(code)
     function.reads_data = any(map(_READS_DATA.search, map(ast.unparse, code)))
     # The whole file runs, with what only its other functions import.
-    sources.gather(imported([ast.parse(source)]))
+    sources.gather(imported([ast.parse(source)], package))
     sources.add(module, path, source)
     return function
 
@@ -97,15 +97,24 @@ def from_object(train: Callable[..., Any]) -> Function:
     inner = getattr(train, "func", train)  # of a partial
     name = getattr(inner, "__name__", type(inner).__name__).strip("<>")
     file = getattr(inner, "__globals__", {}).get("__file__")
-    modules: set[str] = set()
     try:
         pickled = cloudpickle.dumps(train)  # It is sent to the workers, and never stored.
     except Exception as error:
         raise InputError(f"{name} uses something that cannot go to a worker: {error}") from None
-    own = digest(list(_parts(train, {"__main__", inner.__module__}, modules, {})))
-    sources = Sources(Path(file).resolve().parent if file else Path.cwd())
+    own, modules = hash_object(train, {"__main__", inner.__module__})
+    sources = Sources.around(Path(file).resolve() if file else None)
     sources.gather(modules)
-    return Function(name, own, sources, functools.partial(cloudpickle.loads, pickled))
+    function = Function(name, own, sources, functools.partial(cloudpickle.loads, pickled))
+    sources.gather({inner.__module__} - {"__main__"})  # The pickle may refer to it.
+    return function
+
+
+def _module_name(path: Path) -> str:
+    """Its own where that is free, so that other files and child processes can import it."""
+    name = ".".join(path.relative_to(package_root(path)).with_suffix("").parts)
+    holder = getattr(sys.modules.get(name), "__file__", None if name in sys.modules else path)
+    free = holder and Path(holder).resolve() == path and name not in sys.stdlib_module_names
+    return name if free and "." not in path.stem else f"cptree_function_{digest(path.name)}"
 
 
 def _import(module: str, name: str) -> Any:
@@ -131,49 +140,3 @@ def _keys(code: list[Any]) -> set[str] | None:
             case _:
                 return None
     return keys
-
-
-def _parts(value: Any, homes: set[str], modules: set[str], seen: dict[int, Any]) -> Iterator[Any]:
-    """The code and data that `value` reaches in the modules `homes`. It notes other `modules`."""
-    import joblib
-
-    if id(value) in seen and not isinstance(value, str | int | float | tuple):
-        return
-    seen[id(value)] = value
-    inside: list[Any] = []
-    at_home = getattr(value, "__module__", None) in homes
-    if isinstance(value, CodeType):
-        modules.update(value.co_names)  # An import inside it is among these.
-        yield value.co_code.hex(), value.co_names
-        inside = list(value.co_consts)
-    elif isinstance(value, FunctionType) and at_home:
-        used = [value.__globals__[n] for n in _names(value.__code__) if n in value.__globals__]
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        inside = [value.__code__, value.__defaults__, value.__kwdefaults__, *used, *cells]
-    elif isinstance(value, functools.partial):
-        inside = [value.func, value.args, value.keywords]
-    elif isinstance(value, type) and at_home:
-        members = (getattr(m, "fget", getattr(m, "__func__", m)) for m in vars(value).values())
-        inside = [*value.__bases__, *(m for m in members if isinstance(m, _PLAIN))]
-    elif isinstance(value, ModuleType | FunctionType | type):
-        modules.add(value.__name__ if isinstance(value, ModuleType) else value.__module__)
-        yield value.__name__
-    elif at_home:
-        inside = [type(value), getattr(value, "__dict__", None), getattr(value, "__func__", None)]
-    elif isinstance(value, list | tuple | dict) and len(value) < 100:  # It may hold functions.
-        inside = list(value.items() if isinstance(value, dict) else value)
-    else:
-        try:
-            yield joblib.hash(value.numpy(force=True) if hasattr(value, "is_leaf") else value)
-        except Exception:
-            yield type(value).__name__
-    for part in inside:
-        yield from _parts(part, homes, modules, seen)
-
-
-_PLAIN = (FunctionType, str, int, float, tuple, list)
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = (name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c))
-    return [*code.co_names, *inner]

@@ -36,7 +36,7 @@ class Job:
             model.load(task, self.requests[0], device)
             self._surroundings = task, device, pausing, self._shared(clock)
             model.run(self, device)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             fields = failure(error) | {"device": device}
             if isinstance(error, InputError):
                 fields["status"] = "refused"

@@ -75,10 +75,12 @@ class Checkpoint(NamedTuple):
     epoch: int
     entries: list[Entry]
     state: bytes | None
+    given: Mapping[str, Any] = {}  # the fields of its report: parameters, test and files
 
     def to_bytes(self) -> bytes:
         head = {"format": CHECKPOINT_FORMAT, "epoch": self.epoch, "entries": self.entries}
-        body = b"%b\n%b" % (json.dumps(head).encode(), self.state or b"")
+        text = json.dumps({**head, "given": self.given}, default=bytes.hex)
+        body = b"%b\n%b" % (text.encode(), self.state or b"")
         return b"%d\n%b" % (zlib.crc32(body), body)
 
     @classmethod
@@ -88,7 +90,9 @@ class Checkpoint(NamedTuple):
         if checksum == b"%d" % zlib.crc32(body):
             line, _, state = body.partition(b"\n")
             if (head := json.loads(line))["format"] == CHECKPOINT_FORMAT:
-                return cls(head["epoch"], head["entries"], state)
+                files = {k: bytes.fromhex(v) for k, v in head["given"].get("files", {}).items()}
+                given = head["given"] | ({"files": files} if files else {})
+                return cls(head["epoch"], head["entries"], state, given)
         try:  # Format 1 was a tree model's own state, with its history inside.
             rows: Any = np.load(BytesIO(data or b""), allow_pickle=False)["history"].tolist()
             return cls(len(rows), [dict(zip(Epoch._fields, r, strict=True)) for r in rows], data)

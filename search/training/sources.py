@@ -28,6 +28,10 @@ def read_source(path: Path) -> str:
     return source
 
 
+def package_root(file: Path) -> Path:
+    return next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
+
+
 def imported(statements: Iterable[ast.AST], package: str = "") -> Iterator[str]:
     """Every name that may be a module."""
     for node in (node for statement in statements for node in ast.walk(statement)):
@@ -41,28 +45,35 @@ def imported(statements: Iterable[ast.AST], package: str = "") -> Iterator[str]:
 
 @dataclass(eq=False)
 class Sources(SourceLoader):
-    """The modules in `folder` that some code imports. Once installed, imports come from here."""
+    """The user's modules that some code imports. Once installed, imports come from here."""
 
-    folder: Path
+    folders: Sequence[Path]  # in which to look for them
     files: dict[str, str] = field(default_factory=dict)  # module -> path
     texts: dict[str, str] = field(default_factory=dict)  # path -> source
     _modules: dict[str, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def around(cls, file: Path | None) -> Sources:
+        """Beside a file, beside the package that holds it, and in the working folder."""
+        own = [file.parent, package_root(file)] if file else []
+        return cls([f for f in dict.fromkeys([*own, Path.cwd()]) if "-packages" not in str(f)])
 
     def add(self, module: str, path: Path, source: str) -> None:
         self.files[module], self.texts[str(path)] = str(path), source
 
     def gather(self, names: Iterable[str]) -> None:
-        """Add those that lie in the folder, and what they import in turn."""
+        """Add those that lie in the folders, and what they import in turn."""
         waiting = [name.split(".") for name in names]
         for parts in waiting:
             if parts[0] in (*_OURS, "", *sys.stdlib_module_names):
                 continue
             for depth in range(1, len(parts) + 1):
-                module, place = ".".join(parts[:depth]), self.folder.joinpath(*parts[:depth])
-                paths = (place / "__init__.py", place.with_name(f"{place.name}.py"))
+                module, place = ".".join(parts[:depth]), "/".join(parts[:depth])
+                endings = ("/__init__.py", ".py")
+                paths = (folder / f"{place}{end}" for folder in self.folders for end in endings)
                 if module not in self.files and (path := next(filter(Path.is_file, paths), None)):
                     self.add(module, path, source := read_source(path))
-                    package = module if path == paths[0] else module.rpartition(".")[0]
+                    package = module if path.stem == "__init__" else module.rpartition(".")[0]
                     waiting += (n.split(".") for n in imported([ast.parse(source)], package))
 
     def install(self) -> None:

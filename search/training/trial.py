@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,8 +56,8 @@ class Trial:
         self.dataset, self.device = request.dataset, device
         self.data = Data(task) if task else None
         self._request, self._pausing, self._clock = request, pausing, clock
-        self._start_from(Checkpoint.from_bytes(request.checkpoint))
         self._report = Report(request.id, "running", host=socket.gethostname(), device=device)
+        self._start_from(Checkpoint.from_bytes(request.checkpoint))
         self._looping = self._paused = False
         self._open: Entry = {}  # this epoch's values
         self._state: bytes | Callable[[], bytes] | None = None  # saved in this epoch
@@ -67,6 +68,8 @@ class Trial:
 
     def epochs(self) -> Iterator[int]:
         """1, 2, … to --max-epochs, or on from `restored`. It ends early when the search says so."""
+        if self._looping:
+            raise SearchError("a trial has one loop over trial.epochs(): use range() for others")
         self._looping = True
         while self._epoch < self._request.max_epochs and not self._paused:
             self._epoch += 1
@@ -95,7 +98,7 @@ class Trial:
             raise SearchError("report_test is for a winner's fresh runs: ask `if trial.final`")
         self._add(test=_score("test", score))
         if predictions is not None:
-            self._add_predictions(np.asarray(predictions), targets)
+            self._add_predictions(_array(predictions), targets)
 
     def report_parameters(self, count: int) -> None:
         self._add(parameters={"trainable": int(_number("the parameter count", count))})
@@ -112,7 +115,9 @@ class Trial:
             self._keep_state()
 
     def _start_from(self, checkpoint: Checkpoint) -> None:
-        self._epoch, self._entries, self.restored = checkpoint
+        self._epoch, self._entries, self.restored, given = checkpoint
+        self._restored_scores = len(self._entries)
+        self._add(**given)
         timed = ("seconds", "validation_seconds")
         self._earlier = sum(entry.get(key) or 0.0 for entry in self._entries for key in timed)
 
@@ -122,7 +127,7 @@ class Trial:
     def _add_predictions(
         self, predicted: np.ndarray, targets: Any, probabilities: np.ndarray | None = None
     ) -> None:
-        known: Mapping[str, Any] = {} if targets is None else {"targets": np.asarray(targets)}
+        known: Mapping[str, Any] = {} if targets is None else {"targets": _array(targets)}
         if self.data and targets is None:
             test = self.data.test
             known = {"targets": test.targets, "lengths": test.lengths, "texts": test.joined}
@@ -142,7 +147,8 @@ class Trial:
         due = self._paused or began - self._kept_at >= self._interval
         if state is not None and (due or not callable(state)):
             state = state() if callable(state) else state
-            self._saved = Checkpoint(self._epoch, list(self._entries), state)
+            given = {key: getattr(self._report, key) for key in ("parameters", "test", "files")}
+            self._saved = Checkpoint(self._epoch, list(self._entries), state, given)
             due = due or len(state) < _SMALL_STATE
         if due and self._saved:
             self._due.append(self._saved.to_bytes())
@@ -154,11 +160,15 @@ class Trial:
     def _run(self, train: Callable[[Trial], Any]) -> None:
         try:
             self._close(self._ending(train(self)))
-        except (Exception, SystemExit) as error:  # An exit would take the worker along.
+        except BaseException as error:  # `sys.exit` too, which would take the worker along.
             self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
-        self._close(failure(error))
+        ending = failure(error)
+        at_once = self.restored is not None and len(self._entries) == self._restored_scores
+        if at_once and ending["status"] == "crashed":
+            self._due.append(b"")  # Its checkpoint may be the cause, so start afresh next time.
+        self._close(ending)
 
     def _close(self, ending: dict[str, Any]) -> None:
         self._add(**ending, seconds=self._earlier + self._clock() - self._started)
@@ -185,6 +195,8 @@ class Trial:
 
 def failure(error: BaseException) -> dict[str, Any]:
     """The fields of the report of a trial that raised."""
+    if isinstance(error, KeyboardInterrupt) and current_thread() is main_thread():
+        raise error
     meant = devices.meaning(error)
     message = " ".join(str(meant).split())
     if isinstance(error, Diverged):
@@ -201,6 +213,11 @@ def failure(error: BaseException) -> dict[str, Any]:
     trace = "".join(traceback.format_exception(error))
     status = "device_failed" if isinstance(meant, DeviceFailed) else "crashed"
     return {"status": status, "error": message, "traceback": trace}
+
+
+def _array(values: Any) -> np.ndarray:
+    """Through a list, so that a tensor on a GPU and pandas' strings become plain arrays."""
+    return np.asarray(values.tolist() if hasattr(values, "tolist") else values)
 
 
 def _number(name: str, value: Any) -> float:

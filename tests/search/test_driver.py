@@ -12,7 +12,6 @@ from cptree.data.prepare import prepare
 from cptree.errors import InputError
 from search.backend.simulated import Simulated, Unwritten
 from search.cli import execute
-from search.errors import SearchError
 from search.scheduling import planning
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
@@ -193,17 +192,15 @@ def test_divergence_and_lack_of_memory_are_outcomes_but_a_bug_is_not(tmp_path):
 def test_a_bug_in_every_trial_stops_the_search_early(tmp_path, monkeypatch):
     monkeypatch.setattr("cptree.training.Trainer.finished", property(lambda self: {}["bug"]))
     launch = Launch(tmp_path, set={"d": list(range(4, 30))})
-    with pytest.raises(SearchError, match=r"child-sum on tiny keep failing: KeyError: 'bug'"):
-        launch.run()
-    assert len(launch.trainings) <= 4 and not launch.records
+    assert "child-sum on tiny keep failing" in launch.run().log.getvalue()
+    assert "KeyError: 'bug'" in launch.errors[0]
+    assert len(launch.trainings) <= 10 and not launch.records
 
 
 def test_a_fast_engine_that_disagrees_with_autograd_trains_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("cptree.engines.check.TOLERANCE", -1.0)
-    launch = Launch(tmp_path)
-    with pytest.raises(SearchError, match=r"keep failing: .*differ"):
-        launch.run()
-    assert not launch.records
+    launch = Launch(tmp_path).run()
+    assert "differ" in launch.errors[0] and not launch.records
 
 
 def test_a_config_that_diverges_in_the_engine_check_is_one_diverged_config(tmp_path):

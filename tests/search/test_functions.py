@@ -11,7 +11,6 @@ import pytest
 
 from cptree.errors import InputError
 from search.cli import execute
-from search.errors import SearchError
 from search.training.code import CODE_ROOT
 from search.training.finding import find_model
 from search.training.messages import Checkpoint
@@ -45,12 +44,13 @@ def other(trial):
 def folder(tmp_path, monkeypatch):
     """Here the functions run in the tests' own process, which must not keep their modules."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [*sys.argv])
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(sys, "meta_path", [*sys.meta_path])
     (tmp_path / "mine.py").write_text(CLIMB)
     (tmp_path / "helper.py").write_text("def top(x):\n    return 1 - abs(x - 3) / 10")
     yield tmp_path
-    Sources(tmp_path).install()
+    Sources([]).install()
 
 
 def climb(folder, **values):
@@ -178,6 +178,8 @@ def test_divergence_and_lack_of_memory_are_outcomes(folder, body, status):
     ("body", "cause"),
     [
         ("pass", "gave no score"),
+        ("list(trial.epochs()), list(trial.epochs())", "one loop"),
+        ("import asyncio\nraise asyncio.CancelledError", "CancelledError"),
         ("return {'a': 1}", "must be one number"),
         ("trial.report_test(1)", "for a winner's fresh runs"),
         ("trial.save('text')", "takes bytes"),
@@ -195,11 +197,93 @@ def test_a_mistake_in_a_function_is_named_and_not_recorded(folder, body, cause):
     assert "Traceback" in launch.study.log_path(launch.trainings[-1].id).read_text()
 
 
-def test_a_bug_in_every_config_stops_early(folder):
-    launch = written(folder, "return trial.config['y']", set={"x": list(range(30))})
-    with pytest.raises(SearchError, match="KeyError: 'y'"):
-        launch.run()
-    assert len(launch.trainings) <= 3
+def test_a_bug_in_every_config_ends_that_row_early_and_no_other(folder):
+    values = {"models": "one.py:one,mine.py:other", "grid": {"one": {"x": list(range(30))}}}
+    launch = written(folder, "return trial.config['y']", **values).run()
+    assert "KeyError: 'y'" in launch.errors[0] and len(launch.trainings) <= 7
+    assert [plan.row for plan in launch.study.read().plans if plan.winner] == ["other"]
+
+
+@pytest.mark.parametrize("workers", [1, 16])
+def test_invalid_configs_leave_the_others_a_winner_in_every_launch(folder, workers):
+    body = "assert trial.config['a'] or trial.config['b']\nreturn trial.config['c']"
+    values = {"set": {"a": [0, 1], "b": [0, 1], "c": list(range(5))}, "seeds": 3}
+    for _ in range(2):
+        launch = written(folder, body, workers=workers, **values).run()
+        [plan] = launch.study.read().plans
+        assert plan.configs[plan.winner]["c"] == 4 and len(plan.errors) == 15
+
+
+def test_a_final_run_keeps_its_test_score_when_its_worker_is_lost(folder):
+    body = """
+        for epoch in trial.epochs():
+            trial.report(-epoch)
+            if trial.final and epoch == 1:
+                trial.report_test(5, numpy.array(["a", "b"], object), targets=["a", "a"])
+            trial.save(b"state")
+    """
+    launch = written(folder, "import numpy" + textwrap.dedent(body), final_seeds=1, max_epochs=4)
+    launch.run(lambda request, report: len(report.entries) == 3 and not request.checkpoint and "x")
+    [final] = [record for record in launch.records.values() if record.final]
+    assert (final.test, final.curve) == (5, [-1, -2, -3, -4]) and launch.trainings[-1].checkpoint
+    assert list(Predictions.from_bytes(launch.study.predictions(final.id)).predictions) == [
+        "a",
+        "b",
+    ]
+
+
+def test_a_checkpoint_that_its_function_cannot_read_is_not_offered_again(folder):
+    body = "assert not trial.restored\nreturn 1"
+    first = written(folder, body)
+    [row] = first.schedule.searches
+    with first.study.writing():
+        first.study.save_checkpoint(row.id(*row.points, 0), Checkpoint(0, [], b"old").to_bytes())
+    assert first.run().errors and len(written(folder, body).run().records) == 1
+
+
+def test_a_function_in_a_package_is_renamed_by_an_edit_to_that_package(folder):
+    (folder / "pk").mkdir()
+    (folder / "pk/__init__.py").touch()
+    (folder / "pk/go.py").write_text(
+        "from . import a\nfrom pk.b import y\ndef go(t): return a.x + y"
+    )
+    scores = {}
+    for x, y in ((1, 10), (2, 10), (2, 20)):
+        (folder / "pk/a.py").write_text(f"x = {x}")
+        (folder / "pk/b.py").write_text(f"y = {y}")
+        scores = Search(folder, models="pk/go.py:go", seeds=1, final_seeds=0).run().records
+    assert sorted(record.validation for record in scores.values()) == [11, 12, 22]
+
+
+def test_what_a_decorator_registers_is_part_of_a_name(folder):
+    def name(size):
+        source = f"from r import add, ALL\n@add\nclass A: n = {size}\ndef f(t): return ALL['A'].n"
+        (folder / "f.py").write_text(source)
+        return find_model("f.py:f").fingerprint
+
+    assert name(1) != name(2)
+
+
+def test_an_object_is_named_by_its_state_and_by_its_tensors_values():
+    import torch
+
+    def name(value, table=1):
+        class Experiment:
+            sizes = {"a": table}  # noqa: RUF012
+
+            def __init__(self):
+                self.data = torch.utils.data.TensorDataset(torch.full((3,), value))
+
+            def train(self, trial):
+                return self.data[0][0]
+
+        return find_model(Experiment().train).fingerprint
+
+    assert name(1) == name(1) and len({name(1), name(2), name(1, 2)}) == 3
+
+
+def test_values_of_different_types_are_different_configs():
+    assert len(planned(models="mine.py:climb", set={"x": "1,1.0,true"})["climb"].space.grid) == 3
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,9 @@ def scaling(address):
         "provider": provider,
         "max_workers": 1,
         "idle_timeout_minutes": 60,
+        **{key: {} for key in ("auth", "file_mounts")},
+        **{key: [] for key in ("cluster_synced_files", "worker_setup_commands")},
+        "worker_start_ray_commands": [],
         "head_node_type": "ray.head.default",
         "available_node_types": {"ray.head.default": head, "worker": node | {"max_workers": 1}},
     }
