@@ -13,6 +13,7 @@ from cptree.data.own.entries import Entry, read_content
 from cptree.data.own.names import Wanted
 from cptree.data.own.numbers import read_scores
 from cptree.data.own.targets import class_names
+from cptree.data.own.unusable import usable
 from cptree.data.prepare import prepared_with
 from cptree.errors import InputError
 from cptree.folds import fold_of
@@ -47,11 +48,12 @@ def on_split(model: Inference, name: str) -> Answers:
 def on_file(model: Inference, path: Path, wanted: Wanted, split: str | None) -> Answers:
     """On a file in any format of a task, or on the rows that it marks as `split`."""
     content, target = read_content(path, wanted), model.saved.target
-    for note in content.notes:
-        notice(note)
     entries = [entry for entry in content.entries if split in (None, entry.split)]
     if not entries:
         raise InputError(f"{path} marks no row as {split}: leave out --split to score them all")
+    entries, aside = usable(entries, wanted, not target.labels, target.labels)
+    for note in (*content.notes, *aside):
+        notice(note)
     if not split and len({entry.split for entry in entries}) > 1:
         notice(f"Warning: this scores the rows of every split in {path.name}; --split takes one.")
     if len(entries[0].sentences) != 1 + target.pair:

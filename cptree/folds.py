@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cptree.data.corpus import LONGEST_PHRASE, SPLITS, Example
+from cptree.data.corpus import LONGEST_PHRASE, SPLITS, Example, score_range
 from cptree.data.splitting import hold_out
 from cptree.errors import InputError
 from cptree.forest import UNLABELLED, NodeLabeller
@@ -59,10 +59,12 @@ def fold_of(task: Task, fold: int, folds: int) -> Task:
         )
         for name, own in chosen.items()
     }
+    scores = [splits[name].targets.tolist() for name in ("train", "validation")]
     origin = {"fold": fold, "folds": folds, "data_hash": task.data_hash}
     return replace(
         task,
         data_hash=hashlib.sha256(repr(origin).encode()).hexdigest()[:16],
+        score_range=task.score_range and score_range(*scores),
         splits=splits,
         source={**task.source, "overlap": [], "fold_of": origin},
     )

@@ -65,9 +65,9 @@ class Inference:
     def parse(self, sentences: Sequence[str | Tree]) -> list[Tree]:
         """The trees of the kind that the model was trained on."""
         texts = [sentence for sentence in sentences if isinstance(sentence, str)]
-        parsed = iter(parse_texts(texts, self.saved.source, self._parser, self._data_dir))
+        source, kind = self.saved.source, self.saved.settings.trees
+        parsed = iter(parse_texts(texts, source, self._parser, self._data_dir, kind == "parsed"))
         trees = [next(parsed) if isinstance(x, str) else x for x in sentences]
-        kind = self.saved.settings.trees
         return trees if kind == "parsed" else [control(tree.words, kind) for tree in trees]
 
     def index(self, trees: Sequence[Tree]) -> tuple[Forest, np.ndarray]:

@@ -14,7 +14,7 @@ from cptree.data.limits import check_depth, check_size, check_words
 from cptree.errors import InputError
 from cptree.trees import WORD, Span, Tree, deep_nltk
 
-_WRAPPERS = ("", "ROOT", "TOP", "S1", "root")
+WRAPPERS = ("", "ROOT", "TOP", "S1", "root")
 _BRACKETS = {"LRB": "(", "RRB": ")", "LSB": "[", "RSB": "]", "LCB": "{", "RCB": "}"}
 _ESCAPE = re.compile(r"-([LR][RSC]B)-|\\([/*()])", re.IGNORECASE)
 # A non-breaking space within a word is part of it.
@@ -43,16 +43,18 @@ def looks_like_tree(text: str) -> bool:
     return opens_tree(text) and text.rstrip().endswith(")")
 
 
-def read_tree(text: str) -> Tree:
-    return read_labelled(text)[0]
+def read_tree(text: str, tagged: bool = True) -> Tree:
+    return read_labelled(text, tagged)[0]
 
 
-def read_labelled(text: str) -> tuple[Tree, dict[Span, str]]:
-    """A tree without traces, binarisation marks or one-child nodes, and its spans' labels."""
+def read_labelled(text: str, tagged: bool = True) -> tuple[Tree, dict[Span, str]]:
+    """A tree without traces, binarisation marks or one-child nodes, and its spans' labels.
+
+    Unless it is `tagged`, the first word in a bracket is a word like the others.
+    """
     check_size(text)
     hidden = _hide(text if " " in text else text.replace("\xa0", " "))
-    root = _parse(hidden)
-    if _has_no_labels(root):
+    if not tagged or _has_no_labels(root := _parse(hidden)):
         root = _parse(hidden.replace("(", "(ROOT "))
     tree, labels = _flatten(root)
     if not tree.words:
@@ -137,7 +139,7 @@ def _flatten(root: Any) -> tuple[Tree, dict[Span, str]]:
             path[-1].children += phrase.children if spliced else 1
             if phrase.children > 1 and not spliced:
                 arity.append(phrase.children)
-            if phrase.label not in _WRAPPERS and not spliced:
+            if phrase.label not in WRAPPERS and not spliced:
                 labels[phrase.start, len(words)] = phrase.label
     return Tree(tuple(words), tuple(arity)), labels
 

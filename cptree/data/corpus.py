@@ -26,6 +26,11 @@ class Example:
         texts = (s if isinstance(s, str) else " ".join(s.words) for s in self.sentences)
         return "\t".join(texts).lower()
 
+    @property
+    def mirror(self) -> str:
+        """The key of the same pair the other way round."""
+        return "\t".join(reversed(self.key.split("\t")))
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -47,6 +52,14 @@ def phrase_labels(trees: Iterable[tuple[Sequence[str], Mapping[Span, str]]]) -> 
             if phrases.setdefault(phrase, label) != label:
                 phrases[phrase] = None
     return phrases
+
+
+def score_range(train: Iterable[float], validation: Iterable[float]) -> tuple[float, float]:
+    """That of training, widened by validation scores that lie near it. Test scores have no say."""
+    scores = sorted(train)
+    low, high, reach = scores[0], scores[-1], (scores[-1] - scores[0]) / 4
+    near = [low, high, *(score for score in validation if low - reach <= score <= high + reach)]
+    return float(min(near)), float(max(near))
 
 
 def single_spaced(text: str) -> str:

@@ -4,21 +4,40 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
-from cptree.errors import InputError
+from cptree.errors import InputError, printable
 
 _SECONDS_BETWEEN_LINES = 30
 
 
 def notice(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+@cache
+def notice_once(message: str) -> None:
+    """For what is noticed anew at each look at the same files."""
+    notice(message)
 
 
 def quoted(text: str, width: int = 50) -> str:
     """A user's text, short and on one line."""
     return repr(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def listed(texts: Iterable[str], most: int = 10) -> str:
+    """The first few that differ, quoted."""
+    distinct = list(dict.fromkeys(texts))
+    return ", ".join(
+        [*(quoted(text, 30) for text in distinct[:most]), *["…"] * (len(distinct) > most)]
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def cause(error: BaseException) -> str:
@@ -28,7 +47,7 @@ def cause(error: BaseException) -> str:
 
 
 @contextmanager
-def at(place: str) -> Iterator[None]:
+def at(place: object) -> Iterator[None]:
     """Say where an input error happened."""
     try:
         yield
@@ -54,7 +73,7 @@ def progress(
         bars.TimeRemainingColumn(),
     )
     with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=total)
+        task = bar.add_task(printable(title), total=total)
         yield lambda done: bar.update(task, completed=done)
 
 

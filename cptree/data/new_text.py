@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cptree.data.brackets import looks_like_tree, read_tree
+from cptree.data.brackets import looks_like_tree
 from cptree.data.corpora import listops
 from cptree.data.corpus import single_spaced
 from cptree.data.limits import check_size
-from cptree.data.messages import at, notice, quoted
+from cptree.data.messages import at, counted, notice, quoted
 from cptree.data.own.inputs import read_inputs
+from cptree.data.own.names import Wanted
+from cptree.data.own.sentences import are_trees, tree_reader
 from cptree.data.parsers.known import Journal, kept_parses, read_parses
 from cptree.data.parsers.run import parse_batches
 from cptree.data.parsers.tokens import checked_text, treebank_text
 from cptree.data.request import check_parser
+from cptree.data.tags import is_one_bracket
 from cptree.data.vectors.lookup import UNKNOWN_RANGE, Spellings, Vector, stacked
 from cptree.data.vectors.sources import found_again
 from cptree.errors import InputError
@@ -29,6 +33,7 @@ def parse_texts(
     source: Mapping[str, Any],
     parser: str | None = None,
     data_dir: Path | None = None,
+    needs_syntax: bool = True,
 ) -> list[Tree]:
     """A tree for each sentence or bracketed tree. `parser` replaces the one in `source`.
 
@@ -36,24 +41,43 @@ def parse_texts(
     """
     if parser:
         check_parser(parser)
+    distinct = list(dict.fromkeys(texts))
+    written = [text.strip() for text in distinct]
+    # A model that was trained on given trees is most likely given trees again.
+    given = source.get("trees") == "given" and source["parser"] != "listops"
+    are_all = given and are_trees(written)
+    reader = tree_reader(
+        [t for t in written if are_all or looks_like_tree(t)], Wanted(tags=source.get("tags"))
+    )
     trees: dict[str, Tree] = {}
     forms: dict[str, tuple[str, str]] = {}
-    for text in dict.fromkeys(texts):
+    for text, bare in zip(distinct, written, strict=True):
         with at(quoted(text)):
-            if tree := _written_tree(text, source):
-                trees[text] = tree
+            check_size(text)
+            if source["parser"] == "listops" and (
+                listops.is_expression(text) or not looks_like_tree(text)
+            ):
+                trees[text] = listops.read_expression(text)
+            elif looks_like_tree(text) or (
+                are_all and (is_one_bracket(bare) or re.fullmatch("[^ (]+", bare))
+            ):
+                trees[text] = reader(bare)
             else:
                 forms[text] = _forms(text, source["tokenized"])
+    if forms and given and needs_syntax and not parser:
+        _warn_of_other_trees(len(forms), source["parser"])
     if forms:
         trees |= _parsed(forms, source, parser, data_dir)
     return [trees[text] for text in texts]
 
 
-def _written_tree(text: str, source: Mapping[str, Any]) -> Tree | None:
-    check_size(text)
-    if source["parser"] == "listops" and (listops.is_expression(text) or not looks_like_tree(text)):
-        return listops.read_expression(text)
-    return read_tree(text) if looks_like_tree(text) else None
+def _warn_of_other_trees(count: int, parser: str) -> None:
+    made = "balanced trees, which ignore syntax" if parser == "balanced" else f"trees from {parser}"
+    notice(
+        f"Warning: this model was trained on given trees, and plain text gets {made} "
+        f"({counted(count, 'sentence')}), so its answers may be much worse. Give bracketed trees "
+        "like those of training, or choose with --parser: stanza for English syntax, or balanced"
+    )
 
 
 def _forms(text: str, tokenized: bool) -> tuple[str, str]:

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from cptree.data.build import build_task
+from cptree.data.build import build_task, carried_over, data_hash
 from cptree.data.cache import cache_dir, digest, key_of, locked
 from cptree.data.corpora import listops, sick, sst, trec
 from cptree.data.corpus import Corpus
 from cptree.data.messages import notice
-from cptree.data.own.dataset import read_dataset, split_files
+from cptree.data.own import folders
+from cptree.data.own.dataset import read_dataset
 from cptree.data.request import DataRequest
 from cptree.data.store import FORMAT, load_task, save_task
 from cptree.data.vectors import sources
 from cptree.errors import InputError
 from cptree.task import Task
 
-RECIPE = 5
-"""Raise this when the same files come to give another task. Everything is then prepared anew."""
+RECIPE, EARLIER_RECIPE = 6, 5
+"""Raised when some files come to give another task. An earlier task is checked, or made anew."""
 
 POOR_COVERAGE = 0.8
 
@@ -36,18 +38,28 @@ _CORPORA = {
 
 def prepare(request: DataRequest) -> Task:
     """Download, read, parse and index a task, unless the cache has it."""
-    folder = _folder(request)
-    task = _cached(request, folder)
+    inputs = _inputs(request)
+    task = _cached(request, _folder(inputs))
     if task is None:
-        with locked(folder, f"preparing {request.name}"):
-            task = _cached(request, folder) or _prepare_anew(request, folder)
-    _warn(task)
+        with locked(_folder(inputs), f"preparing {request.name}"):
+            task = _cached(request, _folder(inputs))
+            if task is None:
+                return _prepare_anew(request, inputs)
+    _warn(task.source["notes"])
+    _warn_of_coverage(task)
     return task
 
 
 def prepared(request: DataRequest) -> Task | None:
     """The task if the cache has it. Never downloads or parses."""
-    return _cached(request, _folder(request))
+    inputs = _inputs(request)
+    if task := _cached(request, _folder(inputs)):
+        return task
+    earlier = _cached(request, _folder(inputs, EARLIER_RECIPE))
+    files = _CORPORA[request.dataset].FILES if request.built_in else ()
+    if earlier and all(file.at_hand(request.data_dir) or file.cached.exists() for file in files):
+        return carried_over(earlier, _read(request), _parses(request))
+    return None
 
 
 def prepared_with(data_hash: str) -> Task | None:
@@ -63,42 +75,58 @@ def prepared_with(data_hash: str) -> Task | None:
 
 
 def _cached(request: DataRequest, folder: Path) -> Task | None:
-    try:
-        return replace(load_task(folder), name=request.name)
-    except InputError:
-        return None  # Absent or damaged: either way it can be made again.
+    """None if it is absent or damaged: either way it can be made again."""
+    with suppress(InputError):
+        task = load_task(folder)
+        if data_hash(task) == task.data_hash:
+            return replace(task, name=request.name)
+    return None
 
 
-def _prepare_anew(request: DataRequest, folder: Path) -> Task:
-    corpus = _read(request)
-    sources.fetch(request)
-    notice(f"Preparing {request.name}")
-    task = build_task(request, corpus, _parses(request))
-    if _folder(request) != folder:
+def _prepare_anew(request: DataRequest, inputs: Mapping[str, Any]) -> Task:
+    corpus, parses = _read(request), _parses(request)
+    _warn(corpus.notes)  # before an hour of parsing, which they may spare
+    earlier = _cached(request, _folder(inputs, EARLIER_RECIPE))
+    task = carried_over(earlier, corpus, parses) if earlier else None
+    if task is None:
+        sources.fetch(request)
+        notice(f"Preparing {request.name}")
+        task = build_task(request, corpus, parses)
+    if _inputs(request) != inputs:
         raise InputError(f"a file of {request.name} changed while it was being read; try again")
-    save_task(task, folder)
+    save_task(task, _folder(inputs))
+    _warn_of_coverage(task)
     return task
 
 
-def _folder(request: DataRequest) -> Path:
+def _folder(inputs: Mapping[str, Any], recipe: int = RECIPE) -> Path:
+    return cache_dir() / "tasks" / key_of({"versions": [FORMAT, recipe], **inputs})
+
+
+def _inputs(request: DataRequest) -> dict[str, Any]:
     request.check()
     parses = _parses(request)
-    inputs = {
-        "versions": [FORMAT, RECIPE],
+    return {
         "corpus": _corpus_identity(request),
         "parser": request.parser,
         "parses": digest(parses) if parses else None,
         "vectors": sources.identity(request),
     }
-    return cache_dir() / "tasks" / key_of(inputs)
 
 
 def _corpus_identity(request: DataRequest) -> list[Any]:
+    """Flags beyond the four columns count only where given, so earlier tasks are found."""
     if request.built_in:
         files = _CORPORA[request.dataset].FILES
         return [request.dataset, *(file.identity(request.data_dir) for file in files)]
-    columns = request.text_column, request.second_column, request.label_column, request.score_column
-    return [*columns, {s: [p.name, digest(p)] for s, p in split_files(request.path).items()}]
+    splits: dict[str, list[str]] = {}
+    for source in folders.sources(request.path):
+        named = splits.setdefault(source.split or "all", [])
+        for path in filter(None, (source.path, source.labels)):
+            named += [f"{source.label}/" * bool(source.label) + path.name, digest(path)]
+    flags = list(asdict(request.wanted).items())
+    others = [flag for flag in flags[4:] if flag[1] is not None]
+    return [*(value for _, value in flags[:4]), splits, *others]
 
 
 def _read(request: DataRequest) -> Corpus:
@@ -122,17 +150,20 @@ def _parses(request: DataRequest) -> Path | None:
         return None
     if request.built_in:
         files = _CORPORA[request.dataset].FILES
-        folders = [request.data_dir / Path(f.place).parent for f in files if request.data_dir]
+        places = [request.data_dir / Path(f.place).parent for f in files if request.data_dir]
     else:
-        folders = [request.path]
-        folders += [request.data_dir / request.name, request.data_dir] if request.data_dir else []
-    return next((f / "parses.tsv" for f in folders if (f / "parses.tsv").is_file()), None)
+        places = [request.path]
+        places += [request.data_dir / request.name, request.data_dir] if request.data_dir else []
+    return next((f / "parses.tsv" for f in places if (f / "parses.tsv").is_file()), None)
 
 
-def _warn(task: Task) -> None:
-    for note in task.source["notes"]:
+def _warn(notes: Iterable[str]) -> None:
+    for note in notes:
         if note.startswith("Warning"):
             notice(note)
+
+
+def _warn_of_coverage(task: Task) -> None:
     if task.source["coverage"] < POOR_COVERAGE:
         notice(
             f"Warning: poor vector coverage: {task.source['vectors']['name']} has only "

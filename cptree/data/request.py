@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from cptree.data.messages import notice_once
+from cptree.data.own.names import Wanted
 from cptree.errors import InputError
 
 PAPER_TASKS = ("sst5", "sst2", "sick-e", "sick-r", "trec")
 BUILT_IN_TASKS = (*PAPER_TASKS, "listops")
+_PACKED = (".gz", ".bz2", ".xz", ".zip")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,12 @@ class DataRequest:
     second_column: str | None = None
     label_column: str | None = None
     score_column: str | None = None
+    split_column: str | None = None
+    split_values: str | None = None
+    no_label: str | None = None
+    header: str | None = None
+    tags: str | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dataset", os.fspath(self.dataset))
@@ -51,7 +60,11 @@ class DataRequest:
         if self.built_in:
             return self.dataset
         path = Path(os.path.abspath(self.path))  # noqa: PTH100  A link keeps its own name.
-        return path.name if path.is_dir() else path.stem
+        return path.name if path.is_dir() else unpacked_name(path).stem
+
+    @property
+    def wanted(self) -> Wanted:
+        return Wanted(**{field.name: getattr(self, field.name) for field in fields(Wanted)})
 
     @property
     def vector_choice(self) -> str:
@@ -59,18 +72,30 @@ class DataRequest:
 
     def check(self) -> None:
         """Refuse what is plainly wrong, without reading, downloading or parsing anything."""
-        _ = self.name
-        check_parser(self.parser)
+        _ = self.name, self.wanted
         if self.data_dir and not self.data_dir.is_dir():
             raise InputError(f"--data-dir {self.data_dir} is not a folder")
-        if self.label_column and self.score_column:
-            raise InputError("a task has one target: give --label-column or --score-column")
+        if self.built_in and _exists(self.dataset) and not self._is_corpus_folder():
+            notice_once(
+                f"Warning: {self.dataset} is the built-in task, so {Path.cwd() / self.dataset} "
+                f"is not read; for your own data, give --dataset ./{self.dataset}"
+            )
+        check_parser(self.parser)
         choice = self.vector_choice
         named = choice in ("glove", "learned") or (choice.startswith("hf:") and choice != "hf:")
         if not named and not Path(choice).expanduser().is_file():
             raise InputError(
                 f"--vectors must be glove, learned, hf:MODEL or a file, not {choice!r}"
             )
+
+    def _is_corpus_folder(self) -> bool:
+        """With `--data-dir .`, a folder `trec` holds the built-in task's own files."""
+        return self.dataset == "trec" and bool(self.data_dir and self.data_dir.samefile("."))
+
+
+def unpacked_name(path: Path) -> Path:
+    """`train.csv.gz` is `train.csv`."""
+    return path.with_suffix("") if path.suffix.lower() in _PACKED else path
 
 
 def check_parser(parser: str) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from operator import attrgetter
 
 from cptree.data.corpus import Example
 
@@ -12,7 +13,10 @@ SEED = "cptree-1"
 
 
 def hold_out(
-    examples: Sequence[Example], count: int, never: Collection[str] = ()
+    examples: Sequence[Example],
+    count: int,
+    never: Collection[str] = (),
+    key_of: Callable[[Example], str] = attrgetter("key"),
 ) -> tuple[list[Example], list[Example]]:
     """Return the rest and `count` distinct examples with their repeats, each in the given order.
 
@@ -20,14 +24,16 @@ def hold_out(
     """
     targets: dict[str, str | float] = {}
     for example in examples:
-        targets[example.key] = min(example.target, targets.get(example.key, example.target))
+        key = key_of(example)
+        targets[key] = min(example.target, targets.get(key, example.target))
     sizes = Counter(targets.values())
     keys = sorted(targets, key=lambda key: (_stratum(targets[key]), _lot(key)))
     allowed = {key for key in keys if key not in never}
     # A class's only example is of more use in training.
     spare = {key for key in allowed if isinstance(targets[key], float) or sizes[targets[key]] > 1}
     held = _evenly(keys, spare if len(spare) >= count else allowed, count)
-    return [e for e in examples if e.key not in held], [e for e in examples if e.key in held]
+    rest = [example for example in examples if key_of(example) not in held]
+    return rest, [example for example in examples if key_of(example) in held]
 
 
 def _evenly(keys: Sequence[str], allowed: set[str], count: int) -> set[str]:

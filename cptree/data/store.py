@@ -14,6 +14,7 @@ from cptree.data.cache import replacing
 from cptree.data.messages import cause
 from cptree.errors import InputError
 from cptree.forest import Forest
+from cptree.stored import read_json
 from cptree.task import Split, Task
 from cptree.trees import SHAPES
 
@@ -50,31 +51,27 @@ def save_task(task: Task, folder: Path) -> None:
 
 
 def load_task(folder: Path) -> Task:
+    from cptree.data.description import Description
+
+    described = read_json(folder / "task.json", Description, FORMAT)
     try:
-        description = json.loads((folder / "task.json").read_bytes())
-        if description["format"] <= FORMAT:
-            with (folder / "arrays.npz").open("rb") as file, np.load(file) as arrays:
-                return _task(description, arrays)
+        with (folder / "arrays.npz").open("rb") as file, np.load(file) as arrays:
+            vectors = arrays["vectors"]
+            splits = {str(name): _split(name, arrays) for name in described.splits}
+        if len(vectors) != len(described.words):
+            raise ValueError("arrays.npz does not belong to task.json")
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise InputError(f"the prepared task in {folder} is damaged: {cause(error)}") from None
-    raise InputError(
-        f"the prepared task in {folder} has format {description['format']}, and this release "
-        f"reads up to {FORMAT}; upgrade cptree-search"
-    )
-
-
-def _task(description: dict[str, Any], arrays: Any) -> Task:
-    bounds = description["score_range"]
     return Task(
-        name=description["name"],
-        data_hash=description["data_hash"],
-        pair=description["pair"],
-        labels=tuple(description["labels"]),
-        score_range=(bounds[0], bounds[1]) if bounds else None,
-        words=tuple(description["words"]),
-        vectors=arrays["vectors"],
-        splits={name: _split(name, arrays) for name in description["splits"]},
-        source=description["source"],
+        name=described.name,
+        data_hash=described.data_hash,
+        pair=described.pair,
+        labels=described.labels,
+        score_range=described.score_range,
+        words=described.words,
+        vectors=vectors,
+        splits=splits,
+        source=described.source,
     )
 
 

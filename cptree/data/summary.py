@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cptree.data.messages import quoted
+from cptree.errors import printable
 from cptree.forest import UNLABELLED, Forest
 from cptree.task import Task
 from cptree.trees import SHAPES
@@ -14,7 +15,7 @@ from cptree.trees import SHAPES
 
 def summarise(task: Task) -> dict[str, Any]:
     """Labels, words and trees are counted over all splits."""
-    vectors = task.source["vectors"]
+    vectors, percent = task.source["vectors"], round(100 * task.source["coverage"], 2)
     return {
         "kind": "classification" if task.labels else "regression",
         "pair": task.pair,
@@ -22,7 +23,8 @@ def summarise(task: Task) -> dict[str, Any]:
         **_targets(task),
         "words": len(task.words),
         "vectors": {key: vectors[key] for key in ("kind", "name", "dimension")},
-        "coverage": round(100 * task.source["coverage"], 2),
+        "coverage": percent,  # In a report this key holds a share; the next is the same in both.
+        "coverage_percent": percent,
         "trees": _trees(task),
         "overlap": task.source["overlap"],
         "data_hash": task.data_hash,
@@ -89,7 +91,7 @@ def describe(task: Task) -> str:
     ]
     unit = "sentence pairs" if task.pair else "sentences"
     title = f"{task.name}: {summary['kind']} of {unit}, measured by {task.metric}"
-    return "\n".join([title, *(f"  {key:<10} {value}" for key, value in rows)])
+    return "\n".join(map(printable, [title, *(f"  {key:<10} {value}" for key, value in rows)]))
 
 
 def _counts(counts: dict[str, int], most: int = 20) -> str:
@@ -115,7 +117,7 @@ def _vector_row(summary: dict[str, Any]) -> str:
     vectors = "{name}, {dimension} dimensions".format_map(summary["vectors"])
     if summary["vectors"]["kind"] == "learned":
         return vectors
-    return f"{vectors}, covering {summary['coverage']:.1f}% of the words"
+    return f"{vectors}, covering {summary['coverage_percent']:.1f}% of the words"
 
 
 def _overlap_rows(overlap: list[dict[str, Any]]) -> list[tuple[str, str]]:

@@ -15,8 +15,9 @@ from matplotlib.colors import Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from cptree.errors import printable
 from cptree.explanation.nodes import Explanation
-from cptree.explanation.text import contrast, printable
+from cptree.explanation.text import contrast
 from cptree.inference import Prediction
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from cptree.errors import printable
 from cptree.explanation.nodes import Explanation, Node
 from cptree.inference import Prediction
 
@@ -16,11 +17,6 @@ def verdict(prediction: Prediction) -> str:
     if prediction.label is None:
         return f"{prediction.score:.2f}"
     return f"{printable(prediction.label)} {prediction.probabilities[prediction.label]:.0%}"
-
-
-def printable(text: str) -> str:
-    """Users' text must not move a terminal's cursor."""
-    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def as_json(explanation: Explanation) -> dict[str, Any]:

@@ -12,14 +12,24 @@ from cptree.data.request import BUILT_IN_TASKS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_COLUMNS = {
-    "text_column": "Own data: the column of the sentence, by name or number.",
-    "second_column": "Own data: the column of a pair's second sentence.",
-    "label_column": "Own data: the column of the class.",
-    "score_column": "Own data: the column of the score.",
+_OWN_DATA = {
+    "text_column": ("COLUMN", "The sentence's column, by name or number; title+body joins two."),
+    "second_column": ("COLUMN", "The column of a pair's second sentence."),
+    "label_column": ("COLUMN", "The column of the class."),
+    "score_column": ("COLUMN", "The column of the score."),
+    "split_column": ("COLUMN", "The column that gives each row's split, or none."),
+    "split_values": ("LIST", "What that column's values mean, as in train=1,dev=3,test=2."),
+    "no_label": ("VALUES", "The values that stand for no label, as in -1,unsure."),
+    "header": ("yes|no", "Whether the first row names the columns."),
+    "tags": ("yes|no", "Whether a tree's brackets open with a tag, or with a word."),
+    "encoding": ("NAME", "Of text that is not UTF-8, such as cp1251 or gbk."),
 }
-DATA_KEYS = ("dataset", "data_dir", "parser", "vectors", *_COLUMNS)
-"""The keyword arguments that `data_options` gives a command. A flag left out is None."""
+
+
+def own_data_option(key: str) -> Callable[[Command], Command]:
+    metavar, text = _OWN_DATA[key]
+    return click.option(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
+
 
 _OPTIONS = (
     click.option(
@@ -36,10 +46,7 @@ _OPTIONS = (
     ),
     click.option("--parser", metavar="NAME", help="stanza (default), corenlp:URL or balanced."),
     click.option("--vectors", metavar="NAME", help="glove (default), a file, hf:MODEL or learned."),
-    *(
-        click.option(f"--{key.replace('_', '-')}", metavar="COLUMN", help=text)
-        for key, text in _COLUMNS.items()
-    ),
+    *map(own_data_option, _OWN_DATA),
 )
 
 

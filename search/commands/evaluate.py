@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
+from cptree.data.own.names import Wanted
 from cptree.errors import InputError
+from search.commands.data_options import own_data_option
 from search.commands.winner_options import Winners, file_options, introduce, winner_options
 
 
@@ -16,6 +19,10 @@ from search.commands.winner_options import Winners, file_options, introduce, win
 @winner_options
 @file_options
 @click.option("--label-column", "--score-column", metavar="COLUMN", help="That of the answers.")
+@own_data_option("split_column")
+@own_data_option("split_values")
+@own_data_option("no_label")
+@own_data_option("tags")
 @click.option(
     "--split",
     type=click.Choice(["train", "validation", "test"]),
@@ -24,9 +31,6 @@ from search.commands.winner_options import Winners, file_options, introduce, win
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def command(
     file: Path | None,
-    text_column: str | None,
-    second_column: str | None,
-    label_column: str | None,
     split: str | None,
     as_json: bool,
     **chosen: Any,
@@ -34,15 +38,14 @@ def command(
     """Score a winner on a labelled file, by every metric that fits its task."""
     if not (file or split):
         raise InputError("give a labelled --file, or a --split of the task itself")
+    wanted = Wanted(**{field.name: chosen.pop(field.name, None) for field in fields(Wanted)})
     model = Winners(**chosen).open_one("evaluate")
     import numpy as np
 
     from cptree import evaluation
-    from cptree.data.own.names import Wanted
     from tracking.metrics import METRICS
 
     if file:
-        wanted = Wanted(text_column, second_column, label_column)
         answers = evaluation.on_file(model, file, wanted, split)
     else:
         answers = evaluation.on_split(model, str(split))

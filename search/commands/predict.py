@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from cptree.errors import InputError
+from cptree.data.own.names import Wanted
+from cptree.errors import InputError, printable
 from search.commands.winner_options import Winners, file_options, introduce, winner_options
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ def command(
     file: Path | None,
     text_column: str | None,
     second_column: str | None,
+    header: str | None,
+    encoding: str | None,
     split: str | None,
     form: str,
     as_json: bool,
@@ -67,9 +70,8 @@ def command(
         from cptree.data.new_text import read_inputs
 
         pair = model.saved.target.pair
-        inputs = (
-            read_inputs(file, pair, text_column, second_column) if file else _group(texts, pair)
-        )
+        wanted = Wanted(text_column, second_column, header=header, encoding=encoding)
+        inputs = read_inputs(file, pair, wanted) if file else _group(texts, pair)
         predictions = model.predict([text for item in inputs for text in item])
         rows = [Row(*both, {}) for both in zip(inputs, predictions, strict=True)]
     if as_json or form == "json":
@@ -104,7 +106,7 @@ def _score_split(model: Inference, name: str) -> tuple[list[Row], float]:
 
 
 def _as_text(rows: Sequence[Row]) -> str:
-    from cptree.explanation.text import printable, verdict
+    from cptree.explanation.text import verdict
 
     verdicts = [
         verdict(row.prediction) + "".join(printable(f" ({k} {v})") for k, v in row.known.items())
@@ -119,7 +121,6 @@ def _as_text(rows: Sequence[Row]) -> str:
 
 
 def _as_csv(rows: Sequence[Row]) -> str:
-    from cptree.explanation.text import printable
     from tracking.report.export import inert
 
     texts, first, known = rows[0]

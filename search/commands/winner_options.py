@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cptree.errors import InputError
-from search.commands.data_options import Command
+from cptree.errors import InputError, printable
+from search.commands.data_options import Command, own_data_option
 from tracking import winners
 from tracking.study import Study
 
@@ -44,8 +44,7 @@ _OPTIONS = (
 
 _FILE_OPTIONS = (
     click.option("--file", type=click.Path(path_type=Path), help="In any format of a task."),
-    click.option("--text-column", metavar="COLUMN", help="The sentence's column in --file."),
-    click.option("--second-column", metavar="COLUMN", help="That of a pair's second sentence."),
+    *map(own_data_option, ("text_column", "second_column", "header", "encoding")),
 )
 
 
@@ -58,8 +57,6 @@ winner_options, file_options = _together(*_OPTIONS), _together(*_FILE_OPTIONS)
 
 def introduce(model: Inference) -> dict[str, Any]:
     """Say which model answers, and return the same as the first keys of a JSON document."""
-    from cptree.explanation.text import printable
-
     saved = model.saved
     click.echo(printable(f"Predicted by {model.name}, trained on {saved.dataset}."), err=True)
     return {"dataset": saved.dataset, "model": saved.model.name, "row": model.name}

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from click.testing import CliRunner
 
 from cptree.data.request import data_requests
@@ -49,6 +50,7 @@ def test_a_dataset_is_needed_and_names_must_differ(tmp_path):
     assert "both be 'trec'" in refusal(data_requests, f"trec,{write(tmp_path / 'trec.csv', '')}")
 
 
+@pytest.mark.slow
 def test_bad_input_is_one_line_and_loads_nothing_heavy(tmp_path):
     script = (
         "import atexit, sys; from search.cli import main;"
@@ -59,5 +61,5 @@ def test_bad_input_is_one_line_and_loads_nothing_heavy(tmp_path):
     flags = ["prepare", "--dataset", str(path), *OFFLINE]
     done = subprocess.run([sys.executable, "-c", script, *flags], capture_output=True, text=True)
     assert (done.returncode, done.stdout.strip()) == (2, "")
-    assert "line 2: column 'label' is empty" in done.stderr.splitlines()[-1]
+    assert "line 2: a row without a label" in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr

@@ -132,7 +132,14 @@ def _provenance(result: Result) -> dict[str, Any]:
         "code_versions": sorted({record.code_version for record in result.records}),
         "data_hash": result.plan.data_hash,
         "task": _task(result.plan.task),
+        "coverage_percent": _coverage(result.plan.task),
     }
+
+
+def _coverage(task: Mapping[str, Any]) -> float | None:
+    """As `cptree prepare --json` gives it. The task's own `coverage` is a share."""
+    share = task.get("source", {}).get("coverage")
+    return None if share is None else round(100 * share, 2)
 
 
 def _task(task: Mapping[str, Any]) -> dict[str, Any]:

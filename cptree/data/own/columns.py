@@ -1,146 +1,220 @@
-"""Which columns of a table hold the sentences, the target and the split."""
+"""Which columns of a table hold the sentences and the target: by flag, by name or by content."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
-from cptree.data.messages import quoted
+from cptree.data.evidence import most, sample, spells
+from cptree.data.messages import listed, quoted
 from cptree.data.own import names
-from cptree.data.own.names import Wanted, plain
-from cptree.data.own.numbers import readings
-from cptree.data.own.table import NESTED, Row, Table
+from cptree.data.own.names import Wanted, plain, words_in
+from cptree.data.own.sentences import tree_reader
+from cptree.data.own.table import Row, Table
 from cptree.errors import InputError
 
-
-def with_header(table: Table, wanted: Wanted) -> Table:
-    """Where no name is known, the first row is a header unless it reads like the others."""
-    if table.header or not table.rows:
-        return table
-    columns = range(table.rows[0].width)
-    if wanted.target and wanted.target.isdecimal():
-        columns = range(_named(table, wanted.target), _named(table, wanted.target) + 1)
-    if any(_is_like_the_rest(table.rows, column) for column in columns):
-        return table
-    return replace(table, header=table.rows[0], rows=table.rows[1:])
+_TARGET_FLAGS = "--label-column or --score-column"
+_TEXT_FLAGS = "--text-column (and --second-column for a pair)"
 
 
-def _is_like_the_rest(rows: Sequence[Row], column: int) -> bool:
-    first = rows[0][column].casefold()
-    return bool(first and (readings(first) or any(r[column].casefold() == first for r in rows[1:])))
+class NoTargets(InputError):
+    """A file has sentences alone, as a test file may."""
 
 
-def sentence_columns(table: Table, wanted: Wanted, target: int | None) -> tuple[int, ...]:
-    flags = [flag for flag in (wanted.text_column, wanted.second_column) if flag]
-    named = tuple(_named(table, flag) for flag in flags)
-    if len({*named, target}) <= len(named):
+@dataclass(frozen=True)
+class Choice:
+    sentences: tuple[tuple[int, ...], ...]  # one or two, each of the columns that are joined
+    target: int | None
+    notes: tuple[str, ...]
+
+    @property
+    def text_columns(self) -> list[int]:
+        return [column for joined in self.sentences for column in joined]
+
+    def texts(self, table: Table, row: Row) -> tuple[str, ...]:
+        parts = ([table.cell(row, column) for column in joined] for joined in self.sentences)
+        return tuple(" ".join(filter(None, own)) for own in parts)
+
+
+def choose(table: Table, wanted: Wanted, aside: Collection[int], labelled: bool) -> Choice:
+    """Flags come first, then usual names, then content, which is not looked for `aside`."""
+    flagged = [_joined(table, flag) for flag in (wanted.text_column, wanted.second_column) if flag]
+    taken = [column for joined in flagged for column in joined]
+    target = _named_target(table, wanted, taken) if labelled else None
+    if len({*taken, target}) <= len(taken):
         raise InputError(f"{table.path}: the column flags name one column twice")
+    usual = () if wanted.text_column else _usual_sentences(table, {*taken, target})
+    notes = []
+    if labelled and target is None:
+        target = _likely_target(table, {*taken, *usual, *aside}, bool(usual or wanted.text_column))
+        if table.header:
+            notes.append(
+                f"took {table.title(target)} for the target; {_TARGET_FLAGS} names another"
+            )
     if wanted.text_column:
-        return named
-    taken = {*named, target}
-    found = _usual_sentences(table, taken) if table.header else _wordy(table, taken)
-    if not 1 <= len(found) <= 2 - len(named):
-        raise _missing(table, "sentence", "--text-column (and --second-column for a pair)")
-    return found + named
+        found: tuple[int, ...] = ()
+    else:
+        found = usual or _likely_sentences(table, {*taken, target, *aside})
+        if not 1 <= len(found) <= 2 - len(flagged):
+            raise _missing(table, "sentence", _TEXT_FLAGS, InputError)
+        notes += _text_doubts(table, found, guessed=not usual)
+    sentences = (*((column,) for column in found), *flagged)
+    parses = _parses(table, sentences, target, wanted)
+    if parses and found and not flagged:
+        sentences = tuple((column,) for column in parses)
+    elif (trees := parses or _tree_columns(table)) and {*trees}.isdisjoint([*found, *taken]):
+        notes.append(
+            f"the trees in {table.title(trees[0])} were not used; "
+            f"--text-column {table.flag(trees[0])} uses them"
+        )
+    return Choice(sentences, target, tuple(f"Warning: {table.path.name}: {n}" for n in notes))
 
 
-def _usual_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
-    def called(choices: Sequence[str]) -> tuple[int, ...]:
-        return _one(table, [k for k in _called(table, choices) if k not in taken], "--text-column")
-
-    for first, second in names.PAIRS:
-        if called([first]) and called([second]):
-            return called([first]) + called([second])
-    return called(names.TREES) or called(names.TEXTS)
+def named(table: Table, flag: str, missing: type[InputError] = InputError) -> int:
+    if found := _one(table, called(table, [plain(flag)]), "its number"):
+        return found[0]
+    if flag.isdecimal() and 1 <= int(flag[:9]) <= len(table.columns):
+        return int(flag) - 1
+    raise missing(f"{table.path} has no column {quoted(flag)}; {_listing(table)}")
 
 
-def _wordy(table: Table, taken: set[int | None]) -> tuple[int, ...]:
-    """In a table without a header, the columns in which most cells have several words."""
-    columns = (k for k in range(table.rows[0].width) if k not in taken)
-    return tuple(
-        k for k in columns if 2 * sum(" " in row[k] for row in table.rows) > len(table.rows)
+def called(table: Table, choices: Collection[str]) -> list[int]:
+    return [k for k, name in enumerate(table.names) if plain(name) in choices]
+
+
+def _joined(table: Table, flag: str) -> tuple[int, ...]:
+    """`title+body` is one text."""
+    whole = "+" not in flag or any(
+        "+" in name and plain(name) == plain(flag) for name in table.names
+    )
+    return tuple(named(table, part.strip()) for part in ([flag] if whole else flag.split("+")))
+
+
+def _named_target(table: Table, wanted: Wanted, taken: Collection[int]) -> int | None:
+    if wanted.target:
+        return named(table, wanted.target, NoTargets)
+    found = [k for k in called(table, names.TARGETS) if k not in taken]
+    return next(iter(_one(table, found, _TARGET_FLAGS)), None)
+
+
+def _likely_target(table: Table, taken: Collection[int], has_text: bool) -> int:
+    free = {k: c for k, c in enumerate(table.columns) if k not in taken and c.full}
+    texts = [k for k, column in free.items() if column.wordy or column.unspaced]
+    found = [k for k in free if k not in texts and not _is_id(table, k)]
+    if len(found) > 1:
+        found = [k for k in found if free[k].distinct > 1] or found
+    if not found and len(texts) + has_text > 1:  # Labels may have several words too.
+        found = [
+            k for k in texts if 4 * free[k].distinct <= len(free[k].cells) and _brief(free[k].cells)
+        ]
+    if not found or len(free) + has_text < 2:
+        raise _missing(table, "label", _TARGET_FLAGS, NoTargets)
+    if len(found) > 1 and not (texts or has_text):  # Single words beside their labels.
+        found = [k for k in found if free[k].repeats] or found
+    return _one(table, found, _TARGET_FLAGS)[0]
+
+
+def _brief(cells: Sequence[str]) -> bool:
+    return most(cells, lambda cell: cell.count(" ") < 3)
+
+
+def _is_id(table: Table, column: int) -> bool:
+    last = words_in(table.name(column))[-1:]
+    return table.columns[column].ids or (
+        last in (["id"], ["idx"], ["index"], ["guid"]) and not table.columns[column].repeats
     )
 
 
-def target_column(table: Table, wanted: Wanted) -> int:
-    if wanted.target:
-        return _named(table, wanted.target)
-    if table.header:
-        flags = {plain(flag or "") for flag in (wanted.text_column, wanted.second_column)}
-        found = _called(table, [n for n in (*names.LABELS, *names.SCORES) if n not in flags])
-    else:
-        columns = range(table.rows[0].width)
-        found = [k for k in columns if k not in _wordy(table, set()) and table.rows[0][k]]
-    if not found:
-        raise _missing(table, "label", "--label-column or --score-column")
-    return _one(table, found, "--label-column or --score-column")[0]
+def _usual_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
+    def one(choices: Sequence[str]) -> tuple[int, ...]:
+        found = [k for k in called(table, choices) if k not in taken]
+        return _one(table, found, "--text-column, or join them as in --text-column title+text")
+
+    for first, second in names.PAIRS:
+        if one([first]) and one([second]):
+            return one([first]) + one([second])
+    return one(names.TREES) or one(names.TEXTS)
 
 
-def split_column(table: Table) -> int | None:
-    """A column such as `split`, if it is used for the names of splits."""
-    for column in _called(table, names.SPLIT_COLUMNS):
-        if any(plain(row[column]) in names.SPLIT_NAMES for row in table.rows):
-            return column
-    return None
+def _likely_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
+    """The columns in which most cells have several words. Trees count only without any text."""
+    free = {k: column for k, column in enumerate(table.columns) if k not in taken}
+    found = [k for k, column in free.items() if column.wordy or column.unspaced]
+    texts = [k for k in found if not free[k].trees]
+    if texts and _parses(table, [(k,) for k in texts], None, Wanted()):
+        return tuple(texts)
+    return tuple(found)
 
 
-def title(table: Table, column: int) -> str:
-    name = table.header[column] if table.header else ""
-    return f"column {quoted(name) if name else column + 1}"
-
-
-def cell(table: Table, row: Row, column: int) -> str:
-    if row[column] == NESTED:
-        raise InputError(f"{table.place(row)}: {title(table, column)} holds a list or an object")
-    if not row[column]:
-        others = sum(not other[column] for other in table.rows) - 1
-        raise InputError(
-            f"{table.place(row)}: {title(table, column)} is empty"
-            + (f", as in {others:,} more {table.unit}s" if others else "")
-            + "; fill it in or remove the row"
+def _text_doubts(table: Table, found: Sequence[int], guessed: bool) -> list[str]:
+    if len(found) == 2 and guessed:
+        first, second = (re.sub(r"\d|(?<![a-z])[ab]$", "", table.name(k).lower()) for k in found)
+        joined = "+".join(map(table.flag, found))
+        doubt = (
+            f"read {table.title(found[0])} and {table.title(found[1])} as a pair of sentences; "
+            f"if they are parts of one text, --text-column {joined} joins them"
         )
-    return row[column]
-
-
-def _called(table: Table, choices: Sequence[str]) -> list[int]:
+        return [] if first and first == second else [doubt]
     return [
-        k
-        for k, name in enumerate(table.header.cells if table.header else ())
-        if plain(name) in choices
+        f"left out {table.title(k)}; --text-column {table.flag(k)}+{table.flag(found[0])} "
+        "joins it to the text"
+        for k in called(table, ("title", "subject", "body", "abstract"))
+        if len(found) == 1 and k not in found and table.columns[k].wordy
     ]
 
 
-def _named(table: Table, flag: str) -> int:
-    if found := _one(table, _called(table, [plain(flag)]), "its number"):
-        return found[0]
-    if flag.isdecimal() and 1 <= int(flag) <= (table.header or table.rows[0]).width:
-        return int(flag) - 1
-    raise InputError(f"{table.path} has no column {quoted(flag)}; {_listing(table)}")
+def _tree_columns(table: Table) -> list[int]:
+    return [k for k, column in enumerate(table.columns) if column.wordy and column.trees]
+
+
+def _parses(
+    table: Table, sentences: Sequence[tuple[int, ...]], target: int | None, wanted: Wanted
+) -> list[int]:
+    """For each column of text, one whose trees have its words; none unless all have one."""
+    texts = [joined[0] for joined in sentences if len(joined) == 1]
+    trees = [k for k in _tree_columns(table) if k != target]
+    if len(texts) < len(sentences) or not trees or not set(texts).isdisjoint(trees):
+        return []
+    # Trees with tags come first: those without are often binarised copies of them.
+    readers = {k: tree_reader(table.columns[k].cells, wanted) for k in trees}
+    trees.sort(key=lambda k: not readers[k].style.tagged)
+    rows = sample(table.rows)[:50]
+
+    def has_words(tree: int, text: int) -> bool:
+        agreeing = 0
+        for row in rows:
+            with suppress(InputError):
+                agreeing += spells(readers[tree](row[tree]).words, row[text])
+        return 2 * agreeing > len(rows)
+
+    found: list[int] = []
+    for text in texts:
+        found += [k for k in trees if k not in found and has_words(k, text)][:1]
+    return found if len(found) == len(texts) else []
 
 
 def _one(table: Table, columns: Sequence[int], remedy: str) -> tuple[int, ...]:
     if len(columns) > 1:
-        both = " and ".join(title(table, column) for column in columns[:5])
-        raise InputError(f"{_top(table)}: {both} could each be meant; choose one with {remedy}")
+        both = " and ".join(table.title(column) for column in columns[:5])
+        shown = "" if table.header else f"; {_listing(table)}"
+        raise InputError(
+            f"{_top(table)}: {both} could each be meant{shown}; choose one with {remedy}"
+        )
     return tuple(columns)
 
 
-def _missing(table: Table, what: str, flags: str) -> InputError:
-    return InputError(
-        f"{_top(table)}: found no {what} column; {_listing(table)}. Name it with {flags}"
-    )
+def _missing(table: Table, what: str, flags: str, kind: type[InputError]) -> InputError:
+    return kind(f"{_top(table)}: found no {what} column; {_listing(table)}. Name it with {flags}")
 
 
 def _top(table: Table) -> str:
-    first = table.header or table.rows[0]
-    return table.place(first) if first.number else str(table.path)
+    return str(table.place(table.header or table.rows[0]))
 
 
 def _listing(table: Table) -> str:
-    first = table.header or table.rows[0]
-    cells = ", ".join(quoted(first[k], 30) for k in range(min(first.width, 20)))
-    return (
-        f"the columns are {cells}"
-        if table.header
-        else f"there is no header, and the first row is {cells}"
-    )
+    if table.header:
+        return f"the columns are {listed(table.names, 20)}"
+    cells = ", ".join(quoted(table.rows[0][k], 30) for k in range(min(table.rows[0].width, 20)))
+    return f"there is no header, and the first row is {cells}"

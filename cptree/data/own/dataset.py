@@ -2,102 +2,122 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cptree.data.cache import reading
 from cptree.data.corpus import SPLITS, Corpus, Example, Phrases, phrase_labels
-from cptree.data.messages import quoted
-from cptree.data.own.entries import Entry, read_content
-from cptree.data.own.formats import SUFFIXES
-from cptree.data.own.names import SPLIT_NAMES, Wanted
+from cptree.data.own import checks
+from cptree.data.own.columns import NoTargets
+from cptree.data.own.entries import Content, Entry, read_content
+from cptree.data.own.folders import Source, sources
+from cptree.data.own.inputs import aligned_content, class_content
+from cptree.data.own.names import Wanted
 from cptree.data.own.numbers import read_scores
 from cptree.data.own.targets import MANY_CLASSES, class_names, guess_kind, in_order
-from cptree.data.own.treebank import has_syntax
+from cptree.data.own.unusable import usable
 from cptree.data.request import DataRequest
 from cptree.data.splitting import hold_out
+from cptree.data.tags import is_category
 from cptree.errors import InputError
 from cptree.trees import Tree
 
 HELD_SHARE = 0.1
-_WHOLE = "all"
-
-
-def split_files(path: Path) -> dict[str, Path]:
-    """A folder's files by the split that their names mention, or one file for all."""
-    if path.is_file():
-        return {_WHOLE: path}
-    files: dict[str, Path] = {}
-    with reading(path):
-        candidates = sorted(file for file in path.iterdir() if file.is_file())
-    for file in candidates:
-        words = re.findall("[a-z]+", file.stem.lower())
-        splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
-        if len(splits) != 1 or file.suffix.lower() not in SUFFIXES or file.name[0] in ".~":
-            continue
-        if (other := files.setdefault(split := splits.pop(), file)) != file:
-            raise InputError(f"{path}: {other.name} and {file.name} could each be the {split} file")
-    if "train" not in files:
-        raise InputError(
-            f"{path} has no training file: expected names such as train.csv, dev.csv and test.csv"
-        )
-    return {split: files[split] for split in SPLITS if split in files}
 
 
 def read_dataset(request: DataRequest) -> Corpus:
-    wanted = Wanted(
-        request.text_column, request.second_column, request.label_column, request.score_column
-    )
-    contents = {
-        name: read_content(path, wanted) for name, path in split_files(request.path).items()
-    }
-    entries = [
-        replace(entry, split=entry.split or "train")
-        if name == _WHOLE
-        else replace(entry, split=name)
-        for name, content in contents.items()
-        for entry in content.entries
-    ]
-    _check_alike(entries)
-    named_as_score = any(content.named_as_score for content in contents.values())
-    examples, labels = _examples(entries, wanted, named_as_score)
+    wanted, files = request.wanted, sources(request.path)
+    contents, hidden = _contents(files, wanted)
+    named_as_score = any(content.named_as_score for content in contents)
+    every = [entry for content in contents for entry in content.entries]
+    entries, aside = usable(every, wanted, named_as_score or bool(wanted.score_column))
+    checks.check_alike(entries)
+    examples, labels = _examples(entries, wanted, named_as_score, by_name=bool(files[0].label))
     given = {
         name: [x for e, x in zip(entries, examples, strict=True) if e.split == name]
         for name in SPLITS
     }
     splits = _completed(given, request.path)
-    _check_targets(splits, labels, request.path)
-    notes = [note for content in contents.values() for note in content.notes]
-    notes += [f"drew the {name} split from the training rows" for name in SPLITS if not given[name]]
-    notes += _unseen_classes(splits) if labels else []
+    checks.check_targets(splits, labels, request.path)
+    notes = [*_file_notes(files, contents), *hidden, *aside]
+    for name in (name for name in SPLITS if not given[name]):
+        offered = any(f.split == name for f in files) or any(e.split == name for e in every)
+        drawn = f"drew the {name} split from the training rows"
+        notes.append(
+            f"Warning: {drawn} instead, so its scores are not the official ones"
+            if offered
+            else drawn
+        )
+    if labels:
+        notes += checks.class_warnings(splits)
+    else:
+        notes += checks.score_warnings(splits, entries, [float(x.target) for x in examples])
+    notes += checks.sentence_warnings(splits) + checks.mirror_warnings(splits)
     return Corpus(splits, labels, phrases=_phrases(splits), notes=tuple(notes))
 
 
-def _check_alike(entries: Sequence[Entry]) -> None:
-    for entry in entries:
-        if len(entry.sentences) != len(entries[0].sentences):
-            raise InputError(
-                f"{entry.place}: pairs and single sentences are mixed; see {entries[0].place}"
+def _contents(files: Sequence[Source], wanted: Wanted) -> tuple[list[Content], list[str]]:
+    """Each file's entries with their splits, and warnings about files without labels."""
+    contents: list[Content] = []
+    notes = []
+    for file in files:
+        try:
+            content = _content(file, wanted, contents[0] if contents else None)
+        except NoTargets:
+            if file.split in (None, "train"):
+                raise
+            notes.append(f"Warning: {file.path.name} has no labels, and was left out")
+            continue
+        if file.split and {entry.split for entry in content.entries} - {None, file.split}:
+            notes.append(
+                f"Warning: {file.path.name} is the {file.split} split by its name, though a column "
+                "names others; to follow the column, give that file alone"
             )
+        entries = [replace(e, split=file.split or e.split or "train") for e in content.entries]
+        contents.append(replace(content, entries=entries))
+    return contents, notes
+
+
+def _content(file: Source, wanted: Wanted, training: Content | None) -> Content:
+    if file.label:
+        return class_content(file, wanted)
+    if file.labels:
+        return aligned_content(file, wanted)
+    return read_content(file.path, wanted, training)
+
+
+def _file_notes(files: Sequence[Source], contents: Sequence[Content]) -> list[str]:
+    notes = [note for content in contents for note in content.notes]
+    if any(file.whole for file in files):
+        return [f"{len(files):,} files, each a text of its folder's class", *notes[:3]]
+    return notes
 
 
 def _examples(
-    entries: Sequence[Entry], wanted: Wanted, named_as_score: bool
+    entries: Sequence[Entry], wanted: Wanted, named_as_score: bool, by_name: bool
 ) -> tuple[list[Example], tuple[str, ...]]:
     texts = [entry.target for entry in entries]
+    training = [entry.target for entry in entries if entry.split == "train"]
     if wanted.score_column or (
-        not wanted.label_column and guess_kind(texts, named_as_score) == "score"
+        not wanted.label_column and guess_kind(training, named_as_score) == "score"
     ):
         scores = read_scores(texts, [entry.place for entry in entries])
         return [Example(e.sentences, s) for e, s in zip(entries, scores, strict=True)], ()
     names = class_names([*texts, *_node_classes(entries)])
+    checks.check_shared_classes(entries, names)
     labels = in_order(names.values())
-    if len(labels) > max(MANY_CLASSES, len(entries) / 2) and not wanted.label_column:
+    if (
+        len(labels) > max(0 if by_name else MANY_CLASSES, len(entries) / 2)
+        and not wanted.label_column
+    ):
+        remedy = (
+            "each file's name was taken for a class; put the texts in a folder for each class"
+            if by_name
+            else "say what they are with --label-column or --score-column"
+        )
         raise InputError(
             f"{entries[0].place}: {len(entries):,} rows have {len(labels):,} different labels; "
-            "say what they are with --label-column or --score-column"
+            + remedy
         )
     return [_labelled(entry, names) for entry in entries], labels
 
@@ -106,7 +126,7 @@ def _node_classes(entries: Sequence[Entry]) -> list[str]:
     """The labels below the roots. Among syntactic ones, only those that a root has too."""
     inner = [label for entry in entries for label in entry.spans.values()]
     roots = {entry.target.casefold() for entry in entries}
-    if has_syntax({label for label in inner if label.casefold() not in roots}):
+    if any(is_category(label) for label in set(inner) if label.casefold() not in roots):
         return [label for label in inner if label.casefold() in roots]
     return inner
 
@@ -117,32 +137,33 @@ def _labelled(entry: Entry, names: Mapping[str, str]) -> Example:
 
 
 def _completed(given: Mapping[str, list[Example]], path: Path) -> dict[str, list[Example]]:
-    """Draw the splits that are missing from the training rows."""
+    """Draw the splits that are missing from the training rows.
+
+    A pair and its mirror image count as one only where they would else be parted: counting them
+    so everywhere would change the draw of every task of pairs, and with it its trials' names.
+    """
+    splits = _drawn(given, path, unordered=False)
+    drawn = [name for name in SPLITS if name == "train" or not given[name]]
+    side = {example.key: name for name in drawn for example in splits[name]}
+    parted = any(side.get(e.mirror, name) != name for name in drawn for e in splits[name])
+    return _drawn(given, path, unordered=True) if parted else splits
+
+
+def _drawn(
+    given: Mapping[str, list[Example]], path: Path, unordered: bool
+) -> dict[str, list[Example]]:
+    def key(example: Example) -> str:
+        return min(example.key, example.mirror) if unordered else example.key
+
     splits = dict(given)
-    distinct = len({example.key for example in splits["train"]})
+    distinct = len(set(map(key, splits["train"])))
     missing = [name for name in ("test", "validation") if not splits[name]]
     count = max(round(HELD_SHARE * distinct), 2)
     if distinct < (least := 2 + count * len(missing)):
         raise InputError(f"{path} has {distinct} distinct training rows; it needs {least} or more")
     for name in missing:
-        splits["train"], splits[name] = hold_out(splits["train"], count)
+        splits["train"], splits[name] = hold_out(splits["train"], count, key_of=key)
     return splits
-
-
-def _check_targets(splits: Mapping[str, list[Example]], labels: Sequence[str], path: Path) -> None:
-    """Training needs two classes, and a correlation needs two scores in every split."""
-    for name in ["train"] if labels else SPLITS:
-        targets = {example.target for example in splits[name]}
-        if len(targets) < 2:
-            only = quoted(str(targets.pop()))
-            raise InputError(f"{path}: every {name} row has the target {only}; two are needed")
-
-
-def _unseen_classes(splits: Mapping[str, list[Example]]) -> list[str]:
-    seen = {label for e in splits["train"] for label in (e.target, *e.spans.values())}
-    unseen = {str(e.target) for examples in splits.values() for e in examples} - seen
-    shown = ", ".join(map(quoted, sorted(unseen)[:10]))
-    return [f"Warning: no training row has the label {shown}"] if unseen else []
 
 
 def _phrases(splits: Mapping[str, list[Example]]) -> dict[str, Phrases] | None:

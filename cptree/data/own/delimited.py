@@ -14,17 +14,9 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
+from cptree.data.own.header import TITLE_ROWS, as_table, first_row, title_note
 from cptree.data.own.names import Wanted, roles_named
-from cptree.data.own.table import (
-    TITLE_ROWS,
-    Row,
-    Table,
-    as_table,
-    find_header,
-    first_full,
-    title_note,
-)
-from cptree.errors import InputError
+from cptree.data.own.table import Row, Table, few_places
 
 _SEPARATORS = "\t;|,"  # The comma is last, since sentences and decimals have commas too.
 _NONE = "\0"
@@ -39,28 +31,33 @@ def read_delimited(path: Path, text: str, wanted: Wanted) -> Table:
     top = _top(text, separator)
     if not top:
         return Table(path, None, [])
-    found = find_header(top, wanted)
-    start = first_full(top) if found is None else found
+    start = first_row(top, wanted)
+    widths = Counter(len(row.cells) for row in top[start:])
+    least = min(top[start].width, widths.most_common(1)[0][0])
     # The title is cut off first, so that a quote in it cannot reach into the table.
     body = text.split("\n", top[start].number - 1)[-1]
-    rows = _rows(body, separator, top[start])
-    table = as_table(path, rows, wanted)
-    _check_widths(table, separator)
-    notes = title_note(path, top[:start]) + table.notes + _spanning_note(table)
-    return replace(table, notes=notes)
+    rows = list(_records(body, separator, top[start].number))
+    if separator == "\t":
+        rows = _without_stray_quotes(rows, body.split("\n"), least)
+    table = as_table(path, rows, wanted, separator=separator.strip(_NONE))
+    title = title_note(path, top[:start], sure=table.header is not None)
+    return replace(table, notes=title + table.notes + _spanning_note(table))
 
 
 def _separator(text: str, wanted: Wanted) -> str:
-    """The one that gives a header; failing that, the one that gives most lines the same width."""
+    """The one that gives known names; failing that, the one that cuts most lines alike."""
 
     def fit(separator: str) -> tuple[int, bool, float]:
         rows = _top(text, separator)
-        found = find_header(rows, wanted)
-        if found is not None:
-            return roles_named(rows[found].cells, wanted), rows[found].filled > 1, 0.0
+        first = rows[first_row(rows, wanted)] if rows else Row(0, [])
+        if roles := roles_named(first.cells, wanted):
+            return roles, first.filled > 1, 0.0
         widths = Counter(len(row.cells) for row in rows if row.filled > 1)
         share = max(widths.values(), default=0) / max(len(rows), 1)
-        return 0, share > 0.5, 1.0 if share > 0.8 else share
+        cut = widths.total() / max(len(rows), 1)
+        # However ragged the rows, no sentence has a tab by chance.
+        regular = share > 0.8 or (separator == "\t" and cut > 0.8)
+        return 0, share > 0.5 or cut > 0.9 or regular, 1.0 if regular else share
 
     fits = {separator: fit(separator) for separator in _SEPARATORS}
     best = max(fits, key=fits.__getitem__)
@@ -101,14 +98,24 @@ def _records(text: str, separator: str, number: int) -> Iterator[Row]:
             return
 
 
-def _rows(body: str, separator: str, first: Row) -> list[Row]:
-    """Most TSV files quote nothing. Where each line is a whole row, a quote may be text."""
-    if separator == "\t":
-        lines = enumerate(body.split("\n"), first.number)
-        rows = [Row(number, line.split("\t")) for number, line in lines if line.strip()]
-        if all(row.width <= first.width <= len(row.cells) for row in rows):
-            return _unquoted(rows)
-    return list(_records(body, separator, first.number))
+def _without_stray_quotes(records: Sequence[Row], lines: Sequence[str], width: int) -> list[Row]:
+    """Most TSV files quote nothing. Where lines are whole rows as they stand, quotes are text."""
+    top = records[0].number
+    raw = [Row(number, line.split("\t")) for number, line in enumerate(lines, top)]
+    ends = [*(record.number for record in records[1:]), top + len(lines)]
+    rows: list[Row] = []
+    needs_quotes = False
+    for record, end in zip(records, ends, strict=True):
+        own = raw[record.number - top : end - top]
+        whole = min(len(own[0].cells), len(own[-1].cells)) >= width
+        if len(own) == 1 and len(own[0].cells) == len(record.cells):
+            rows.append(record)
+        elif whole and (len(own) > 1 or len(record.cells) < width):
+            rows += own
+        else:
+            rows.append(record)
+            needs_quotes = True
+    return rows if needs_quotes else _unquoted([row for row in raw if row.filled])
 
 
 def _unquoted(rows: Sequence[Row]) -> list[Row]:
@@ -128,24 +135,8 @@ def _unquoted(rows: Sequence[Row]) -> list[Row]:
     return [Row(row.number, [text_of(cell) for cell in row.cells]) for row in rows]
 
 
-def _check_widths(table: Table, separator: str) -> None:
-    if table.header is None:
-        return
-    width = table.header.width
-    for row in table.rows:
-        if row.width > width:
-            raise InputError(
-                f"{table.place(row)}: {row.width} fields, but the header has {width}; "
-                f"a field that holds {separator!r} needs double quotes around it"
-            )
-
-
 def _spanning_note(table: Table) -> tuple[str, ...]:
     """Two stray quotes can look like one field over several lines. Only the user can tell."""
-    spanning = [row for row in table.rows if any("\n" in cell for cell in row.cells)]
-    if not spanning:
-        return ()
-    return (
-        f"Warning: {table.place(spanning[0])}: quotes join several lines into one row "
-        f"(rows like it: {len(spanning):,})",
-    )
+    spanning = [table.place(row) for row in table.rows if any("\n" in cell for cell in row.cells)]
+    warning = f"Warning: quotes join several lines into one row at {few_places(spanning)}"
+    return (warning,) if spanning else ()

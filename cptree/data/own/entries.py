@@ -2,95 +2,178 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cptree.data.brackets import read_labelled
+from cptree.data.brackets import WRAPPERS, read_labelled, read_tree
 from cptree.data.corpus import Sentence
-from cptree.data.messages import at, quoted
+from cptree.data.evidence import most, sample
+from cptree.data.messages import at, listed
 from cptree.data.own import columns
+from cptree.data.own.columns import Choice, NoTargets
 from cptree.data.own.formats import read_file
-from cptree.data.own.names import SCORES, SPLIT_NAMES, Wanted, plain
-from cptree.data.own.sentences import read_sentences
-from cptree.data.own.table import Row, Table
+from cptree.data.own.names import SCORES, TARGETS, Wanted, may_be_labels, plain
+from cptree.data.own.numbers import readings
+from cptree.data.own.ragged import Evened, evened
+from cptree.data.own.sentences import sentence_reader
+from cptree.data.own.split_column import SplitColumn, find_split_column, split_reader
+from cptree.data.own.table import Place, Row, Table
 from cptree.data.own.treebank import Treebank, bare_label
+from cptree.data.parsers.tokens import tidy
+from cptree.data.tags import Style, is_category, opened, style_of, unwrapped
 from cptree.errors import InputError
 from cptree.trees import Span
+
+NO_TEXT = "without a sentence"
+_OTHER_ROOTS = ("IP", "CP", "SENT", "VROOT", "SMAIN", "sentence")  # of treebanks beside Penn's
 
 
 @dataclass(frozen=True)
 class Entry:
-    place: str
+    place: Place
     sentences: tuple[Sentence, ...]
     target: str
     split: str | None = None
     spans: Mapping[Span, str] = field(default_factory=dict)  # of the nodes below the root
+    fault: str = ""  # why it cannot be used, as in "3 rows without a sentence"
 
 
 @dataclass(frozen=True)
 class Content:
     entries: list[Entry]
     notes: tuple[str, ...]
-    named_as_score: bool = False
+    names: Sequence[str] = ()  # of its columns, in their plain form
+    target: str = ""  # the one among them
+    width: int = 0
+
+    @property
+    def named_as_score(self) -> bool:
+        return self.target in SCORES
 
 
-def read_content(path: Path, wanted: Wanted) -> Content:
+def read_content(path: Path, wanted: Wanted, training: Content | None = None) -> Content:
+    """A file with targets. Beside a `training` file, it is expected to have the same columns."""
     found = read_file(path, wanted)
-    if isinstance(found, Treebank):
-        if found.trees:
-            return _from_trees(found)
-    elif (table := columns.with_header(found, wanted)).rows:
-        return _from_table(table, wanted)
-    raise InputError(f"{path} has no rows of data")
+    if isinstance(found, Treebank) and found.trees:
+        return _from_trees(found, wanted)
+    if isinstance(found, Treebank) or not found.rows:
+        raise InputError(f"{path} has no rows of data")
+    names = list(map(plain, found.names))
+    if training and training.target and {*names} & {*training.names} and not {*names} & TARGETS:
+        if training.target not in names:
+            raise NoTargets(f"{path} has no column of targets")
+        if not wanted.target:
+            wanted = replace(wanted, label_column=training.target)
+    split = find_split_column(found, wanted)
+    aside = [k for k in (split.used, *split.suspects) if k is not None]
+    try:
+        choice = columns.choose(found, wanted, aside, labelled=True)
+    except InputError as error:
+        # The flags count the training file's columns, of which this one lacks some.
+        if training and wanted.target and found.width < training.width:
+            raise NoTargets(str(error)) from None
+        raise
+    return from_table(found, choice, wanted, split)
 
 
-def _from_trees(treebank: Treebank) -> Content:
+def from_table(table: Table, choice: Choice, wanted: Wanted, split: SplitColumn) -> Content:
+    even, target = evened(table, choice), choice.target
+    table = replace(table, rows=even.rows)
+    texts = [choice.texts(table, row) for row in table.rows]
+    readers = [sentence_reader(column, wanted) for column in zip(*texts, strict=True)]
+    clear = replace(table, rows=[row for row in table.rows if row.number not in even.unclear])
+    splits = {} if split.used is None else split_reader(clear, split.used, wanted)
+    entries = []
+    for row, own in zip(table.rows, texts, strict=True):
+        place, name = table.place(row), None if split.used is None else splits.get(row[split.used])
+        fault = fault_of(table, even, row, own)
+        if split.used is not None and name is None:
+            fault = fault or "without a split"
+        with at(place):
+            both = () if fault else tuple(r(x) for (r, _), x in zip(readers, own, strict=True))
+        label = "" if target is None else table.cell(row, target)
+        entries.append(Entry(place, both, label, name, fault=fault))
+    notes = (
+        f"{table.path.name}: {described(table, choice)}"
+        + ("" if split.used is None else f", splits from {table.title(split.used)}"),
+        *table.notes,
+        *choice.notes,
+        *even.notes,
+        *split.note(table, [target, *choice.text_columns]),
+        *_doubts(table.path, [style for _, style in readers]),
+    )
+    target_name = "" if target is None else plain(table.name(target))
+    return Content(entries, notes, list(map(plain, table.names)), target_name, table.width)
+
+
+def fault_of(table: Table, even: Evened, row: Row, texts: Sequence[str]) -> str:
+    if row.number in even.unclear:
+        return f"with more fields than the others, as from a {table.separator!r} without quotes"
+    return "" if all(map(tidy, texts)) else NO_TEXT
+
+
+def described(table: Table, choice: Choice) -> str:
+    sentences = " and ".join(table.title(*joined) for joined in choice.sentences)
+    targets = "" if choice.target is None else f", targets from {table.title(choice.target)}"
+    return f"sentences from {sentences}{targets}"
+
+
+def _doubts(path: Path, styles: Sequence[Style]) -> list[str]:
+    return [f"Warning: {path.name}: {style.doubt}" for style in styles if style.doubt][:1]
+
+
+def _from_trees(treebank: Treebank, wanted: Wanted) -> Content:
+    style = _style_below_roots(treebank, wanted)
     entries = []
     for line, text in treebank.trees:
-        place = f"{treebank.path}, line {line}"
+        place = Place(treebank.path, "line", line)
         with at(place):
-            tree, labels = read_labelled(text)
+            if style.tagged:
+                tree, labels = read_labelled(text)
+            else:
+                head, body = opened(unwrapped(text))
+                tree = read_tree(f"( {body} )", tagged=False)
+                labels = {(0, len(tree.words)): head}
         spans = {span: bare_label(label) for span, label in labels.items()}
-        root = spans.pop((0, len(tree.words)), None)
-        if root is None:
-            raise InputError(f"{place}: the tree's root has no label, as in (positive (good film))")
+        root = spans.pop((0, len(tree.words)), "")
         entries.append(Entry(place, (tree,), root, spans=spans))
-    return Content(entries, (f"{treebank.path.name}: labelled trees", *treebank.notes))
+    _refuse_parses(treebank.path, entries)
+    notes = (
+        f"{treebank.path.name}: labelled trees",
+        *treebank.notes,
+        *_doubts(treebank.path, [style]),
+    )
+    return Content(entries, notes)
 
 
-def _from_table(table: Table, wanted: Wanted) -> Content:
-    target = columns.target_column(table, wanted)
-    texts = columns.sentence_columns(table, wanted, target)
-    split = columns.split_column(table)
-    _check_shape(table)
-    sentences = zip(*(read_sentences(table, column) for column in texts), strict=True)
-    entries = [
-        Entry(table.place(row), both, columns.cell(table, row, target), _split(table, row, split))
-        for row, both in zip(table.rows, sentences, strict=True)
-    ]
-    names = " and ".join(columns.title(table, k) for k in texts)
-    note = f"{table.path.name}: sentences from {names}, targets from {columns.title(table, target)}"
-    named_as_score = table.header is not None and plain(table.header[target]) in SCORES
-    return Content(entries, (note, *table.notes), named_as_score)
+def _style_below_roots(treebank: Treebank, wanted: Wanted) -> Style:
+    """A root's first word is the target. Those of the brackets below may be tags or words."""
+    roots, bodies = zip(*(opened(unwrapped(t)) for _, t in sample(treebank.trees)), strict=True)
+    inner = [body for body in bodies if "(" in body]
+    style = style_of(inner, wanted.has_tags, set(roots) if may_be_labels(roots) else ())
+    if style.chosen or style.tagged:
+        return style
+    if most(roots, lambda root: root in WRAPPERS) or not (
+        may_be_labels(roots) or most(roots, readings) or len(roots) < 10
+    ):
+        raise _no_targets(treebank.path, "these trees have no targets")
+    return style if inner else Style(True)
 
 
-def _check_shape(table: Table) -> None:
-    """Without a header, only the first row tells how many fields a row should have."""
-    if table.header is None:
-        first = table.rows[0]
-        for row in table.rows:
-            if row.width > max(first.width, len(first.cells)):
-                raise InputError(
-                    f"{table.place(row)}: {row.width} fields, but the first row has {first.width}"
-                )
+def _refuse_parses(path: Path, entries: Sequence[Entry]) -> None:
+    roots = [entry.target for entry in entries]
+    if not any(roots):
+        raise _no_targets(path, "these trees have no targets")
+    inner = [label for entry in sample(entries) for label in entry.spans.values()]
+    syntax = any(is_category(label.upper()) and label not in roots for label in set(inner))
+    if syntax and most(roots, lambda root: is_category(root.upper()) or root in _OTHER_ROOTS):
+        what = f"these are parses with no targets: tags such as {listed(roots, 3)} are no classes"
+        raise _no_targets(path, what)
 
 
-def _split(table: Table, row: Row, column: int | None) -> str | None:
-    if column is None:
-        return None
-    if name := SPLIT_NAMES.get(plain(columns.cell(table, row, column))):
-        return name
-    raise InputError(
-        f"{table.place(row)}: the split {quoted(row[column])} is not train, dev or test"
+def _no_targets(path: Path, what: str) -> NoTargets:
+    return NoTargets(
+        f"{path}: {what}. Put each tree's label around it, as in (positive (S …)), "
+        "or beside it in a table"
     )

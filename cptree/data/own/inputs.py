@@ -1,105 +1,118 @@
-"""A file of sentences to predict for: any format that a task may have, or plain lines."""
+"""Files of sentences without targets: in any format that a task may have, or as plain lines."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from cptree.data.cache import reading
-from cptree.data.messages import notice
+from cptree.data.corpus import Sentence
+from cptree.data.messages import at, counted, notice
 from cptree.data.own import columns
-from cptree.data.own.encoding import read_text
+from cptree.data.own.columns import Choice
+from cptree.data.own.content import read_text
+from cptree.data.own.entries import NO_TEXT, Content, Entry, described, fault_of, from_table
+from cptree.data.own.folders import Source
 from cptree.data.own.formats import read_file
-from cptree.data.own.names import Wanted
-from cptree.data.own.numbers import readings
-from cptree.data.own.table import Row, Table
+from cptree.data.own.names import TARGETS, Wanted
+from cptree.data.own.ragged import evened
+from cptree.data.own.split_column import SplitColumn
+from cptree.data.own.table import Place, Row, Table
 from cptree.data.own.treebank import Treebank
+from cptree.data.own.unusable import check_share, set_aside
+from cptree.data.parsers.tokens import checked_text, tidy
 from cptree.errors import InputError
 
 
 def read_inputs(
-    path: Path | str, pair: bool, text_column: str | None = None, second_column: str | None = None
+    path: Path | str, pair: bool, wanted: Wanted | None = None
 ) -> list[tuple[str, ...]]:
     """Each row's sentence or pair, as text or bracketed trees. Other columns are ignored."""
-    path, wanted = Path(path), Wanted(text_column, second_column)
-    with reading(path):
-        if path.is_fifo():
-            # A pipe can be read once, and telling a format takes several looks.
-            with TemporaryDirectory() as folder, path.open("rb") as stream:
-                copy = Path(folder, path.name)
-                copy.write_bytes(stream.read())
-                return _read(copy, wanted, pair)
-    return _read(path, wanted, pair)
-
-
-def _read(path: Path, wanted: Wanted, pair: bool) -> list[tuple[str, ...]]:
-    found = read_file(path, wanted)
-    if isinstance(found, Treebank):
-        inputs = _from_lines(path, found.trees, pair=False)
-        inputs = _paired(path, inputs) if pair else inputs
-    elif found.unit == "line" and not (
-        found.header or wanted.text_column or _has_columns(found, pair)
-    ):
-        inputs = _from_lines(path, list(enumerate(read_text(path).split("\n"), 1)), pair)
-    else:
-        inputs = _from_table(found, wanted, pair) if found.rows else []
-    if not inputs:
-        raise InputError(f"{path} has no sentences")
-    return inputs
-
-
-def _has_columns(table: Table, pair: bool) -> bool:
-    """Whether a file without a header is a table. A plain line may hold commas too."""
-    if not table.rows or any(len(row.cells) != len(table.rows[0].cells) for row in table.rows):
-        return False
-    if table.path.suffix.lower() == ".csv":
-        return True
-    return len(table.rows[0].cells) > 1 + pair and "\t" in read_text(table.path)
-
-
-def _from_lines(path: Path, lines: Sequence[tuple[int, str]], pair: bool) -> list[tuple[str, ...]]:
-    inputs = []
-    for number, line in lines:
-        if line.strip():
-            inputs.append(tuple(map(str.strip, line.strip().split("\t") if pair else [line])))
-            if pair and len(inputs[-1]) != 2:
-                raise InputError(
-                    f"{path}, line {number}: expected two sentences with a tab between"
-                )
-    return inputs
-
-
-def _paired(path: Path, trees: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    if len(trees) % 2:
-        raise InputError(f"{path} has an odd number of trees, and the model reads pairs")
-    return [first + second for first, second in zip(trees[::2], trees[1::2], strict=True)]
-
-
-def _from_table(table: Table, wanted: Wanted, pair: bool) -> list[tuple[str, ...]]:
-    named = any(
-        flag and not flag.isdecimal() for flag in (wanted.text_column, wanted.second_column)
-    )
-    if table.header is None and table.rows[0].width > 1 and (named or _is_header(*table.rows)):
-        table = replace(table, header=table.rows[0], rows=table.rows[1:])
-    if table.header is None and table.rows[0].width == 1 + pair and not wanted.text_column:
-        chosen = tuple(range(1 + pair))
-    else:
-        chosen = columns.sentence_columns(table, wanted, None)
-    found = " and ".join(columns.title(table, column) for column in chosen)
-    if len(chosen) != 1 + pair:
+    path, wanted = Path(path), wanted or Wanted()
+    table = _table(path, wanted, pair)
+    choice = _choice(table, wanted, pair)
+    if len(choice.sentences) != 1 + pair:
         expected = "pairs" if pair else "single sentences"
-        raise InputError(f"{table.path}: the model reads {expected}, and the file has {found}")
-    hint = "" if table.header else "; if the first is a header, give --text-column its name"
-    notice(f"Reading {found} in {len(table.rows):,} rows of {table.path.name}{hint}.")
-    return [tuple(columns.cell(table, row, column) for column in chosen) for row in table.rows]
+        raise InputError(
+            f"{path}: the model reads {expected}, and the file has {described(table, choice)}"
+            + ("; a pair is two columns, or two sentences with a tab between" if pair else "")
+            + ("" if pair else "; --text-column names one column, or joins two as in 1+2")
+        )
+    even = evened(table, choice)
+    entries = []
+    for row in even.rows:
+        texts = choice.texts(table, row)
+        entries.append(Entry(table.place(row), texts, "", fault=fault_of(table, even, row, texts)))
+    check_share(entries, wanted)
+    inputs = [tuple(map(str, entry.sentences)) for entry in entries if not entry.fault]
+    if table.header or table.width > 1 + pair:
+        notice(
+            f"Reading {described(table, choice)} in {counted(len(inputs), 'row')} of {path.name}."
+        )
+    for note in (*table.notes, *even.notes, *set_aside(entries)):
+        if note.startswith("Warning"):
+            notice(note)
+    return inputs
 
 
-def _is_header(first: Row, *rest: Row) -> bool:
-    """It has no cell of several words where the next row has, or a name above numbers."""
-    wordy = [any(" " in cell.strip() for cell in row.cells) for row in (first, *rest[:1])]
-    return wordy == [False, True] or any(
-        first[k] and not readings(first[k]) and rest and all(readings(row[k]) for row in rest)
-        for k in range(first.width)
-    )
+def _table(path: Path, wanted: Wanted, pair: bool) -> Table:
+    found = read_file(path, wanted, labelled=False)
+    if isinstance(found, Treebank):
+        if pair and len(found.trees) % 2:
+            raise InputError(f"{path} has an odd number of trees, and the model reads pairs")
+        groups = (found.trees[k : k + 1 + pair] for k in range(0, len(found.trees), 1 + pair))
+        rows = [Row(group[0][0], [text for _, text in group]) for group in groups]
+        found = Table(path, None, rows, notes=found.notes)
+    elif pair and found.header is None and found.unit == "line" and not found.separator:
+        found = replace(found, rows=[Row(row.number, row[0].split("\t")) for row in found.rows])
+    if not found.rows:
+        raise InputError(f"{path} has no sentences")
+    return found
+
+
+def _choice(table: Table, wanted: Wanted, pair: bool) -> Choice:
+    if table.width <= 1 + pair and not (table.header or wanted.text_column):
+        widest = max(row.width for row in table.rows) if pair else 1
+        return Choice(tuple((k,) for k in range(min(widest, 2))), None, ())
+    if table.width == 1 and not wanted.text_column:
+        return Choice(((0,),), None, ())
+    return columns.choose(table, wanted, columns.called(table, TARGETS), labelled=False)
+
+
+def class_content(source: Source, wanted: Wanted) -> Content:
+    """A file whose name, or whose folder's, is the class of all that it holds."""
+    path, label = source.path, str(source.label)
+    if source.whole:
+        text, notes = read_text(path, wanted.encoding)
+        with at(path):
+            sentences: tuple[Sentence, ...] = (checked_text(text),) if tidy(text) else ()
+        return Content(
+            [Entry(Place(path), sentences, label, fault=NO_TEXT * (not sentences))], notes
+        )
+    table = _table(path, wanted, pair=False)
+    if columns.called(table, TARGETS) or any(
+        c.repeats and c.distinct > 1 and not c.wordy for c in table.columns
+    ):
+        raise InputError(
+            f"{path.parent} has no training file, and {path.name} has targets of its own, so its "
+            "name is no class; give one file, or name the files train, dev and test"
+        )
+    content = from_table(table, _choice(table, wanted, pair=False), wanted, SplitColumn(None))
+    notes = (f"{path.name}: the class {label}", *content.notes[1:])
+    return Content([replace(entry, target=label) for entry in content.entries], notes)
+
+
+def aligned_content(source: Source, wanted: Wanted) -> Content:
+    """A file of sentences, and one that has their labels on the same lines."""
+    path, beside = source.path, Path(source.labels or "")
+    (text, notes), (labels, more) = (read_text(p, wanted.encoding) for p in (path, beside))
+    lines, targets = text.rstrip().split("\n"), labels.rstrip().split("\n")
+    if len(lines) != len(targets):
+        raise InputError(
+            f"{path} has {counted(len(lines), 'line')} and {beside.name} {len(targets):,}; "
+            "each sentence needs its label on the same line"
+        )
+    rows = [Row(n, both) for n, both in enumerate(zip(lines, targets, strict=True), 1)]
+    table = Table(path, None, [row for row in rows if row.filled])
+    content = from_table(table, Choice(((0,),), 1, ()), wanted, SplitColumn(None))
+    note = f"{path.name}: a sentence on each line, targets from {beside.name}"
+    return Content(content.entries, (note, *notes, *more, *content.notes[1:]))

@@ -33,7 +33,7 @@ def readings(text: str) -> dict[str, float]:
     return values
 
 
-def read_scores(texts: Sequence[str], places: Sequence[str]) -> list[float]:
+def read_scores(texts: Sequence[str], places: Sequence[object]) -> list[float]:
     """A column's numbers. Those that show their decimal mark settle it for the others."""
     options = [readings(text) for text in texts]
     shown = {mark for values in options if len(values) == 1 for mark in values}

@@ -1,32 +1,33 @@
-"""Tables whose format keeps the cells apart: JSON Lines, Parquet and xlsx."""
+"""Tables whose format keeps the cells apart: JSON, Parquet, Arrow and xlsx."""
 
 from __future__ import annotations
 
+import io
 import json
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cptree.data.messages import cause
-from cptree.data.own.names import Wanted, plain
-from cptree.data.own.table import NESTED, Row, Table, as_table
+from cptree.data.own.header import as_table
+from cptree.data.own.names import Wanted, plain, roles_named, split_in
+from cptree.data.own.table import NESTED, Row, Table
 from cptree.errors import InputError
 
 
-def read_json(path: Path, text: str) -> Table:
-    """One object a line, or one array of objects."""
-    unit = "item" if text.lstrip().startswith("[") else "line"
-    if unit == "item":
-        items = list(enumerate(_decode(path, text, 1), 1))
+def read_json(path: Path, text: str, wanted: Wanted) -> Table:
+    """One item a line, or one document that holds them all. An item is an object or a list."""
+    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    by_line = len(lines) != 1 and all(line.endswith(("}", "},", "]")) for _, line in lines[:1])
+    if by_line and not text.lstrip().startswith(("[{", "[[")):
+        unit, items = "line", [(n, _decode(path, x.removesuffix(","), n)) for n, x in lines]
     else:
-        lines = enumerate(text.split("\n"), 1)
-        items = [
-            (n, _decode(path, line.strip().removesuffix(","), n))
-            for n, line in lines
-            if line.strip()
-        ]
+        unit, items = "item", list(enumerate(_items(_decode(path, text, 1)), 1))
+    if items and all(isinstance(item, list) for _, item in items):
+        return as_table(path, (Row(n, list(map(_text, row))) for n, row in items), wanted, unit)
     names: dict[str, str] = {}  # Keys that differ in case or spaces are one column.
     objects = []
     for number, item in items:
@@ -35,6 +36,33 @@ def read_json(path: Path, text: str) -> Table:
         objects.append((number, {names.setdefault(plain(k), k): v for k, v in item.items()}))
     rows = [Row(n, [_text(item.get(name)) for name in names.values()]) for n, item in objects]
     return Table(path, Row(0, list(names.values())), [row for row in rows if row.filled], unit)
+
+
+def _items(document: Any) -> list[Any]:
+    """The rows of an array, or of an object as pandas and other programs write one."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    parts = {key: value for key, value in document.items() if isinstance(value, list | dict)}
+    tables = {
+        key: rows
+        for key, rows in parts.items()
+        if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)
+    }
+    if tables and all(map(split_in, tables)):
+        return [row | {"split": key} for key, rows in tables.items() for row in rows]
+    if len(tables) == 1:
+        return next(iter(tables.values()))
+    if len(parts) < len(document):
+        return [document]
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [document["columns"], *document["data"]]
+    objects = all(isinstance(part, dict) for part in parts.values())
+    if objects and all(key.isdecimal() for part in parts.values() for key in part):
+        keys = dict.fromkeys(key for part in parts.values() for key in part)
+        return [{name: document[name].get(key) for name in parts} for key in keys]
+    if objects or len({len(part) for part in parts.values()}) > 1:
+        return list(parts.values()) if objects else [document]
+    return [dict(zip(parts, row, strict=True)) for row in zip(*parts.values(), strict=True)]
 
 
 def _decode(path: Path, text: str, line: int) -> Any:
@@ -46,30 +74,45 @@ def _decode(path: Path, text: str, line: int) -> Any:
         raise InputError(f"{path}, line {line}: the JSON is nested too deeply") from None
 
 
-def read_parquet(path: Path) -> Table:
+def read_arrow(path: Path, data: bytes, wanted: Wanted) -> Table:
+    """Parquet, or Arrow's own format, in which Hugging Face's `save_to_disk` writes."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        with pq.ParquetFile(path) as file:
-            table = file.read()
+        if data.startswith((b"ARROW1", b"\xff" * 4)):
+            table = (pa.ipc.open_stream if data[0] == 255 else pa.ipc.open_file)(data).read_all()
+        else:
+            table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
         # Through text, since a float32's 3.6 is 3.5999999 as a Python float.
         columns = [c.cast(pa.string()) if c.type == pa.float32() else c for c in table.columns]
         values = [column.to_pylist() for column in columns]
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {cause(error)}") from None
+    for k, name in enumerate(table.column_names):
+        if not wanted.score_column and (classes := _class_names(table.schema.metadata, name)):
+            values[k] = [classes.get(v, v) if isinstance(v, int) else v for v in values[k]]
     rows = (Row(n, list(map(_text, row))) for n, row in enumerate(zip(*values, strict=True), 1))
     return Table(path, Row(0, table.column_names), [row for row in rows if row.filled], "row")
 
 
-def read_workbook(path: Path, wanted: Wanted) -> Table:
+def _class_names(metadata: Any, column: str) -> dict[int, str]:
+    """Hugging Face stores a class as its number, and the lack of one as -1."""
+    with suppress(KeyError, TypeError, ValueError):
+        names = json.loads(metadata[b"huggingface"])["info"]["features"][column]["names"]
+        return {-1: "", **dict(enumerate(map(str, names)))}
+    return {}
+
+
+def read_workbook(path: Path, data: bytes, wanted: Wanted) -> Table:
     """The one sheet that holds a table of sentences."""
     try:
-        sheets = {name: as_table(path, rows, wanted, "row") for name, rows in _sheets(path)}
+        cells = dict(_sheets(data))
     except Exception as error:  # A damaged workbook raises whatever its zip or XML reader does.
         raise InputError(f"{path} cannot be read as xlsx: {cause(error)}") from None
+    sheets = {name: as_table(path, rows, wanted, "row") for name, rows in cells.items()}
     filled = [name for name, table in sheets.items() if table.rows]
-    names = [name for name in filled if sheets[name].header] or filled
+    names = [name for name in filled if roles_named(sheets[name].names, wanted)] or filled
     if len(names) > 1:
         raise InputError(
             f"{path} has tables on the sheets {names}; keep one, or save each as a file of a folder"
@@ -81,10 +124,10 @@ def read_workbook(path: Path, wanted: Wanted) -> Table:
     return replace(table, notes=(*table.notes, *skipped))
 
 
-def _sheets(path: Path) -> Iterator[tuple[str, list[Row]]]:
+def _sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
     import openpyxl
 
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+    with io.BytesIO(data) as file, warnings.catch_warnings(action="ignore"):
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # Some programs state a size that leaves rows out.
             rows = enumerate(sheet.iter_rows(values_only=True), 1)
@@ -94,6 +137,8 @@ def _sheets(path: Path) -> Iterator[tuple[str, list[Row]]]:
 def _text(value: Any) -> str:
     if value is None or value != value:  # NaN is how pandas saves an empty cell.
         return ""
+    if isinstance(value, list) and len(value) < 2 and not isinstance(next(iter(value), 0), list):
+        return _text(value[0]) if value else ""
     if isinstance(value, list | dict):
         return NESTED
     if isinstance(value, bytes):

@@ -1,38 +1,61 @@
-"""A column of sentences, as text or as trees."""
+"""Cells or lines of sentences, as text or as trees."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from cptree.data.brackets import looks_like_tree, read_tree
 from cptree.data.corpus import Sentence
-from cptree.data.messages import at, quoted
-from cptree.data.own.columns import cell
-from cptree.data.own.table import Table
+from cptree.data.evidence import most, sample
+from cptree.data.messages import quoted
+from cptree.data.own.names import Wanted
+from cptree.data.own.table import is_bracketed
 from cptree.data.parsers.tokens import checked_text
+from cptree.data.tags import Style, opened, style_of
 from cptree.errors import InputError
+from cptree.trees import Tree
 
 
-def read_sentences(table: Table, column: int) -> list[Sentence]:
-    texts = [cell(table, row, column) for row in table.rows]
-    read = _tree if 2 * sum(map(looks_like_tree, texts)) > len(texts) else _text
-    sentences = []
-    for row, text in zip(table.rows, texts, strict=True):
-        with at(table.place(row)):
-            sentences.append(read(text))
-    return sentences
+@dataclass(frozen=True)
+class TreeReader:
+    style: Style
+
+    def __call__(self, text: str) -> Tree:
+        """A tree of one word may come without brackets, or without a tag."""
+        if not text.startswith("("):
+            if " " in text:
+                raise InputError(f"{quoted(text)} is not a bracketed tree, as most beside it are")
+            return read_tree(
+                f"( {text.replace('(', '-LRB-').replace(')', '-RRB-')} )", tagged=False
+            )
+        return read_tree(text, bool(opened(text)[1]) and self.style.has_tags(text))
 
 
-def _tree(text: str) -> Sentence:
-    if not text.startswith("("):
-        raise InputError(f"{quoted(text)} is not a bracketed tree, as most in its column are")
-    return read_tree(text)
+def tree_reader(texts: Sequence[str], wanted: Wanted) -> TreeReader:
+    return TreeReader(style_of([text for text in texts if text[:1] == "("], wanted.has_tags))
 
 
-def _text(text: str) -> Sentence:
-    """Among text, "(I agree)" is text, and only a tree of several words is a tree."""
-    if looks_like_tree(text):
+def are_trees(texts: Sequence[str]) -> bool:
+    """Single words count for neither side."""
+    return most((t for t in sample(texts) if " " in t or t.startswith("(")), is_bracketed)
+
+
+def sentence_reader(
+    texts: Sequence[str], wanted: Wanted
+) -> tuple[Callable[[str], Sentence], Style]:
+    """How to read each of these. Together they show whether they are trees, and their style."""
+    if are_trees(texts):
+        reader = tree_reader(texts, wanted)
+        return reader, reader.style
+    trees = tree_reader(list(filter(looks_like_tree, texts)), wanted)
+
+    def read(text: str) -> Sentence:
+        # Among text, "(I agree)" is text, and so is "(I (really) agree)".
         with suppress(InputError):
-            if len((tree := read_tree(text)).words) > 1:
-                return tree
-    return checked_text(text)
+            if looks_like_tree(text) and len(read_tree(text).words) > 1:
+                return trees(text)
+        return checked_text(text)
+
+    return read, Style(trees.style.tagged)

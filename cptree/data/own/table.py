@@ -2,17 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-from cptree.data.own.names import Wanted, plain, roles_named
-
-TITLE_ROWS = 50
-"""How far down a header may stand."""
+from cptree.data.brackets import looks_like_tree
+from cptree.data.evidence import most, sample
+from cptree.data.messages import quoted
+from cptree.data.own.numbers import readings
+from cptree.data.tags import is_one_bracket
+from cptree.errors import InputError
 
 NESTED = "\0nested"
 """Stands for a list or an object, which is harmless unless its column is used."""
+
+_FEW = 20  # cells, which may all differ by chance
+
+
+class Place(NamedTuple):
+    path: Path
+    unit: str = ""  # none for a file that is one text
+    number: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.path}, {self.unit} {self.number}" if self.number else str(self.path)
+
+
+def few_places(places: Sequence[Place]) -> str:
+    """The first ones, without their folder: `a.csv, lines 3, 8, 9`."""
+    shown: dict[Path, list[Place]] = {}
+    for place in places[:5]:
+        shown.setdefault(place.path, []).append(place)
+    parts = [
+        f"{path.name}, {own[0].unit}{'s' * (len(own) > 1)} " + ", ".join(str(p.number) for p in own)
+        if own[0].number
+        else f"{path.parent.name}/{path.name}"
+        for path, own in shown.items()
+    ]
+    return "; ".join(parts) + f" and {len(places) - 5:,} more" * (len(places) > 5)
 
 
 @dataclass(frozen=True)
@@ -23,7 +55,7 @@ class Row:
     def __getitem__(self, column: int) -> str:
         return self.cells[column].strip() if column < len(self.cells) else ""
 
-    @property
+    @cached_property
     def width(self) -> int:
         """Up to the last cell that is not empty."""
         return next((k + 1 for k in reversed(range(len(self.cells))) if self[k]), 0)
@@ -33,55 +65,85 @@ class Row:
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
+class Column:
+    """What a column holds, to judge by a sample of its cells."""
+
+    def __init__(self, rows: Sequence[Row], index: int) -> None:
+        every = [row[index] for row in sample(rows)]
+        self.cells = [cell for cell in every if cell and cell != NESTED]
+        self.full = 2 * len(self.cells) > len(every)
+        self.wordy = most(every, lambda cell: " " in cell)
+        self.distinct = len({cell.casefold() for cell in self.cells})
+        self.repeats = 2 * self.distinct <= len(self.cells)
+
+    @cached_property
+    def numbers(self) -> bool:
+        return most(self.cells, readings)
+
+    @cached_property
+    def trees(self) -> bool:
+        return most(self.cells, is_bracketed)
+
+    @property
+    def unspaced(self) -> bool:
+        """Whether this is text in a script without spaces, such as Chinese."""
+        return not self.repeats and most(self.cells, re.compile(r"[^\0-\u0dff]{4}").search)
+
+    @property
+    def ids(self) -> bool:
+        """Whether it tells rows apart, as neither classes nor scores do."""
+        if self.repeats or (self.numbers and not all(map(str.isdecimal, self.cells))):
+            return False
+        numbers = [int(cell) for cell in self.cells if cell.isdecimal() and len(cell) < 20]
+        counts_up = len(numbers) > 4 and all(b == a + 1 for a, b in pairwise(numbers))
+        return counts_up or (len(self.cells) > _FEW and 10 * self.distinct > 9 * len(self.cells))
+
+
+def is_bracketed(text: str) -> bool:
+    return looks_like_tree(text) or is_one_bracket(text)
+
+
 @dataclass(frozen=True)
 class Table:
     path: Path
-    header: Row | None  # None if no row has a name that is known
+    header: Row | None
     rows: Sequence[Row]  # never an empty one
     unit: str = "line"
     notes: tuple[str, ...] = ()
+    separator: str = ""  # where one that stands in a text can have moved the cells after it
 
-    def place(self, row: Row) -> str:
-        return f"{self.path}, {self.unit} {row.number}"
+    @cached_property
+    def width(self) -> int:
+        """That of the header, or of the usual row. Some rows may have more."""
+        widths = Counter(row.width for row in sample(self.rows))
+        usual = max(widths, key=lambda width: (widths[width], -width), default=0)
+        return self.header.width if self.header else usual
 
+    @cached_property
+    def columns(self) -> list[Column]:
+        widest = max((row.width for row in sample(self.rows)), default=0)
+        return [Column(self.rows, k) for k in range(max(self.width, min(widest, self.width + 5)))]
 
-def find_header(rows: Sequence[Row], wanted: Wanted) -> int | None:
-    """The index of the row that names the columns, among rows that are not empty."""
-    named = [roles_named(row.cells, wanted) for row in rows[:TITLE_ROWS]]
-    if 2 in named:
-        return named.index(2)
-    # One known name proves little, since a sentence may be the word "question".
-    return next((k for k in (first_full(rows), 0) if named[k : k + 1] == [1]), None)
+    @property
+    def names(self) -> list[str]:
+        return [self.header[k] for k in range(self.width)] if self.header else []
 
+    def name(self, column: int) -> str:
+        return self.header[column] if self.header else ""
 
-def first_full(rows: Sequence[Row]) -> int:
-    """The index of the first row that is more than a title."""
-    return next((k for k, row in enumerate(rows[:TITLE_ROWS]) if row.filled > 1), 0)
+    def place(self, row: Row) -> Place:
+        return Place(self.path, self.unit, row.number)
 
+    def title(self, *columns: int) -> str:
+        names = (quoted(self.name(k)) if self.name(k) else str(k + 1) for k in columns)
+        return "column " + " + ".join(names)
 
-def as_table(path: Path, all_rows: Iterable[Row], wanted: Wanted, unit: str = "line") -> Table:
-    """Set aside empty rows, a title, the header and its repeats, and say so."""
-    rows = [row for row in all_rows if row.filled]
-    found = find_header(rows, wanted)
-    start = first_full(rows) if found is None else found
-    notes = title_note(path, rows[:start], unit)
-    if found is None:
-        return Table(path, None, rows[start:], unit, notes)
-    header = rows[start]
-    names = [plain(cell) for cell in header.cells[: header.width]]
-    body = [row for row in rows[start + 1 :] if not _repeats(row, names)]
-    if repeats := len(rows) - start - 1 - len(body):
-        notes += (f"{path.name}: skipped {repeats:,} repeats of the header",)
-    return Table(path, header, body, unit, notes)
+    def flag(self, column: int) -> str:
+        """How to name this column on a command line."""
+        name = self.name(column)
+        return name if name.isidentifier() else str(column + 1)
 
-
-def title_note(path: Path, rows: Sequence[Row], unit: str = "line") -> tuple[str, ...]:
-    if not rows:
-        return ()
-    first, last = rows[0].number, rows[-1].number
-    span = f"{unit} {first}" if first == last else f"{unit}s {first} to {last}"
-    return (f"{path.name}: took {span} for a title",)
-
-
-def _repeats(row: Row, names: Sequence[str]) -> bool:
-    return len(names) > 1 and all(plain(row[k]) == name for k, name in enumerate(names))
+    def cell(self, row: Row, column: int) -> str:
+        if row[column] == NESTED:
+            raise InputError(f"{self.place(row)}: {self.title(column)} holds a list or an object")
+        return row[column]

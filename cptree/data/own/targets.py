@@ -15,6 +15,9 @@ Kind = Literal["class", "score"]
 
 MANY_CLASSES = 20
 
+MARKS = {"", "-", "--", "–", "—", "?", "_", "#n/a", "\\n", "<na>", "unlabeled", "unlabelled"}
+"""What people and programs write in place of a label."""
+
 
 def guess_kind(texts: Sequence[str], named_as_score: bool) -> Kind:
     """Numbers are scores if some have fractions, or if their column says so.
@@ -33,19 +36,19 @@ def class_names(texts: Iterable[str]) -> Mapping[str, str]:
     counts = Counter(texts)
     spellings: Counter[str] = Counter()
     for text, count in counts.items():
-        spellings[_spelling(text)] += count
+        spellings[spelling(text)] += count
     names: dict[str, str] = {}
     # Between equals, the lower-cased one.
-    for spelling in sorted(spellings, key=lambda s: (-spellings[s], len(s), s.swapcase())):
-        names.setdefault(_folded(spelling), spelling)
-    return {text: names[_folded(_spelling(text))] for text in counts}
+    for form in sorted(spellings, key=lambda s: (-spellings[s], len(s), s.swapcase())):
+        names.setdefault(_folded(form), form)
+    return {text: names[_folded(spelling(text))] for text in counts}
 
 
-def _folded(spelling: str) -> str:
-    return re.sub(r"(?<=\w\w)\.$", "", normalize("NFKC", spelling).casefold())
+def _folded(form: str) -> str:
+    return re.sub(r"(?<=\w\w)\.$", "", normalize("NFKC", form).casefold())
 
 
-def _spelling(text: str) -> str:
+def spelling(text: str) -> str:
     """A spreadsheet may turn the class 1 into 1.0."""
     whole = re.fullmatch(r"\+?(-?\d+)(?:[.,]0+)?", tidy(text).replace("−", "-"))
     return whole[1] if whole else tidy(text) or text

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from cptree.data.brackets import bracket_pattern, opens_tree
 from cptree.data.messages import quoted
-from cptree.data.own.table import TITLE_ROWS, Row, title_note
+from cptree.data.own.header import TITLE_ROWS, title_note
+from cptree.data.own.table import Row
 from cptree.errors import InputError
 
 _COMMENT = re.compile(r"\s*(#|//|%|;;|\*x\*|$)")
 _FUNCTION_TAGS = re.compile(
     r"(?<=[^-=])(-(SBJ|OBJ|PRD|TMP|LOC|ADV|NOM|DTV|LGS|PUT|TPC|VOC|BNF|DIR|EXT|MNR|PRP|CLR|CLF|HLN|TTL))+"
     r"([-=]\d+)*$"
-)
-_CATEGORY = re.compile(
-    r"(S|SBARQ?|SINV|SQ|FRAG|(WH)?(NP|PP|ADJP|ADVP)|VP|QP|PRN|PRT|INTJ|UCP|NML|XX?|_"
-    r"|DT|NNP?S?|VB[DGNPZ]?|JJ[RS]?|RB[RS]?|IN|CC|CD|PRP\$?|UH|NOUN|VERB|DET)([-=]\d+)*"
 )
 
 
@@ -37,7 +34,10 @@ def is_treebank(text: str) -> bool:
     start = next((k for k, line in enumerate(lines[:5]) if line.startswith("(")), None)
     if start is None:
         return False
-    one_each = all(line.startswith("(") and line.endswith(")") for line in lines[start:])
+    one_each = all(
+        (line.startswith("(") and line.endswith(")")) or len(line.split()) == 1
+        for line in lines[start:]
+    ) and 2 * sum(line.startswith("(") for line in lines) > len(lines)
     if not (one_each and len(lines) > 2 * start + 1) and not any(
         opens_tree(" ".join(lines[start : start + count])) for count in (1, 5)
     ):
@@ -95,8 +95,3 @@ def _pieces(path: Path, text: str) -> Iterator[tuple[int, str]]:
 def bare_label(label: str) -> str:
     """NP-SBJ-1 is NP."""
     return _FUNCTION_TAGS.sub("", label)
-
-
-def has_syntax(labels: Iterable[str]) -> bool:
-    """Whether any of these is a parser's category or a placeholder, rather than a class."""
-    return any(map(_CATEGORY.fullmatch, labels))

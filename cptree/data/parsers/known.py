@@ -6,31 +6,39 @@ import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from cptree.data.brackets import read_tree
 from cptree.data.cache import cache_dir, digest, key_of, read_bytes, replacing, writing
 from cptree.data.corpus import single_spaced
-from cptree.data.messages import at
-from cptree.data.own.encoding import read_text
+from cptree.data.evidence import spells
+from cptree.data.messages import at, notice_once
+from cptree.data.own.content import read_text
+from cptree.data.own.names import Wanted
+from cptree.data.own.sentences import tree_reader
+from cptree.data.own.table import Place, few_places
 from cptree.data.parsers.tokens import fixed_tokens, tidy
 from cptree.data.request import without_password
 from cptree.errors import InputError
-from cptree.trees import Tree
+from cptree.trees import WORD, Tree
 
 _JOURNAL_FORMAT = 2  # Raise it also when the same text comes to give other tokens.
 
 
 def read_parses(path: Path, texts: Collection[str], tokenized: bool) -> dict[str, Tree]:
     """The trees that a file of `sentence<TAB>tree` lines has for these sentences."""
-    trees = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        sentence, tab, bracketed = line.partition("\t")
-        if line.strip() and not tab:
+    lines = [line.partition("\t") for line in read_text(path)[0].split("\n")]
+    reader = tree_reader([bracketed.strip() for _, _, bracketed in lines], Wanted())
+    trees, unlike = {}, []
+    for number, (sentence, tab, bracketed) in enumerate(lines, 1):
+        if sentence.strip() and not tab:
             raise InputError(f"{path}, line {number}: expected a sentence, a tab and its tree")
         sentence = single_spaced(sentence) if tokenized else tidy(sentence)
         if sentence in texts:
             with at(f"{path}, line {number}"):
-                tree = read_tree(bracketed)
+                tree = reader(bracketed.strip())
                 trees[sentence] = with_tokens(tree, sentence) if tokenized else tree
+            if not spells(trees[sentence].words, sentence):
+                unlike.append(Place(path, "line", number))
+    if unlike:
+        notice_once(f"Warning: a tree's words are not its sentence's at {few_places(unlike)}")
     return trees
 
 
@@ -63,14 +71,16 @@ class Journal:
         self.path = cache_dir() / "parses" / f"{name}.jsonl"
 
     def read(self, texts: Collection[str]) -> dict[str, Tree]:
-        trees = {}
+        from pydantic import TypeAdapter  # Slow to import.
+
+        trees, shape = {}, TypeAdapter(tuple[str, tuple[str, ...], tuple[int, ...]])
         for line in read_bytes(self.path).splitlines() if self.path.exists() else ():
             try:
-                text, words, arity = json.loads(line)
-            except (ValueError, TypeError):
+                text, words, arity = shape.validate_json(line)
+            except ValueError:
                 continue  # An interrupted write: its sentence is parsed again.
-            if text in texts:
-                trees[text] = Tree(tuple(words), tuple(arity))
+            if text in texts and arity.count(WORD) == len(words) and sum(arity) == len(arity) - 1:
+                trees[text] = Tree(words, arity)
         return trees
 
     def add(self, trees: Mapping[str, Tree]) -> None:

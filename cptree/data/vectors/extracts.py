@@ -41,9 +41,9 @@ def _load(path: Path) -> tuple[set[str], dict[str, Vector], int]:
         with path.open("rb") as file, np.load(file) as arrays:
             asked, found = json.loads(arrays["tokens"].tobytes())
             rows = arrays["rows"]
-    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
-        return set(), {}, 0
-    return set(asked), dict(zip(found, rows, strict=True)), rows.shape[1]
+        return set(asked), dict(zip(found, rows, strict=True)), rows.shape[1]
+    except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile):
+        return set(), {}, 0  # Absent or damaged: the rows are read again.
 
 
 def _save(path: Path, asked: set[str], table: dict[str, Vector], dimension: int) -> None:

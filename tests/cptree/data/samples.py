@@ -1,9 +1,13 @@
 """Small corpora in the publishers' formats, and ways to prepare a user's file."""
 
+import csv
 import io
 import zipfile
 from pathlib import Path
 
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from cptree.data.prepare import prepare
@@ -62,3 +66,29 @@ def trec_dir(folder):
     for name, content in trec_files().items():
         write(folder / "trec" / name, content)
     return folder
+
+
+def table(rows, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return out.getvalue()
+
+
+def joined(rows, separator="\t"):
+    return "".join(separator.join(map(str, row)) + "\n" for row in rows)
+
+
+def workbook(**sheets):
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(out)
+    return out.getvalue()
+
+
+def parquet(header, rows):
+    out = io.BytesIO()
+    pq.write_table(pa.table(dict(zip(header, zip(*rows, strict=True), strict=True))), out)
+    return out.getvalue()

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from cptree.data.new_text import parse_texts, read_inputs, vectors_for
+from cptree.data.own.names import Wanted
 from cptree.data.prepare import prepare
 from cptree.data.request import DataRequest
 from tests.cptree.data.samples import EXAMPLES, nested, own, refusal, trec_dir, trec_files, write
@@ -108,23 +109,26 @@ def test_a_pipe_loses_no_line():
 
 
 def test_a_flag_names_the_column_to_predict_for(tmp_path):
-    path = write(tmp_path / "a.csv", "id,body\n1,Good soup\n")
+    path = write(tmp_path / "a.csv", "id,body,who,where\n1,Good soup,Our cook,At home\n")
     assert "--text-column" in refusal(read_inputs, path, False)
-    assert read_inputs(path, False, text_column="body") == [("Good soup",)]
-    assert read_inputs(path, False, text_column="2") == [("Good soup",)]
+    assert read_inputs(path, False, Wanted("body")) == [("Good soup",)]
+    assert read_inputs(path, False, Wanted("2")) == [("Good soup",)]
 
 
 def test_an_unknown_header_above_numbers_is_no_sentence(tmp_path, capsys):
     rows = "1;Good soup, really\n2;Bad bread, sadly\n"
-    assert read_inputs(write(tmp_path / "a.csv", "Nr.;Free text\n" + rows), False, "2") == SINGLE
+    assert (
+        read_inputs(write(tmp_path / "a.csv", "Nr.;Free text\n" + rows), False, Wanted("2"))
+        == SINGLE
+    )
     assert "'Free text' in 2 rows" in capsys.readouterr().err
     assert read_inputs(write(tmp_path / "b.csv", rows), False) == SINGLE
-    assert "if the first is a header" in capsys.readouterr().err
+    assert "column 2 in 2 rows" in capsys.readouterr().err
 
 
 def test_inputs_that_do_not_fit_the_model(tmp_path):
     assert "reads pairs" in refusal(read_inputs, EXAMPLES / "reviews.csv", True)
     assert "reads single sentences" in refusal(read_inputs, EXAMPLES / "similarity.tsv", False)
-    assert "line 2" in refusal(read_inputs, write(tmp_path / "a.txt", "a b\tc\nd e\n"), True)
+    assert "line 2" in refusal(read_inputs, write(tmp_path / "a.txt", "a b\tc\nd e\nf g\n"), True)
     assert "no sentences" in refusal(read_inputs, write(tmp_path / "a.txt", "\n"), False)
     assert "cannot read" in refusal(read_inputs, tmp_path / "absent", False)

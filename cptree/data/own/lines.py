@@ -1,0 +1,91 @@
+"""Text files without columns: lines that carry their label, and lines of one word each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from cptree.data.evidence import most, sample
+from cptree.data.messages import listed
+from cptree.data.own.names import may_be_labels
+from cptree.data.own.numbers import readings
+from cptree.data.own.table import Row, Table
+from cptree.errors import InputError
+
+_HEADER = Row(0, ["label", "text"])
+_FASTTEXT = re.compile(r"(?<!\S)__label__([^\s,]*(?:,[^\s,]+)*)(?:\s*,(?=\s))?")
+_FORMS = {
+    "the word after the last @": re.compile(r"(?P<text>.* .*)@(?P<label>\w+)"),
+    "the first word": re.compile(r"(?P<label>[^\s,;|\"]*[^\s,;|\":]):?(?: +(?P<text>.*))?"),
+    "the last number": re.compile(r"(?P<text>.*[^\s,;|]) +(?P<label>[+-]?\d+(?:\.\d+)?)"),
+}
+_CONLL = re.compile(r"\d+(?:[-.]\d+)?\t(?:[^\t]+\t){5}(?:\d+|_)(?:\t[^\t]+){3}")
+
+
+def plain_lines(path: Path, text: str) -> Table:
+    rows = (Row(number, [line]) for number, line in enumerate(text.split("\n"), 1))
+    return Table(path, None, [row for row in rows if row.filled])
+
+
+def refuse_conll(path: Path, text: str) -> None:
+    lines = [line for line in text.split("\n", 200)[:200] if line.strip() and line[0] != "#"]
+    words = [line.split("\t") for line in lines if _CONLL.fullmatch(line)]
+    if 10 * len(words) > 9 * len(lines) and not most(words, lambda cells: " " in "".join(cells)):
+        raise InputError(
+            f"{path} is CoNLL-U: it has no targets, and its dependency trees are not read. "
+            "Give a table of sentences or constituency trees, each with a label"
+        )
+
+
+def fasttext_lines(path: Path, text: str) -> Table | None:
+    """`__label__good a fine kettle`, with the label at either end."""
+    lines = plain_lines(path, text).rows if "__label__" in text else []
+    if not most(sample(lines), lambda line: _FASTTEXT.search(line[0])):
+        return None
+    rows = []
+    for line in lines:
+        labels = set(_FASTTEXT.findall(line[0]))
+        if len(labels) > 1:
+            raise InputError(
+                f"{path}, line {line.number}: it has the labels {listed(sorted(labels))}, and a "
+                "task gives each sentence one"
+            )
+        rows.append(Row(line.number, ["".join(labels), _FASTTEXT.sub("", line[0])]))
+    return Table(path, _HEADER, rows)
+
+
+def labelled_lines(path: Path, text: str, labelled: bool) -> Table | None:
+    """`1 a fine kettle`, `a fine kettle 1` or `a fine kettle@good`.
+
+    Lines that need not be `labelled` lose nothing but a number before each.
+    """
+    lines = plain_lines(path, text).rows
+    if lines and re.fullmatch("(?i)(label|class) +(text|sentence)", lines[0][0]):
+        lines = lines[1:]
+    for part, form in _FORMS.items():
+        found = [form.fullmatch(line[0]) for line in sample(lines)]
+        labels = [match["label"] for match in found if match and match["text"]]
+        if 10 * len(labels) <= 9 * len(found) or not _are_labels(labels):
+            continue
+        numbers, first = most(labels, readings), part == "the first word"
+        if not labelled and not (numbers and first and len(lines) > 4):
+            continue
+        rows = [Row(line.number, _cells(form, line[0], numbers)) for line in lines]
+        note = f"{path.name}: took {part} of each line, such as {listed(labels, 3)}, for its label"
+        sure = labelled and numbers and first
+        return Table(path, _HEADER, rows, notes=(note if sure else f"Warning: {note}",))
+    return None
+
+
+def _are_labels(words: Sequence[str]) -> bool:
+    fractions = most(words, readings) and any("." in word.rstrip(".") for word in words)
+    return len(set(words)) > 1 and (fractions or may_be_labels(words))
+
+
+def _cells(form: re.Pattern[str], line: str, numbers: bool) -> list[str]:
+    """Among numbers, a word is no label but the first of a sentence that lacks one."""
+    found = form.fullmatch(line)
+    if not found or (numbers and not readings(found["label"])):
+        return ["", line]
+    return [found["label"], found["text"] or ""]

@@ -1,0 +1,88 @@
+"""Rows with more fields than their table: notes at the end, or text that a separator has cut."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from cptree.data.evidence import most, sample
+from cptree.data.own.columns import Choice
+from cptree.data.own.numbers import readings
+from cptree.data.own.table import Row, Table, few_places
+
+
+@dataclass(frozen=True)
+class Evened:
+    rows: list[Row] = field(default_factory=list)
+    unclear: set[int] = field(default_factory=set)  # the numbers of rows whose cells have moved
+    notes: list[str] = field(default_factory=list)
+
+
+def evened(table: Table, choice: Choice) -> Evened:
+    """Fields beyond the last column are left out, unless they show that the others have moved."""
+    last = max(*choice.text_columns, choice.target or 0)
+    width = max(table.width, last + 1)
+    wide = [row for row in table.rows if row.width > width]
+    if not wide:
+        return Evened(list(table.rows))
+    judge = _Judge(table, choice, width)
+    moved = [row for row in wide if table.separator and judge.has_moved(row, last)]
+    joined = {row.number: whole for row in moved if (whole := judge.joined(row))}
+    unclear = {row.number for row in moved} - joined.keys()
+    result = Evened([joined.get(row.number, row) for row in table.rows], unclear)
+    if joined:
+        result.notes.append(
+            f"Warning: took {table.separator!r} for part of the text, though it has no quotes "
+            f"around it, at {few_places(list(map(table.place, joined.values())))}"
+        )
+    spilt = [row for row in wide if row.number not in unclear and row.number not in joined]
+    if spilt:
+        result.notes.append(
+            "Warning: left out text in a column without a name at "
+            + few_places(list(map(table.place, spilt)))
+        )
+    return result
+
+
+class _Judge:
+    """Compares a wide row with the regular ones."""
+
+    def __init__(self, table: Table, choice: Choice, width: int) -> None:
+        self._table, self._choice, self._width = table, choice, width
+        regular = [row for row in table.rows if row.width <= width]
+        self._targets = {row[choice.target] for row in regular if choice.target is not None} - {""}
+        self._numbers = most(self._targets, readings)
+        shown = sample(regular) or ([table.header] if table.header else [])
+        self._padded = table.separator == "\t" or most(shown, lambda row: self._runs_on(row, 1))
+
+    @staticmethod
+    def _runs_on(row: Row, column: int) -> bool:
+        """A sentence has a space after its comma, and a table seldom."""
+        return bool(row[column]) and row.cells[column].startswith(" ")
+
+    def _is_target(self, cell: str) -> bool:
+        return cell in self._targets or (self._numbers and bool(readings(cell)))
+
+    def has_moved(self, row: Row, last: int) -> bool:
+        if not self._padded and any(self._runs_on(row, k) for k in range(1, last + 2)):
+            return True
+        if (target := self._choice.target) is None:
+            return False
+        if self._is_target(row[target]):
+            cut_number = self._table.separator == "," and row[target + 1].isdecimal()
+            return bool(self._table.header and cut_number and target == self._width - 1)
+        return any(self._is_target(row[k]) for k in range(target + 1, row.width))
+
+    def joined(self, row: Row) -> Row | None:
+        """The row with its one text whole again, if that is all that was wrong."""
+        (text, *others), target = self._choice.text_columns, self._choice.target
+        end = text + 1 + row.width - self._width
+        whole = self._table.separator.join(row.cells[text:end])
+        mended = Row(row.number, [*row.cells[:text], whole, *row.cells[end:]])
+        runs_on = not self._padded and all(self._runs_on(row, k) for k in range(text + 1, end))
+        if target is not None and target > text:
+            sound = self._is_target(mended[target]) and (
+                runs_on or not self._is_target(row[target])
+            )
+        else:
+            sound = text == self._width - 1 or runs_on
+        return mended if sound and not others else None

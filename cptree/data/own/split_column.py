@@ -1,0 +1,110 @@
+"""A column that says which split each row belongs to."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from cptree.data.messages import listed, quoted
+from cptree.data.own import columns
+from cptree.data.own.names import (
+    SENTENCES,
+    SPLIT_COLUMNS,
+    SPLIT_NAMES,
+    TARGETS,
+    Wanted,
+    plain,
+    split_in,
+    words_in,
+)
+from cptree.data.own.table import Row, Table
+from cptree.errors import InputError
+
+_HINTS = {*SPLIT_COLUMNS, *SPLIT_NAMES, "splitset", "fold", "kfold", "holdout"} - {"trial", "valid"}
+
+
+@dataclass(frozen=True)
+class SplitColumn:
+    used: int | None
+    suspects: tuple[int, ...] = ()  # Their names speak of splits, and their values name none.
+
+    def note(self, table: Table, chosen: Collection[int | None]) -> tuple[str, ...]:
+        return tuple(
+            f"Warning: {table.path.name}: {table.title(k)} was not used, because its values "
+            f"{listed(values)} name no split; to use it, give --split-column {table.flag(k)} "
+            f"--split-values {example(values)}, or whichever is which"
+            for k in self.suspects
+            if k not in chosen and (values := sorted(set(table.columns[k].cells)))
+        )
+
+
+def example(values: list[str]) -> str:
+    splits = ("train", "dev", "test") if len(values) > 2 else ("train", "test")
+    shown = [f"{split}={value[:20]}" for split, value in zip(splits, values, strict=False)]
+    return ",".join(shown[len(values) > len(splits) :])
+
+
+def find_split_column(table: Table, wanted: Wanted) -> SplitColumn:
+    if wanted.split_column:
+        ignored = wanted.split_column.lower() == "none"
+        return SplitColumn(None if ignored else columns.named(table, wanted.split_column))
+    flags = {
+        plain(flag or "") for flag in (wanted.text_column, wanted.second_column, wanted.target)
+    }
+    free = [
+        k
+        for k, column in enumerate(table.columns)
+        if column.cells
+        and plain(table.name(k)) not in SENTENCES | TARGETS
+        and not {plain(table.name(k)), str(k + 1)} & (flags - {""})
+    ]
+    suspects = tuple(
+        k
+        for k in free
+        if _HINTS.intersection(words_in(table.name(k))) and 1 < table.columns[k].distinct <= 20
+    )
+    found = [k for k in free if _names_splits(table, k)]
+    found = [k for k in found if plain(table.name(k)) in SPLIT_COLUMNS] or found
+    if wanted.split_values and not found:
+        found = list(suspects)
+    if len(found) > 1 and plain(table.name(found[0])) not in SPLIT_COLUMNS:
+        both = " and ".join(map(table.title, found))
+        raise InputError(f"{table.path}: {both} each name splits; choose one with --split-column")
+    if wanted.split_values and not found:
+        raise InputError(f"{table.path}: --split-values needs --split-column to name their column")
+    return SplitColumn(found[0]) if found else SplitColumn(None, suspects)
+
+
+def _names_splits(table: Table, index: int) -> bool:
+    column = table.columns[index]
+    if column.wordy and not column.repeats:
+        return False
+    splits = [split_in(cell) for cell in column.cells]
+    if plain(table.name(index)) in SPLIT_COLUMNS:
+        return any(splits)
+    named = set(splits) - {None}
+    in_most = 10 * splits.count(None) < len(splits) and column.distinct <= 20
+    return in_most and (len(named) > 1 or column.distinct == 1)
+
+
+def split_reader(table: Table, column: int, wanted: Wanted) -> dict[str, str | None]:
+    """The split of each value. Unless some are listed as `train`, all that are not listed are."""
+    listed_splits, first = wanted.splits, dict[str, Row]()
+    for row in table.rows:
+        first.setdefault(table.cell(row, column), row)
+    spelt = {value: value.casefold().removesuffix(".0") for value in first if value}
+    if absent := [v for v in listed_splits if v.removesuffix(".0") not in spelt.values()]:
+        raise InputError(
+            f"{table.path}: {table.title(column)} has no value {quoted(absent[0])} for "
+            f"--split-values; it has {listed(sorted(spelt))}"
+        )
+    given = {value.removesuffix(".0"): split for value, split in listed_splits.items()}
+    other = "train" if given and "train" not in given.values() else None
+    splits = {value: given.get(key) or split_in(value) or other for value, key in spelt.items()}
+    for value, split in splits.items():
+        if split is None:
+            raise InputError(
+                f"{table.place(first[value])}: the split {quoted(value)} is not train, dev or "
+                "test; say which it is with --split-values, or give --split-column none"
+            )
+    return splits
