@@ -1,6 +1,6 @@
 """How often the report's test claims a difference that is not there, and finds one that is.
 
-    python benchmarks/significance.py --studies 4000
+    python benchmarks/significance.py
 
 Each simulated study has a fresh test set. Examples differ in difficulty, rows suit different
 examples, seeds differ in skill, and each run has its own luck on each example. A study makes a
@@ -187,7 +187,7 @@ def rates(case: Case, tests: Mapping[str, Test], studies: int, gap: float) -> di
 
 
 @click.command(help=__doc__)
-@click.option("--studies", default=4000, show_default=True, help="A quarter as many for power.")
+@click.option("--studies", default=2000, show_default=True, help="A quarter as many for power.")
 @click.option("--case", "only", default="", help="Only the cases with this in their name.")
 def main(studies: int, only: str) -> None:
     print("| case | gap |", " | ".join(TESTS), "|\n|" + " --- |" * (len(TESTS) + 2))

@@ -13,7 +13,7 @@ from tracking.files import write_atomically
 from tracking.mirror.reader import MlflowStudy
 from tracking.report.assembly import Source, assemble
 from tracking.report.formats import FORMATS, render, studies_in
-from tracking.report.layout import STYLES, Layout
+from tracking.report.layout import STYLES, TABLES, Layout
 from tracking.study import Study
 from tracking.writer import catch_up
 
@@ -72,6 +72,7 @@ _say = partial(click.echo, err=True)
     default=STYLES[0],
     help="Write mean (std), the default, or mean ± std.",
 )
+@click.option("--tables", default="", metavar="NAMES", help=f"Only these: {', '.join(TABLES)}.")
 @click.option("--digits", type=int, metavar="N", help="Decimals of a score.")
 @click.option(
     "--paper", is_flag=True, help="Add the published scores, and how our setting differs."

@@ -149,6 +149,7 @@ def test_a_functions_predictions_bring_the_examples_into_the_test(study, stored)
         lambda own: Predictions(own.predictions.astype(str), targets=own.targets),
         lambda own: Predictions(own.predictions[:7], targets=own.targets),
         lambda own: Predictions(np.array(3.0)),
+        lambda own: Predictions(own.targets, targets=own.predictions),  # other targets each seed
     ],
 )
 def test_odd_predictions_leave_a_function_its_place_beside_a_built_in_model(study, stored):
@@ -226,7 +227,8 @@ def test_the_reader_sets_names_order_and_style(study):
     assert list(found) == ["c", "Ours", "b"]
     assert comparisons(study, **layout)["b"]["against"] == "Ours"
     assert f"{found['b']['mean']:.2f} ± {found['b']['std']:.2f}" in shown(study, **layout)
-    assert r"$\pm$" in shown(study, "latex", **layout)
+    table = shown(study, "latex", tables=["scores"], **layout)
+    assert r"$\pm$" in table and table.count(r"\begin{table}") == 1
 
 
 @pytest.mark.parametrize(

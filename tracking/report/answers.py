@@ -72,6 +72,12 @@ class Answers:
         return all(own is not None and len(own) == len(answers) for own, answers in parts)
 
     @cached_property
+    def labelled(self) -> bool:
+        """Whether `targets` holds for every seed. A function might draw a test set for each."""
+        own = (self._joined("targets", runs) for runs in self.by_seed)
+        return self.has("targets") and all(np.array_equal(one, self.targets) for one in own)
+
+    @cached_property
     def of_classes(self) -> bool:
         task, metric = self.plan.task, METRICS.get(self.plan.metric)
         if task.get("labels") or task.get("score_range"):
@@ -99,6 +105,8 @@ class Answers:
 
     def contributions(self, reported: Sequence[float]) -> Array | None:
         """Of each example to each seed's score, if the predictions explain the reported scores."""
+        if self.has("targets") and not self.labelled:
+            return None
         for name in sorted(self.scores, key=lambda name: name != self.plan.metric):
             for scale, offset in _SCALES:
                 if np.allclose(scale * np.array(self.scores[name]) + offset, reported, _ROUNDING):
@@ -150,15 +158,18 @@ def _unit(answers: Answers, reported: list[float]) -> int:
 
 def _checked(run: Predictions, plan: Plan) -> Predictions:
     """With classes as the task numbers them, and without targets of another kind."""
-    labels, answers, targets = plan.task.get("labels") or (), run.predictions, run.targets
-    if not _numeric(answers) and set(answers.tolist()) <= set(labels):
-        answers = np.array([labels.index(answer) for answer in answers.tolist()])
-    fits = targets is not None and _usable(targets) and _numeric(targets) == _numeric(answers)
-    if not fits or (labels and not _whole(answers)):
-        targets = None
-    if _numeric(answers):
-        answers, targets = answers.astype(float), None if targets is None else targets.astype(float)
-    return replace(run, predictions=answers, targets=targets)
+    labels = plan.task.get("labels") or ()
+
+    def numbered(values: NDArray) -> NDArray:
+        if not _numeric(values) and set(values.tolist()) <= set(labels):
+            values = np.array([labels.index(name) for name in values.tolist()])
+        return values.astype(float) if _numeric(values) else values
+
+    answers = numbered(run.predictions)
+    targets = numbered(run.targets) if run.targets is not None and _usable(run.targets) else None
+    fits = targets is not None and _numeric(targets) == _numeric(answers)
+    known = fits and (_whole(answers) or not labels)
+    return replace(run, predictions=answers, targets=targets if known else None)
 
 
 def _usable(values: NDArray) -> bool:

@@ -67,7 +67,7 @@ def assemble(
         found += [_Read(result, Answers.of(result, study.predictions), name) for result in results]
         tasks = {result.dataset for result in results}
         earlier += [
-            replace(result, row=_qualified(result.row, name))
+            replace(result, row=layout.name(_qualified(result.row, name)))
             for result in earlier_results(snapshot)
             if only is None or result.dataset in tasks
         ]

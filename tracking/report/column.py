@@ -96,7 +96,7 @@ class Column:
     def labelled(self) -> dict[str, Answers]:
         """The answers whose targets are known, best row first."""
         found = {r.row: self.answers[r.row] for r in self.ranking if r.row in self.answers}
-        return {row: answers for row, answers in found.items() if answers.has("targets")}
+        return {row: answers for row, answers in found.items() if answers.labelled}
 
     @cached_property
     def majority(self) -> Majority | None:

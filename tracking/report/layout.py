@@ -12,6 +12,7 @@ from tracking.metrics import METRICS
 from tracking.terminal import one_line
 
 STYLES = ("parentheses", "plus-minus")
+TABLES = ("scores", "winners", "comparisons", "metrics", "earlier", "notes")
 BEST = "best"
 """As a baseline, it sets aside the one that the launch named."""
 
@@ -24,20 +25,23 @@ class Layout:
     metric: str | None = None
     order: Sequence[str] = ()  # these rows come first
     rename: Mapping[str, str] = field(default_factory=dict)
+    tables: Sequence[str] = ()  # all of them if empty
     style: str = STYLES[0]
     digits: int | None = None
     paper: bool = False  # whether to show the published figures
 
     @classmethod
-    def of(cls, order: str | Sequence[str] = (), rename: Any = None, **others: Any) -> Layout:
-        """From flags or keywords: rows may be parted by commas, and new names come as pairs."""
-        for name in others:
+    def of(cls, rename: Any = None, **given: Any) -> Layout:
+        """From flags or keywords: a list may be parted by commas, and new names come as pairs."""
+        for name, value in given.items():
             require(name, [item.name for item in fields(cls)], "option")
-        if isinstance(order, str):
-            order = [row.strip() for row in order.split(",") if row.strip()]
-        return cls(order=tuple(order), rename=dict(rename or {}), **others)
+            if name in ("order", "tables") and isinstance(value, str):
+                given[name] = [part.strip() for part in value.split(",") if part.strip()]
+        return cls(rename=dict(rename or {}), **given)
 
     def __post_init__(self) -> None:
+        for name in self.tables:
+            require(name, TABLES, "table")
         require(self.style, STYLES, "style")
         if self.digits is not None and self.digits not in range(9):
             raise StudyError(f"digits must be a whole number from 0 to 8, not {self.digits!r}")
@@ -45,6 +49,9 @@ class Layout:
     @property
     def plus_minus(self) -> bool:
         return self.style == "plus-minus"
+
+    def shows(self, table: str) -> bool:
+        return not self.tables or table in self.tables
 
     def name(self, row: str) -> str:
         return self.rename.get(row, row)

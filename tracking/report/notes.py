@@ -80,8 +80,8 @@ def _of_scores(column: Column) -> Iterator[str]:
         )
         advice = "; --metric macro-f1 counts every class alike" * (column.metric == "accuracy")
         yield (
-            f"one class dominates: {majority.share:.0f}% of the test examples are "
-            f'"{majority.label}", and always answering that majority class scores {scores}{advice}'
+            f"one class dominates: {majority.share:.0f}% of the test examples have the label "
+            f"{majority.label}, and always answering that majority class scores {scores}{advice}"
         )
     if chosen_by := distinct(result.plan.metric for result in column.results if result.rescored):
         yield f"the table shows {column.metric}, but winners and epochs were chosen by {chosen_by}"
@@ -97,7 +97,7 @@ def _of_scores(column: Column) -> Iterator[str]:
 
 def _of_comparisons(column: Column) -> Iterator[str]:
     tested = [result for result in column.results if result.finals]
-    built_in = (result for result in tested if not result.plan.function)
+    built_in = (result for result in tested if result.whole_seeds and not result.plan.function)
     if missing := _rows(result for result in built_in if result.row not in column.answers):
         yield f"the test predictions of {missing} cannot be read" + (
             "" if column.folds else ", so they are not compared"

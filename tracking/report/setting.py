@@ -42,12 +42,21 @@ def _conditions(plan: Plan) -> dict[str, str]:
     }
 
 
+def _recipe(plan: Plan) -> str:
+    if plan.overridden:
+        return f"{plan.recipe}, with {', '.join(plan.overridden)} overridden"
+    # Format 1 recorded neither a row's place nor what it overrode.
+    known = plan.place is not None
+    return (
+        f"the {plan.recipe} recipe" if known else f"{plan.recipe}, unless the command overrides it"
+    )
+
+
 def _facts(result: Result) -> dict[str, str]:
     plan, conditions = result.plan, _conditions(result.plan)
     task, source = plan.task, plan.task.get("source", {})
     covered = source.get("coverage") if source.get("vectors", {}).get("kind") != "learned" else None
     examples = ", ".join(f"{size:,} {name}" for name, size in task.get("splits", {}).items())
-    changed = f", with {', '.join(plan.overridden)} overridden" * bool(plan.overridden)
     return {
         "Examples": examples + f", pooled into {plan.folds} folds" * bool(examples and plan.folds),
         "Labels": ", ".join(map(str, task.get("labels") or ())),
@@ -56,7 +65,7 @@ def _facts(result: Result) -> dict[str, str]:
         "Vectors": conditions["vectors"] + (f", for {covered:.1%} of words" if covered else ""),
         "Search": f"{plan.strategy}, {wording.count(len(plan.seeds), 'seed')} a config"
         + (f", within {wording.duration(plan.budget)}" if plan.budget else ""),
-        "Recipe": conditions["recipe"] and plan.recipe + changed,
+        "Recipe": "" if plan.function else _recipe(plan),
         "Hardware": plan.hardware,
         "Code": wording.distinct((record.code_version for record in result.records), "; "),
         "Data hash": plan.data_hash if task else "",

@@ -54,7 +54,8 @@ class Table:
 def tables(report: Report) -> list[Table]:
     metrics = [_metrics(report, for_classes) for for_classes in (True, False)]
     found = [_winners(report), _comparisons(report), *metrics, _earlier(report)]
-    return [_scores(report), *(_trimmed(report, table) for table in found if table.rows)]
+    found = [_scores(report), *(_trimmed(report, table) for table in found if table.rows)]
+    return [table for table in found if report.layout.shows(table.name.partition("-")[0])]
 
 
 def remarks(report: Report) -> dict[str, list[str]]:
@@ -65,7 +66,9 @@ def remarks(report: Report) -> dict[str, list[str]]:
         "Notes": report.notes,
         "Differences from the paper": departures,
     }
-    return {heading: lines for heading, lines in lists.items() if lines}
+    return {
+        title: lines for title, lines in lists.items() if lines and report.layout.shows("notes")
+    }
 
 
 def _trimmed(report: Report, table: Table) -> Table:
@@ -228,7 +231,7 @@ def _metrics(report: Report, for_classes: bool) -> Table:
     header = ["task", "model", *(METRICS[name].label for name in names)]
     caption = "The same final runs by every metric that fits the task."
     caption += " Majority class: always answering the test set's commonest class." * for_classes
-    name = "metrics" if for_classes else "score-metrics"
+    name = "metrics" if for_classes else "metrics-of-scores"
     return Table(name, "All metrics", caption, header, "ll" + "r" * len(names), rows)
 
 
