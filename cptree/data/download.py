@@ -1,7 +1,8 @@
-"""Published files: found at hand, or downloaded with mirrors, checksums and resumption."""
+"""Published files: found at hand, or downloaded with mirrors, checksums, retries and resumption."""
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import zipfile
 import zlib
@@ -19,7 +20,9 @@ from cptree.errors import InputError
 CONNECT_SECONDS = 4.0
 ANSWER_SECONDS = 10.0
 STALL_SECONDS = 30.0
-ATTEMPTS = 5  # in a row that bring nothing new
+ATTEMPTS = 6  # in a row that bring nothing new
+FIRST_WAIT, LONGEST_WAIT = 0.5, 60.0  # seconds before the next one
+_PASSING = (408, 429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -88,18 +91,30 @@ class Published:
         # Each mirror has its own partial file, since their bytes may differ.
         tag = hashlib.sha256(mirror.url.encode()).hexdigest()[:8]
         partial = self.cached.with_name(f"{self.name}.{tag}.part")
+        resumed = partial.exists()
         _transfer(mirror.url, partial, self.name)
-        if mirror.zipped:
-            _unzip(partial, self.name)
-        if not self._intact(partial, mirror.checksum_known):
+        try:
+            if mirror.zipped:
+                _unzip(partial, self.name)
+            if not self._intact(partial, mirror.checksum_known):
+                raise _Failed("the download is corrupt, its checksum is not the published one")
+        except _Failed:
             partial.unlink()
-            raise _Failed("the download is corrupt, its checksum is not the published one")
+            if resumed:  # What an earlier command left may be of another file.
+                return self._download_from(mirror)
+            raise
         with writing(self.cached):
             partial.replace(self.cached)
+            for stale in self.cached.parent.glob(f"{glob.escape(self.name)}.*.part*"):
+                stale.unlink()
 
 
 class _Failed(Exception):
-    """One mirror did not give the file."""
+    """One mirror did not give the file. It is worth so many `attempts`, so many seconds apart."""
+
+    def __init__(self, reason: str, attempts: int = 1, seconds: float = 0) -> None:
+        super().__init__(reason)
+        self.attempts, self.seconds = attempts, seconds
 
 
 def _unzip(path: Path, member: str) -> None:
@@ -107,7 +122,6 @@ def _unzip(path: Path, member: str) -> None:
         with zipfile.ZipFile(path) as archive:
             content = archive.read(next(n for n in archive.namelist() if Path(n).name == member))
     except (zipfile.BadZipFile, zlib.error, StopIteration):
-        path.unlink()
         raise _Failed(f"the download is corrupt, not a zip that holds {member}") from None
     with replacing(path) as file:
         file.write(content)
@@ -115,19 +129,49 @@ def _unzip(path: Path, member: str) -> None:
 
 def _transfer(url: str, partial: Path, name: str) -> None:
     """Complete `partial`, going on from where a broken connection or command left it."""
-    furthest, attempts = 0, 0
-    while attempts < ATTEMPTS:
-        start = partial.stat().st_size if partial.exists() else 0
-        furthest, attempts = max(furthest, start), 1 if start > furthest else attempts + 1
-        with answer(url, {"Range": f"bytes={start}-"} if start else {}) as response:
-            if response.status_code == 416:  # Nothing is left to send.
-                return
-            if not response.ok:
-                raise _Failed(f"HTTP {response.status_code}")
-            if _receive(response, partial, start if response.status_code == 206 else 0, name):
-                return
-        notice(f"The download of {name} broke off")
-    raise _Failed("the connection kept breaking; what arrived is kept")
+    import tenacity
+
+    furthest, fruitless = _size(partial), 0
+
+    def count(state: Any) -> None:
+        nonlocal furthest, fruitless
+        fruitless = 0 if _size(partial) > furthest else fruitless + 1
+        furthest = max(furthest, _size(partial))
+
+    def gives_up(state: Any) -> bool:
+        # A host that has sent something is worth waiting for. Being offline should show at once.
+        worth = state.outcome.exception().attempts
+        return fruitless >= (ATTEMPTS if furthest and worth > 1 else worth)
+
+    def wait(state: Any) -> float:
+        asked = state.outcome.exception().seconds
+        return min(max(FIRST_WAIT * 2 ** (fruitless - 1), asked), LONGEST_WAIT)
+
+    def say(state: Any) -> None:
+        notice(f"Downloading {name}: {state.outcome.exception()}; trying again")
+
+    failed = tenacity.retry_if_exception_type(_Failed)
+    retrying = tenacity.Retrying(
+        retry=failed, after=count, stop=gives_up, wait=wait, before_sleep=say, reraise=True
+    )
+    retrying(_continue, url, partial, name)
+
+
+def _size(partial: Path) -> int:
+    return partial.stat().st_size if partial.exists() else 0
+
+
+def _continue(url: str, partial: Path, name: str) -> None:
+    start = _size(partial)
+    with answer(url, {"Range": f"bytes={start}-"} if start else {}) as response:
+        status, after = response.status_code, response.headers.get("Retry-After", "")
+        if status == 416 and start:  # Nothing is left to send.
+            return
+        if not response.ok:
+            attempts = ATTEMPTS if status in _PASSING else 1
+            raise _Failed(f"HTTP {status}", attempts, float(after) if after.isdecimal() else 0)
+        if not _receive(response, partial, start if status == 206 else 0, name):
+            raise _Failed("the connection broke; what arrived is kept", ATTEMPTS)
 
 
 def _receive(response: Any, partial: Path, done: int, name: str) -> bool:
@@ -170,11 +214,11 @@ def answer(url: str, headers: dict[str, str]) -> Any:
     try:
         return outcome.result(ANSWER_SECONDS)
     except (TimeoutError, requests.Timeout):
-        raise _Failed("no answer") from None
+        raise _Failed("no answer", attempts=2) from None
     except requests.exceptions.SSLError:
         raise _Failed("its certificate was refused") from None
     except requests.ConnectionError:
-        raise _Failed("no connection") from None
+        raise _Failed("no connection", attempts=3) from None
     except requests.RequestException as error:
         raise _Failed(cause(error)) from None
 

@@ -10,6 +10,11 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr("cptree.data.download.FIRST_WAIT", 0.001)
+
+
 @pytest.fixture
 def server():
     with serving() as running:

@@ -1,6 +1,7 @@
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -92,6 +93,40 @@ def test_an_interrupted_command_is_continued_by_the_next(server, monkeypatch, an
     assert not file.cached.exists()
     assert file.fetch(None).read_bytes() == CONTENT
     assert server.requests[1][1] == "bytes=65536-"
+
+
+def test_a_busy_server_is_asked_again_ever_later(server, monkeypatch):
+    answers = [(503, {}), (502, {}), (429, {"Retry-After": "7"}), (500, {})]
+    waits = []
+
+    def answer(request):
+        request.reply(*((b"", *answers.pop(0)) if answers else (CONTENT,)))
+
+    server.routes["/a"] = answer
+    monkeypatch.setattr(download, "FIRST_WAIT", 0.5)
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=waits.append))
+    assert published(f"{server.url}/a").fetch(None).read_bytes() == CONTENT
+    assert waits == [0.5, 1, 7, 4]
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(503, download.ATTEMPTS), (404, 1)])
+def test_asking_ends(server, status, attempts):
+    server.routes["/a"] = lambda request: request.reply(b"", status)
+    assert f"HTTP {status}" in refusal(published(f"{server.url}/a").fetch, None)
+    assert len(server.requests) == attempts
+
+
+@pytest.mark.parametrize("stale", [b"of another file", CONTENT * 2], ids=["short", "long"])
+def test_stale_parts_are_cleared(server, stale):
+    server.routes["/a"] = lambda request: request.send_file(CONTENT, at_most=0)
+    file = published(f"{server.url}/a")
+    refusal(file.fetch, None)
+    (part,) = file.cached.parent.glob("*.part")
+    write(part, stale)
+    write(part.with_name("a.txt.0ther.part"), stale)
+    server.routes["/a"] = CONTENT
+    assert file.fetch(None).read_bytes() == CONTENT
+    assert {path.name for path in part.parent.iterdir()} <= {"a.txt", "a.txt.lock"}
 
 
 def test_an_unwritable_cache_is_named(tmp_path, monkeypatch):
