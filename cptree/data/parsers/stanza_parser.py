@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from platformdirs import user_cache_path
 
 from cptree.data.cache import cache_dir, locked
 from cptree.data.download import reachable
 from cptree.data.messages import cause, notice
 from cptree.data.parsers.tokens import fixed_tokens
+from cptree.devices import best_device, meaning
 from cptree.errors import InputError
 from cptree.trees import WORD, Tree
 
@@ -21,8 +26,11 @@ _INDEX = "https://raw.githubusercontent.com/stanfordnlp/stanza-resources/main"
 
 class StanzaParser:
     def __init__(self, folder: Path, tokenized: bool) -> None:
-        self._tokenized = tokenized
-        self._pipeline = _open_pipeline(folder, tokenized)
+        self._folder, self._tokenized, self._device = folder, tokenized, best_device()
+        try:
+            self._pipeline = _open_pipeline(folder, tokenized, self._device)
+        except RuntimeError as error:
+            self._leave_gpu(error)
 
     def __call__(self, texts: Sequence[str]) -> list[Tree | None]:
         try:
@@ -30,6 +38,18 @@ class StanzaParser:
         except AssertionError:  # One stuck sentence fails the whole call: halve until it is alone.
             half = len(texts) // 2
             return self(texts[:half]) + self(texts[half:]) if half else [None]
+        except RuntimeError as error:
+            self._leave_gpu(error)
+            return self(texts)
+
+    def _leave_gpu(self, error: RuntimeError) -> None:
+        if not _is_of_device(error):
+            raise error
+        if self._device == "cpu":
+            raise InputError(f"stanza cannot run here: {cause(error)}") from None
+        notice(f"Warning: stanza failed on {self._device} ({cause(error)}); parsing on the CPU")
+        self._device = "cpu"
+        self._pipeline = _open_pipeline(self._folder, self._tokenized, self._device)
 
     def _parse(self, texts: Sequence[str]) -> list[Tree | None]:
         if self._tokenized:
@@ -59,35 +79,70 @@ def _tree(sentences: Sequence[Any], words: Sequence[str]) -> Tree | None:
 
 
 def models_folder() -> Path:
-    """Each release of stanza has an index and models of its own."""
-    chosen = os.environ.get("STANZA_RESOURCES_DIR")
-    return Path(chosen) if chosen else cache_dir() / "stanza" / version("stanza")
+    """Each release of stanza has models of its own. Those that it has already fetched are used."""
+    if chosen := os.environ.get("STANZA_RESOURCES_DIR"):
+        return Path(chosen)
+    ours = cache_dir() / "stanza" / version("stanza")
+    # Its folder goes by the version of its models, which a patch release shares.
+    series = ".".join(version("stanza").split(".")[:2])
+    theirs = user_cache_path("stanza", "StanfordNLP").glob(f"{series}.*/resources/en/constituency")
+    return ours if ours.exists() else max((path.parents[1] for path in theirs), default=ours)
 
 
-def _open_pipeline(folder: Path, tokenized: bool) -> Any:
+def _is_of_device(error: Exception) -> bool:
+    """Whether a GPU or the memory failed, which says nothing about the models."""
+    return meaning(error) is not error
+
+
+def _open_pipeline(folder: Path, tokenized: bool, device: str) -> Any:
     state = "missing"
     if (folder / "resources.json").exists():
         try:
-            return _pipeline(folder, tokenized, download=None)
+            return _pipeline(folder, tokenized, device, download=None)
         except Exception as error:  # A damaged model raises all sorts, which a download mends.
+            if _is_of_device(error):
+                raise
             state = f"not usable ({cause(error)})"
     with locked(cache_dir() / "stanza" / "download", "downloading stanza's models"):
         if not reachable(os.environ.get("STANZA_RESOURCES_URL", _INDEX)):
             raise _unavailable(folder, state, "no connection")
         notice(f"Downloading stanza's English models, about 300 MB, to {folder}")
         try:
-            return _pipeline(folder, tokenized, download="reuse_resources")
+            with _passing_hub_cache():
+                # On the CPU, so that a failure here is the download's.
+                pipeline = _pipeline(folder, tokenized, "cpu", download="reuse_resources")
         except Exception as error:
+            if _is_of_device(error):
+                raise
             raise _unavailable(folder, state, cause(error)) from None
+    return pipeline if device == "cpu" else _pipeline(folder, tokenized, device, download=None)
 
 
-def _pipeline(folder: Path, tokenized: bool, download: str | None) -> Any:
+@contextmanager
+def _passing_hub_cache() -> Iterator[None]:
+    """Stanza copies its models out of the Hugging Face cache, and would leave them there too.
+
+    After a failure the folder stays, so that the next download goes on from it.
+    """
+    from huggingface_hub import constants
+
+    usual, passing = constants.HF_HUB_CACHE, cache_dir() / "stanza" / "incoming"
+    constants.HF_HUB_CACHE = str(passing)
+    try:
+        yield
+    finally:
+        constants.HF_HUB_CACHE = usual
+    shutil.rmtree(passing, ignore_errors=True)
+
+
+def _pipeline(folder: Path, tokenized: bool, device: str, download: str | None) -> Any:
     import stanza  # Slow, and it loads GPL packages.
 
     return stanza.Pipeline(
         "en",
         dir=str(folder),
         processors=PROCESSORS,
+        device=device,
         download_method=download,
         logging_level="ERROR",
         tokenize_pretokenized=tokenized,

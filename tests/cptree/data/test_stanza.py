@@ -1,16 +1,20 @@
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
 from cptree.data.new_text import parse_texts
-from cptree.data.parsers import run
+from cptree.data.parsers import run, stanza_parser
 from cptree.data.parsers.run import parse_corpus
 from tests.cptree.data import tiny_stanza
 from tests.cptree.data.samples import nested, own, refusal, write
-from tests.cptree.data.server import dead_address
+from tests.cptree.data.server import Handler, dead_address
+
+pytestmark = pytest.mark.slow
 
 SHORT = "((The cat) (sees (a dog)) .)"
 
@@ -86,20 +90,64 @@ def test_offline_without_models_it_says_what_to_do(models, tmp_path, monkeypatch
     assert str(folder) in message
 
 
-def test_a_first_run_downloads_the_models(models, server, tmp_path):
+def test_a_first_run_downloads_the_models_and_keeps_one_copy(models, server, tmp_path):
     """In a process of its own, since stanza reads these addresses when it is imported."""
-    server.routes = {
-        f"/{p.relative_to(models).as_posix()}": p.read_bytes() for p in models.rglob("*.pt")
-    }
+    for path in models.rglob("*.pt"):
+        content = path.read_bytes()
+        headers = {"X-Repo-Commit": "c" * 40, "ETag": hashlib.sha256(content).hexdigest()}
+        for revision in ("v1", "c" * 40):
+            route = f"/org/tiny/resolve/{revision}/{path.relative_to(models).as_posix()}"
+            server.routes[route] = partial(Handler.reply, body=content, headers=headers)
     server.routes["/resources_tiny.json"] = (models / "resources.json").read_bytes()
-    environment = {key: value for key, value in os.environ.items() if "STANZA" not in key} | {
+    kept = {k: v for k, v in os.environ.items() if "STANZA" not in k and not k.startswith("HF_")}
+    environment = kept | {
         "STANZA_RESOURCES_URL": server.url,
         "STANZA_RESOURCES_VERSION": "tiny",
-        "STANZA_MODEL_URL": server.url + "/{lang}/{filename}",
+        "STANZA_MODEL_URL": server.url + "/org/tiny/resolve/v1/{lang}/{filename}",
+        "HF_ENDPOINT": server.url,
+        "HF_HOME": str(tmp_path / "hub"),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "XDG_CACHE_HOME": str(tmp_path / "caches"),
     }
     flags = ["prepare", "--dataset", str(reviews(tmp_path)), "--vectors", "learned"]
-    command = [sys.executable, "-c", "from search.cli import main; main()", *flags]
+    # Stanza hands the hub's addresses to the hub's client, and our server stands in for the hub.
+    script = (
+        "from stanza.resources import common; from search.cli import main;"
+        "common._parse_hf_url = lambda url: "
+        "('org/tiny', 'v1', url.partition('/v1/')[2]) if '/v1/' in url else None; main()"
+    )
+    command = [sys.executable, "-c", script, *flags]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert "from stanza" in done.stdout
     assert len(list((tmp_path / "cache/stanza").rglob("tiny.pt"))) == 5
+    assert len(list(tmp_path.rglob("tiny.pt"))) == 5
+
+
+def test_models_that_stanza_itself_has_fetched_are_used(tmp_path, monkeypatch):
+    monkeypatch.delenv("STANZA_RESOURCES_DIR")
+    monkeypatch.setattr(stanza_parser, "user_cache_path", lambda *names: tmp_path)
+    assert stanza_parser.models_folder().is_relative_to(tmp_path / "cache")
+    from stanza._version import __resources_version__
+
+    (tmp_path / __resources_version__ / "resources/en/constituency").mkdir(parents=True)
+    assert stanza_parser.models_folder() == tmp_path / __resources_version__ / "resources"
+
+
+@pytest.mark.parametrize("when", ["loading", "parsing"])
+@pytest.mark.parametrize("error", ["CUDA error: no kernel image", "CUDA out of memory"])
+def test_a_gpu_that_fails_is_named_and_the_cpu_takes_over(monkeypatch, capsys, when, error):
+    def fail(*_):
+        raise RuntimeError(error)
+
+    def pipeline(folder, tokenized, device, download, real=stanza_parser._pipeline):
+        if device == "cpu":
+            return real(folder, tokenized, device, download)
+        return fail() if when == "loading" else fail
+
+    monkeypatch.setattr(stanza_parser, "best_device", lambda: "cuda:0")
+    monkeypatch.setattr(stanza_parser, "_pipeline", pipeline)
+    assert nested(parsed(["The cat sees a dog ."], True)[0]) == SHORT
+    said = capsys.readouterr().err
+    assert f"stanza failed on cuda:0 ({error})" in said
+    assert "models" not in said
