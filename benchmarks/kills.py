@@ -1,6 +1,9 @@
-"""Kill a search's driver and workers at seeded random moments, and compare it with a calm one.
+"""Kill a search's processes at seeded random moments, and compare it with a calm one.
+
+Further arguments go to `cptree launch`:
 
 python benchmarks/kills.py --kills 30
+python benchmarks/kills.py --kills 200 --models benchmarks/kills.py:climb --seeds 200
 """
 
 from __future__ import annotations
@@ -28,14 +31,40 @@ import psutil
 from tracking.study import Study
 
 LAUNCH = (sys.executable, str(Path(__file__).resolve().parents[1] / "search" / "launch.py"))
-SEARCH = "--dataset listops --models child-sum,invariant-cp --set d=24,32,48 --seeds 12".split()  # noqa: SIM905
+SEARCH = ["--dataset=listops", f"--models=child-sum,{__file__}:climb", "--set=d=24,32,48"]
+SEARCH += ["--seeds=12"]
 BLOWS = [
     ("worker", signal.SIGKILL),
     ("driver", signal.SIGKILL),
     ("worker", signal.SIGTERM),
     ("driver", signal.SIGINT),
+    ("writer", signal.SIGKILL),
+    ("raylet", signal.SIGKILL),
+    ("worker", signal.SIGKILL),
     ("driver", signal.SIGTERM),
+    ("writer", signal.SIGTERM),
+    ("gcs", signal.SIGKILL),
 ]
+SIGNS = {  # in a process's command line
+    "worker": "ray::Worker",
+    "writer": "tracking.mirror.process",
+    "raylet": "--raylet_socket_name",
+    "gcs": "/gcs_server ",
+}
+
+
+def climb(trial: Any) -> None:
+    """A training function whose every score depends on all the epochs before it."""
+    score = float(trial.restored or 0)
+    for epoch in trial.epochs():
+        time.sleep(0.1)
+        score += random.Random(f"{trial.config['d']} {trial.seed} {epoch}").uniform(-1, 9)
+        trial.report(validation=score)
+        trial.save(repr(score).encode())
+        if epoch >= 12:
+            break
+    if trial.final:
+        trial.report_test(score)
 
 
 class Launch:
@@ -70,11 +99,11 @@ class Launch:
                     found.append(process)
         return found
 
-    def workers(self) -> list[psutil.Process]:
+    def named(self, victim: str) -> list[psutil.Process]:
         found = []
         for process in self.processes():
             with contextlib.suppress(psutil.Error):
-                if "".join(process.cmdline()).startswith("ray::Worker"):
+                if SIGNS[victim] in " ".join(process.cmdline()):
                     found.append(process)
         return found
 
@@ -110,21 +139,24 @@ def disturbed(
     """Strike `kills` times, starting the same command again whenever the driver is gone."""
     chance, ordeal, launch = random.Random(seed), Ordeal(), Launch(arguments, out)
     try:
-        for blow in range(kills):
-            victim, number = BLOWS[blow % len(BLOWS)]
-            count = max(chance.randint(*writes), victim == "worker")
+        while ordeal.blows.total() < kills:
+            victim, number = BLOWS[ordeal.blows.total() % len(BLOWS)]
+            count = max(chance.randint(*writes), victim != "driver")
             launch.wait_for_writes(count)
             time.sleep(chance.uniform(0, 0.3) if count else chance.uniform(1, 10))  # or in start-up
             if launch.driver.poll() is not None:
-                break
-            if victim == "driver":
-                _strike_driver(launch, number, ordeal)
+                if "Ray did not start" not in launch.log:  # which a busy machine can cause
+                    break
                 launch = Launch(arguments, out)
-            elif workers := launch.workers():
-                chance.choice(workers).send_signal(number)
-            else:
                 continue
+            if not (found := [launch.driver] if victim == "driver" else launch.named(victim)):
+                continue
+            with contextlib.suppress(psutil.NoSuchProcess):
+                chance.choice(found).send_signal(number)
             ordeal.blows[f"{number.name} to the {victim}"] += 1
+            if victim not in ("worker", "writer"):
+                _require_clean_end(launch, victim, number, ordeal)
+                launch = Launch(arguments, out)
         ordeal.table = launch.table()
     finally:
         launch.driver.kill()
@@ -133,12 +165,11 @@ def disturbed(
     return ordeal
 
 
-def _strike_driver(launch: Launch, number: signal.Signals, ordeal: Ordeal) -> None:
-    launch.driver.send_signal(number)
+def _require_clean_end(launch: Launch, victim: str, number: int, ordeal: Ordeal) -> None:
     code = launch.driver.wait(60)
-    if number != signal.SIGKILL and code and "Plan" in launch.log:
-        assert code == 130 and "same command" in launch.log, (code, launch.log)
-        assert "Traceback" not in launch.log, launch.log
+    if (victim, number) != ("driver", signal.SIGKILL) and code and "Plan" in launch.log:
+        assert code == (130 if victim == "driver" else 1), (code, launch.log)
+        assert "same command" in launch.log and "Traceback" not in launch.log, launch.log
     assert not (left := launch.survivors()), [process.name() for process in left]
     _require_no_reruns(launch.out, ordeal)
 
@@ -167,7 +198,7 @@ def main(kills: int, seed: int, arguments: tuple[str, ...]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         calm, rough = Path(folder, "calm"), Path(folder, "rough")
         expected = Launch([*SEARCH, *arguments], calm).table()
-        ordeal = disturbed([*SEARCH, *arguments], rough, kills, seed)
+        ordeal = disturbed([*SEARCH, *arguments], rough, kills, seed, (0, 4))
         runs = mlflow_runs(rough)
     print(f"{ordeal.blows.total()} kills: {dict(ordeal.blows)}")
     print(f"{len(ordeal.finished_at)} finished trials, none lost or run twice; no process left")

@@ -198,6 +198,7 @@ def test_the_manuals_file_works_and_the_manual_names_every_option(tmp_path):
     assert {name: len(d.space.grid) for name, d in planned("study.toml").items()} == {
         "child-sum": 2,
         "invariant-cp": 8,
+        "small child-sum": 2,
     }
     flags = [param.opts[0] for param in launch.command.params if "column" not in param.name]
     assert [name for name in (*flags, *KEYS) if f"`{name}" not in manual] == []
