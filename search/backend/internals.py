@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from typing import Any
+from unittest.mock import patch
 
 
-def stay_on_loopback() -> None:
-    """Its variable comes too late where the caller has already imported Ray."""
-    from ray._private import ray_constants
+@contextlib.contextmanager
+def local_start() -> Iterator[None]:
+    """Around `ray.init`: stay on loopback, and leave out what only a cluster needs.
 
-    ray_constants.ENABLE_RAY_CLUSTER = False
+    The autoscaler, the log forwarder, the dashboard and the agent's reporters each take a core
+    for a second or two, and on a busy machine Ray gives up waiting for them.
+    """
+    from ray._private import node, ray_constants, utils
+
+    ray_constants.ENABLE_RAY_CLUSTER = False  # Its variable comes too late once Ray is imported.
+    idle = ("start_monitor", "start_log_monitor", "start_api_server")
+    with (
+        patch.multiple(node.Node, **dict.fromkeys(idle, lambda *given, **named: None)),
+        patch.object(utils, "get_dashboard_dependency_error", ImportError),
+    ):
+        yield
 
 
 def list_nodes(address: str, seconds: float) -> list[Any]:

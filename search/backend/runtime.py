@@ -10,6 +10,7 @@ import shutil
 import site
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -123,16 +124,42 @@ def _local(scratch: Path, workers: int | None, shared_bytes: int) -> Iterator[No
     with environment({**_LOCAL, "RAY_AUTH_TOKEN": token, USER_HOME: str(Path.home())}):
         import ray
 
-        internals.stay_on_loopback()
         # Without this file in its home, Ray asks the cloud metadata addresses where it is.
         (scratch / "ray_bootstrap_config.yaml").write_text("{}")
         try:
-            with environment({HOME: str(scratch), "PYTHONUSERBASE": site.getuserbase()}):
+            own = {HOME: str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+            with environment(own), internals.local_start():
                 _start(scratch, cores, shared_bytes)
-            yield
+            with _watching():
+                yield
         finally:
-            if not internals.dead_local_process():  # or this would wait for it
-                ray.shutdown()
+            ray.shutdown()
+
+
+@contextlib.contextmanager
+def _watching() -> Iterator[None]:
+    """If Ray dies, every call to it blocks for a minute, and then it ends this process unasked.
+
+    So end it at once, with the cause. Every write is atomic, and the reaper does the rest.
+    """
+    over = threading.Event()
+
+    def watch() -> None:
+        while not (dead := internals.dead_local_process()):
+            if over.wait(0.1):
+                return
+        cause = f"Ray's {dead} process died, perhaps for lack of memory"
+        hint = "The study keeps every finished trial: run the same command to go on."
+        cursor = "\x1b[?25h" * sys.stderr.isatty()  # which the live table hides
+        print(f"{cursor}\nError: {cause}. {hint}", file=sys.__stderr__, flush=True)
+        os._exit(1)
+
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        watcher.join()
 
 
 def _start(scratch: Path, cores: int, shared_bytes: int) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import ray
 
-from search.backend.internals import dead_local_process
 from search.backend.placement import Capacity
 from search.errors import SearchError
 from search.scheduling.driver import Driver
@@ -30,20 +29,7 @@ class Survey:
         self._surveyed, self._manned = -math.inf, time.monotonic()
         self._requests: list[Any] = []
 
-    @property
-    def alive(self) -> bool:
-        return not (self._local and dead_local_process())
-
-    def require_life(self) -> None:
-        """Any call to a Ray that has died would wait for a minute, and then end this process."""
-        if not self.alive:
-            raise SearchError(
-                f"Ray's {dead_local_process()} process died, perhaps for lack of memory. "
-                "The study keeps every finished trial: run the same command to go on"
-            )
-
     def refresh(self, driver: Driver) -> None:
-        self.require_life()
         first, now = math.isinf(self._surveyed), time.monotonic()
         if not first and (self._local or now - self._surveyed < _SECONDS):
             return

@@ -151,13 +151,11 @@ class _Bridge:
 
     @_leaving
     def lose(self, trial_id: str, cause: str) -> None:
-        self._survey.require_life()
         if sent := self._sent.pop(trial_id, None):
             self._idle = False
             self._driver.lost(sent.assignment, cause)
 
     def restart(self, cause: Exception) -> None:
-        self._survey.require_life()
         self._restarts += 1
         if self._restarts > _MOST_RESTARTS * max(self._survey.capacity.total, 1):
             raise cause
@@ -165,7 +163,7 @@ class _Bridge:
             self._driver.lost(self._sent.popitem()[1].assignment, _first_line(cause))
 
     def release_workers(self) -> None:
-        if self._controller and self._survey.alive:
+        if self._controller:
             self._controller.end_actors()
         self._controller, self._kept = None, Counter()
 

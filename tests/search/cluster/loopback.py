@@ -18,7 +18,6 @@ _QUIET = {
     "RAY_enable_metrics_collection": "0",
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_worker_prestart": "0",
-    "RAY_raylet_start_wait_time_s": "120",
     "RAY_worker_niceness": "0",  # Or the tests beside this one starve its workers.
     "SPT_NOENV": "1",  # Or Ray writes a process's title over its environment.
 }
