@@ -1,126 +1,153 @@
-"""Replay the strategies on recorded grids, and judge each pick on a seed that it never saw.
+"""Replay strategies on recorded trainings, with the real driver on simulated workers.
 
-Give it studies that hold whole grids on four seeds:
+python benchmarks/replay.py benchmarks/listops.npz --search auto --trials 20 --repeats 50
 
-cptree launch --dataset sick-e --models child-sum --seeds 4 --final-seeds 0
-cptree launch --dataset sick-r --models invariant-cp --set r=50 --seeds 4 --final-seeds 0
-python benchmarks/replay.py study
+TABLES are .npz files (see replay_tables.py), or studies that hold whole grids on four seeds. A
+repeat shuffles the seeds, searches on three and judges the pick on the others. Regret is what the
+whole grid's pick scores there, less what the strategy's does.
 """
 
 from __future__ import annotations
 
-import random
-import statistics
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import io
+import json
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
 
 import click
-from search.space import Point, Space
-from search.strategies.replay import replay
+import numpy as np
+from replay_rivals import RIVALS
+from replay_tables import Table, read
+from rich.console import Console
 
-from cptree.settings import CELL_OPTIONS
-from search.strategies import STRATEGIES, Arena, Curve, Need, Strategy
-from tracking import selection
-from tracking.records import Plan, TrialRecord
-from tracking.study import Study
+from cptree.errors import InputError
+from search.backend.simulated import Simulated, Unwritten, spend
+from search.scheduling.driver import Driver
+from search.scheduling.ledger import Ledger
+from search.scheduling.progress import Display
+from search.scheduling.rows import Row
+from search.scheduling.schedule import Schedule
+from search.spec.options import Spec
+from search.strategies import STRATEGIES, Arena, Strategy
+from search.training.data import Dataset
+from search.training.model import Model, Offer
+from search.training.trial import Trial
+from tracking.records import Snapshot
 
-SHARE = 0.2  # of the configs, for the two strategies that train whole seed groups
-RANDOM_DRAWS = 200
-
-
-@dataclass(frozen=True)
-class RandomSearch(Strategy):
-    draw: int = 0
-
-    def rounds(self, arena: Arena) -> Iterator[list[Need]]:
-        points = random.Random(self.draw).sample(arena.space.grid, self.samples or 1)
-        yield [Need(point, seed) for point in points for seed in arena.seeds]
-
-
-@dataclass(frozen=True)
-class Recording:
-    space: Space
-    seeds: tuple[int, ...]
-    examples: int
-    curves: Mapping[tuple[Point, int], Curve]
-
-    @classmethod
-    def of(cls, plan: Plan, records: Mapping[str, TrialRecord]) -> Recording:
-        axes: dict[str, dict] = defaultdict(dict)
-        for config in plan.configs.values():
-            for key, value in config.items():
-                axes[key][value] = None
-        options = [key for key in CELL_OPTIONS if key in axes]
-        space = Space({key: tuple(values) for key, values in axes.items()}, plan.settings, options)
-        curves = {
-            (space.point(group.config), r.seed): Curve(
-                r.curve, "failed" if r.failed else "finished"
-            )
-            for group in selection.groups(plan, records)
-            for r in group.records
-            if r.status != "stopped"
-        }
-        return cls(space, plan.seeds, plan.task["splits"]["train"], curves)
-
-    @property
-    def lacking(self) -> int:
-        return len(self.space.grid) * len(self.seeds) - len(self.curves)
-
-    def judge(self, strategy: Strategy) -> list[tuple[float, float]]:
-        """For each held-out seed: the pick's score on it, and the share of the grid's epochs."""
-        results = []
-        for k, held_out in enumerate(self.seeds):
-            seeds = (*self.seeds[k + 1 :], *self.seeds[:k])
-            run = replay(strategy, self.space, seeds, self.examples, lambda *key: self.curves[key])
-            whole = sum(len(c.scores) for (_, seed), c in self.curves.items() if seed != held_out)
-            assert run.pick
-            results.append((self.curves[run.pick, held_out].best, run.epochs / whole))
-        return results
+SEARCHES = STRATEGIES | RIVALS
+_UNEVEN = 0.3  # the deviation of the logarithm of a config's seconds, so workers fall out of step
 
 
-def contestants(configs: int) -> dict[str, list[Strategy]]:
-    samples = max(1, round(SHARE * configs))
+class Played(Model):
+    name, fingerprint, function = "table", "", False
+
+    def __init__(self, table: Table, seeds: np.ndarray, offer: Offer) -> None:
+        self._table, self._seeds, self._offer = table, seeds, offer
+        self._seconds = np.random.default_rng(0).lognormal(0, _UNEVEN, len(table.epochs))
+        self.epochs, self.seconds = 0, 0.0
+
+    def offer(self, *_: Any) -> Offer:
+        return self._offer
+
+    def train(self, trial: Trial) -> None:
+        which = trial.config["#"], self._seeds[trial.seed]
+        for epoch in trial.epochs():
+            spend(seconds := self._seconds[which[0]])
+            self.epochs, self.seconds = self.epochs + 1, self.seconds + seconds
+            trial.report(float(self._table.validation[which][epoch - 1]))
+            if epoch == self._table.epochs[which]:
+                break
+            trial.save(b"")
+
+
+class Outcome(NamedTuple):
+    regret: float
+    trials: float  # the epochs trained, in the table's mean whole trainings
+    utilisation: float  # of the workers' time
+    decision: float  # CPU seconds of the slowest
+
+
+def replay(table: Table, search: str, trials: int, repeat: int, workers: int = 1) -> Outcome:
+    random = np.random.default_rng(repeat)
+    seeds = random.permutation(table.validation.shape[1])
+    offer = Offer(table.space(random), "score")
+    model, decisions = Played(table, seeds, offer), [0.0]
+
+    def strategy(arena: Arena) -> Strategy:
+        """Each gets the same allowance, in the unit that it knows."""
+        samples = max(trials // arena.repeats, 1) if search == "tpe" else None
+        arena = replace(arena, seed=repeat, trials=trials, samples=samples)
+        made = SEARCHES[search](replace(arena, affordable=lambda: trials * table.length))
+        ask = made.ask
+
+        def timed() -> Any:
+            start, need = time.process_time(), ask()
+            decisions.append(time.process_time() - start)
+            return need
+
+        made.ask = timed
+        return made
+
+    spec, backend, store = Spec(search=search), Simulated(workers, math.inf), Unwritten()
+    row = Row(model.name, Dataset(table.name), model, offer, tuple(range(table.seeds)), ())
+    ledger = Ledger(store, store, Snapshot.of([], []), spec)
+    with mock.patch.dict(STRATEGIES, {search: strategy}):
+        schedule = Schedule(spec, [row], ledger.records, clock=backend.clock)
+    schedule.workers = workers
+    schedule.start()
+    backend.run(Driver(schedule, ledger, Display(search, Console(file=io.StringIO()))))
+    winner = schedule.searches[0].winner
+    regret = table.regret(winner.settings["#"] if winner else None, seeds)
+    used = model.seconds / (workers * backend.now)
+    return Outcome(regret, model.epochs / table.length, used, max(decisions))
+
+
+def measure(
+    tables: Sequence[Table], search: str, trials: int, repeats: int, workers: int = 1
+) -> dict[str, Any]:
+    """Means over tables and repeats. `error` is the regret's standard error on these tables."""
+    runs = [[replay(t, search, trials, k, workers) for k in range(repeats)] for t in tables]
+    regret, cost, used, decision = np.moveaxis(np.array(runs), 2, 0)
+    variance = regret.var(axis=1, ddof=1).mean() if repeats > 1 else None
     return {
-        "grid": [STRATEGIES["grid"]()],
-        f"random, {samples} configs": [RandomSearch(samples, k) for k in range(RANDOM_DRAWS)],
-        f"tpe, {samples} configs": [STRATEGIES["tpe"](samples)],
-        f"tpe, {2 * samples} configs": [STRATEGIES["tpe"](2 * samples)],
-        "race": [STRATEGIES["race"]()],
+        "regret": regret.mean(),
+        "error": None if variance is None else math.sqrt(variance / regret.size),
+        "trials": cost.mean(),
+        "utilisation": used.mean(),
+        "slowest_decision": decision.max(),
+        "tables": dict(zip((t.name for t in tables), regret.mean(axis=1), strict=True)),
     }
 
 
-def show(title: str, results: Mapping[str, list[tuple[float, float]]]) -> None:
-    print(f"\n{title}\n\n| strategy | held-out score | against the grid | epochs | most epochs |")
-    print("| --- | --- | --- | --- | --- |")
-    grid = statistics.fmean(score for score, _ in results["grid"])
-    for name, pairs in results.items():
-        score, share = (statistics.fmean(column) for column in zip(*pairs, strict=True))
-        most = max(share for _, share in pairs)
-        print(f"| {name} | {score:.2f} | {score - grid:+.2f} | {share:.1%} | {most:.1%} |")
-
-
 @click.command(help=__doc__)
-@click.argument("studies", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-def main(studies: tuple[Path, ...]) -> None:
-    overall, judged = defaultdict(list), 0
-    for snapshot in (Study.existing(folder).read() for folder in studies):
-        for plan in snapshot.plans:
-            recording, title = Recording.of(plan, snapshot.records), " ".join(plan.key)
-            if recording.lacking or len(plan.seeds) < 2:
-                print(f"\n{title}: skipped, since it is no whole grid ({recording.lacking} to go)")
-                continue
-            results = {
-                name: [pair for strategy in strategies for pair in recording.judge(strategy)]
-                for name, strategies in contestants(len(plan.configs)).items()
-            }
-            show(f"{title}, {len(plan.configs)} configs on {len(plan.seeds)} seeds", results)
-            judged += 1
-            for name, pairs in results.items():
-                overall[name] += pairs
-    if judged > 1 and len(overall) == len(results):
-        show(f"All {judged} grids", overall)
+@click.argument("tables", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--search", type=click.Choice(list(SEARCHES)), help="By default, each in turn.")
+@click.option("--trials", type=click.IntRange(1), default=20, help="The cost, in whole trainings.")
+@click.option("--repeats", type=click.IntRange(1), default=20)
+@click.option("--workers", type=click.IntRange(1), default=1)
+@click.option("--json", "as_json", is_flag=True)
+def main(tables: Sequence[Path], search: str | None, as_json: bool, **sizes: int) -> None:
+    try:
+        if not (found := [table for path in tables for table in read(path)]):
+            raise InputError("these studies hold no whole grid")
+        names = [search] if search else [name for name in SEARCHES if name != "grid"]
+        results = {name: measure(found, name, **sizes) for name in names}
+    except InputError as error:
+        raise click.UsageError(str(error)) from None
+    if as_json:
+        click.echo(json.dumps(results[search] if search else results))
+        return
+    click.echo("| search | regret | trainings | workers' time used | slowest decision |")
+    click.echo("| --- " * 5 + "|")
+    for name, r in results.items():
+        error = "" if r["error"] is None else f" ± {r['error']:.2f}"
+        figures = f"{r['trials']:.1f} | {r['utilisation']:.1%} | {r['slowest_decision']:.3f} s"
+        click.echo(f"| {name} | {r['regret']:.2f}{error} | {figures} |")
 
 
 if __name__ == "__main__":

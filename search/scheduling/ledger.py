@@ -54,9 +54,7 @@ class Ledger:
     def save_plan(self, search: RowSearch, place: int) -> None:
         """If it has changed since this launch last saved it."""
         state = len(search.points), search.searching, search.winner, len(search.errors)
-        if self._saved.get(search) != (
-            new := (state, {**self.about}, repr(search.strategy.memory))
-        ):
+        if self._saved.get(search) != (new := (state, {**self.about}, search.strategy.memory)):
             self._saved[search] = new
             self.study.save_plan(plan := self._plan(search, place))
             self.mirror.add_plan(plan)

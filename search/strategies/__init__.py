@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from search.strategies.auto import Auto
 from search.strategies.base import Arena, Curve, Need, Strategy
 from search.strategies.grid import WholeGrid
 from search.strategies.race import Race
@@ -9,4 +10,4 @@ from search.strategies.tpe import Tpe
 
 __all__ = ["STRATEGIES", "Arena", "Curve", "Need", "Strategy"]
 
-STRATEGIES: dict[str, type[Strategy]] = {"grid": WholeGrid, "tpe": Tpe, "race": Race}
+STRATEGIES: dict[str, type[Strategy]] = {"grid": WholeGrid, "auto": Auto, "tpe": Tpe, "race": Race}

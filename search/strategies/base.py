@@ -59,6 +59,7 @@ class Arena:
     affordable: Callable[[], float] = lambda: math.inf
     epoch_seconds: Callable[[Point], float] = lambda point: 0.0  # 0 while unknown
     workers: Callable[[], int] = lambda: 1
+    seed: int = 0  # of the strategy's own draws. Only replays vary it.
 
 
 class Strategy(ABC):
@@ -69,7 +70,7 @@ class Strategy(ABC):
 
     def __init__(self, arena: Arena) -> None:
         self.arena = arena
-        self.memory: Mapping[str, Any] = {}  # JSON, which is saved whenever it changes
+        self.memory: Mapping[str, Any] = {}  # JSON, which is saved whenever it is replaced
 
     @abstractmethod
     def ask(self) -> Need | None:

@@ -25,14 +25,13 @@ class Tpe(Strategy):
 
     def __init__(self, arena: Arena) -> None:
         super().__init__(arena)
-        self._sampler = _Sampler(arena.space)
+        self._sampler = _Sampler(arena.space, arena.seed)
         self._drawn: dict[Point, Any] = {}  # each with its Optuna trial
         self._untold: dict[Point, int] = {}
         self._queue: deque[Need] = deque()
         axes = digest(repr(arena.space.axes))
         earlier = arena.memory.get("drawn", []) if arena.memory.get("axes") == axes else []
-        self._recorded = list(earlier)
-        self.memory = {"axes": axes, "drawn": self._recorded}
+        self.memory = {"axes": axes, "drawn": earlier}
 
     def configs(self) -> int:
         space, wanted = self.arena.space, self.arena.samples or DEFAULT_SAMPLES
@@ -64,21 +63,22 @@ class Tpe(Strategy):
 
     def _draw(self) -> None:
         """An earlier launch's draws come first, since they depended on its timing."""
-        earlier = self._recorded[len(self._drawn) :][:1]
+        earlier = self.memory["drawn"][len(self._drawn) :][:1]
         wanted = self.arena.space.nearest(earlier[0]) if earlier else None
         if draw := self._sampler.draw_new(self._drawn, wanted):
             point, self._drawn[point] = draw
             self._untold[point] = self.arena.repeats
-            self._recorded += [] if earlier else [dict(point.config)]
+            if not earlier:
+                self.memory = {**self.memory, "drawn": [*self.memory["drawn"], dict(point.config)]}
             self._queue.extend(Need(point, k) for k in range(self.arena.repeats))
 
 
 class _Sampler:
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, seed: int) -> None:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        tpe = optuna.samplers.TPESampler(seed=0, n_startup_trials=FIRST_ROUND)
+        tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=FIRST_ROUND)
         self.study = optuna.create_study(direction="maximize", sampler=tpe)
         self._ignored = optuna.trial.TrialState.FAIL
         self._space = space

@@ -1,0 +1,153 @@
+"""Recorded trainings, from an .npz file or from a study that holds whole grids.
+
+A file has `axes`, as JSON, and `validation`, of which higher is better and NaN means diverged:
+
+a grid      axes: each name with its values.  validation: [*axes, seed] or [*axes, seed, epoch].
+            Optional: `epochs` [*axes, seed] where trials stop early, and their `grace`.
+a sample    axes: the names.  configs: [config, axis].  validation and test: [config, epoch].
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from search.spec.space import Axes, Config, Pace, Point, Range, Space
+from tracking import selection
+from tracking.study import Study
+
+SEARCH_SEEDS = 3
+
+
+@dataclass(frozen=True)
+class Sample(Space):
+    """Any config stands for the nearest recorded one."""
+
+    recorded: list[Point] = field(default_factory=list)
+    size = property(lambda self: len(self.recorded))
+    grid = property(lambda self: self.recorded)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    axes: Axes
+    validation: np.ndarray  # [config, seed, epoch]
+    epochs: np.ndarray  # [config, seed]: a diverged trial's last one is NaN
+    grace: int = 1
+    configs: np.ndarray | None = None  # [config, axis], of a sample
+    test: np.ndarray | None = None  # [config, epoch]
+
+    @cached_property
+    def bests(self) -> np.ndarray:
+        return np.nan_to_num(np.fmax.reduce(self.validation, axis=2), nan=-np.inf)
+
+    @cached_property
+    def length(self) -> float:
+        """The mean epochs of a training that did not diverge."""
+        last = np.take_along_axis(self.validation, self.epochs[..., None] - 1, axis=2)[..., 0]
+        return float(self.epochs[~np.isnan(last)].mean())
+
+    @property
+    def seeds(self) -> int:
+        """That a search sees. At least one more judges its pick, unless there are test scores."""
+        return max(min(SEARCH_SEEDS, self.validation.shape[1] - 1), 1)
+
+    def regret(self, pick: int | None, seeds: np.ndarray) -> float:
+        """What the whole table's pick scores, less this one. No pick counts as the worst."""
+        seen, unseen = seeds[: self.seeds], seeds[self.seeds :]
+        if self.test is None:
+            scores = self.bests[:, unseen if len(unseen) else seen].mean(axis=1)
+        else:
+            best = np.nan_to_num(self.validation[:, 0], nan=-np.inf).argmax(axis=1)
+            scores = self.test[np.arange(len(best)), best]
+        worst = scores[np.isfinite(scores)].min()
+        scores = np.where(np.isfinite(scores), scores, worst)
+        whole = scores[self.bests[:, seen].mean(axis=1).argmax()]
+        return float(whole - (worst if pick is None else scores[pick]))
+
+    def space(self, random: np.random.Generator) -> Space:
+        """In an order of its own, on which some strategies' draws depend."""
+        pace = Pace(self.validation.shape[2], self.grace)
+
+        def point(index: int, config: Config) -> Point:
+            return Point((("config", index),), config, {**config, "#": index}, pace)
+
+        if self.configs is not None:
+            rows = enumerate(self.configs.tolist())
+            points = [point(k, dict(zip(self.axes, row, strict=True))) for k, row in rows]
+            places = self._places(self.configs)
+
+            def nearest(config: Config) -> Point:
+                wanted = self._places(np.array([[config[key] for key in self.axes]]))
+                return points[((places - wanted) ** 2).sum(axis=1).argmin()]
+
+            shuffled = [points[k] for k in random.permutation(len(points))]
+            return Sample(self.axes, nearest, recorded=shuffled)
+        levels = Space(self.axes, point).levels
+
+        def on_grid(config: Config) -> Point:
+            index = 0
+            for key, values in levels.items():
+                index = index * len(values) + values.index(config[key])
+            return point(index, config)
+
+        axes = {k: tuple(v[i] for i in random.permutation(len(v))) for k, v in levels.items()}
+        return Space(axes, on_grid)
+
+    def _places(self, configs: np.ndarray) -> np.ndarray:
+        return np.column_stack(
+            [
+                np.log(x / a.low) / math.log(a.high / a.low) if a.log else x / (a.high - a.low)
+                for x, a in zip(configs.T, self.axes.values(), strict=True)
+            ]
+        )
+
+
+def read(path: Path) -> list[Table]:
+    if path.is_dir():
+        return list(_whole_grids(path))
+    arrays = dict(np.load(path))
+    axes, validation = json.loads(str(arrays["axes"])), arrays["validation"]
+    if "configs" in arrays:
+        axes = dict(zip(axes, map(_range, arrays["configs"].T), strict=True))
+        validation = validation[:, None]
+    else:
+        axes = {key: tuple(values) for key, values in axes.items()}
+        shape = validation.shape
+        validation = validation.reshape(math.prod(shape[: len(axes)]), shape[len(axes)], -1)
+    lost = np.isnan(validation)
+    epochs = np.where(lost.any(axis=2), lost.argmax(axis=2) + 1, validation.shape[2])
+    epochs = arrays.get("epochs", epochs).reshape(epochs.shape)
+    extras = int(arrays.get("grace", 1)), arrays.get("configs"), arrays.get("test")
+    return [Table(path.stem, axes, validation, epochs, *extras)]
+
+
+def _range(values: np.ndarray) -> Range:
+    """On a log scale, if that spreads the values more evenly."""
+    low, high, middle = float(values.min()), float(values.max()), float(np.median(values))
+    return Range(low, high, low > 0 and middle < (math.sqrt(low * high) + (low + high) / 2) / 2)
+
+
+def _whole_grids(folder: Path) -> Iterator[Table]:
+    snapshot = Study.existing(folder).read()
+    for plan in snapshot.plans:
+        groups = selection.groups(plan, snapshot.records)
+        keys = dict.fromkeys(key for group in groups for key in group.config)
+        axes = {key: tuple(dict.fromkeys(g.config.get(key) for g in groups)) for key in keys}
+        ended = all(sum(r.finished or r.failed for r in g.records) == g.planned for g in groups)
+        if not (groups and ended) or len(groups) != math.prod(map(len, axes.values())):
+            continue
+        groups.sort(key=lambda g: [values.index(g.config.get(key)) for key, values in axes.items()])
+        epochs = np.array([[len(r.curve) + r.failed for r in group.records] for group in groups])
+        validation = np.full((*epochs.shape, epochs.max()), np.nan)
+        for config, group in enumerate(groups):
+            for seed, record in enumerate(group.records):
+                validation[config, seed, : len(record.curve)] = record.curve
+        yield Table(" ".join(plan.key), axes, -validation if plan.minimize else validation, epochs)

@@ -1,0 +1,131 @@
+"""Each config's final score, and how much of it each stage of one more trial would reveal."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from search.spec.space import Point
+from search.strategies.auto.candidates import Candidates
+from search.strategies.auto.history import History
+from search.strategies.auto.process import Rows, Shape, Stage, fit, matern
+
+_MOST_TRIALS = 500  # in the model, whose time grows with their cube
+_IMPORTANCE_DRAWS = 256
+_FAILURE = 0.25  # below the worst score of its stage
+
+
+class Outlook(NamedTuple):
+    mean: np.ndarray  # [config] of the final score, in normal quantiles
+    news: np.ndarray  # [config, stage] the variance of the change that it would make to that mean
+
+
+class Forecast:
+    def __init__(self, history: History, candidates: Candidates, whole: bool = False) -> None:
+        """`whole`: see a training as one stage, and so ignore all scores but the final ones."""
+        self._cube, self._repeats = candidates.cube, history.arena.repeats
+        self.ends = history.ends[-1:] if whole else history.ends
+        self.points = _modelled(history)
+        self.vectors = candidates.vectors(self.points)
+        self.failed = failed = [history.failed(point) for point in self.points]
+        trials = [(k, t) for k, p in enumerate(self.points) for t in history.groups[p].values()]
+        self._config = np.array([k for k, _ in trials])
+        self._repeat = np.array([trial.repeat for _, trial in trials])
+        stages, unseen = len(history.ends), [math.nan] * len(history.ends)
+        bests = np.array([(trial.bests + unseen)[:stages] for _, trial in trials])
+        for row, (k, trial) in enumerate(trials):
+            if trial.bests and failed[k]:  # One failed seed is enough for a config to lose.
+                bests[row, len(trial.bests) - 1] = -np.inf
+        if whole:
+            bests = np.where(np.isneginf(bests).any(axis=1), -np.inf, bests[:, -1])[:, None]
+        self._scores = _quantiles(bests)
+        goals = np.array([(t.epochs or math.inf) if t.running else 0 for _, t in trials])
+        reached = goals[:, None] >= [end or math.inf for end in self.ends]
+        self._coming = reached & np.isnan(self._scores)
+
+    def fit(self, start: Shape) -> Shape:
+        stages = [self._rows(stage, np.zeros(len(self.points))) for stage in range(len(self.ends))]
+        return fit(self._cube, self.vectors, stages, start)
+
+    def condition(self, shape: Shape) -> None:
+        """Take in the trials. Then `tried` is the outlook of `points`."""
+        self._shape = shape
+        alike = self._alike(self.vectors)
+        self._stages: list[Stage] = []
+        self.tried = self._outlook(alike, np.arange(len(self.points)))
+
+    def of_new(self, vectors: np.ndarray) -> Outlook:
+        return self._outlook(self._alike(vectors), np.full(len(vectors), -1))
+
+    def risks(self) -> np.ndarray:
+        """How many of each point's neighbours have failed after a seed that did not."""
+        fickle = np.bincount(self._config, minlength=len(self.points)) > 1
+        return self._alike(self.vectors[fickle & self.failed]).sum(axis=1)
+
+    def importance(self, random: np.random.Generator) -> dict[str, float]:
+        """Each axis's share of the change in the forecast when that axis alone is drawn anew."""
+        base, other = (self._cube.draw(_IMPORTANCE_DRAWS, random) for _ in range(2))
+        mean, changes = self.of_new(base).mean, {}
+        for axis, key in enumerate(self._cube.keys):
+            moved = base.copy()
+            moved[:, axis] = other[:, axis]
+            changes[key] = float(np.mean((self.of_new(moved).mean - mean) ** 2))
+        total = sum(changes.values())
+        return {key: round(change / total, 3) for key, change in changes.items() if total}
+
+    def _alike(self, vectors: np.ndarray) -> np.ndarray:
+        return matern(self._cube.distances(self.vectors, vectors, self._shape.lengths))
+
+    def _outlook(self, alike: np.ndarray, config: np.ndarray) -> Outlook:
+        mean, news = np.zeros(len(config)), np.zeros((len(config), len(self._shape.variances)))
+        for k, variances in enumerate(self._shape.variances):
+            if self._repeats == 1:  # Then the one seed's luck is part of what wins.
+                variances = np.array([variances[0], variances[1] + variances[3], 0, 0])
+            if k == len(self._stages):  # The first call builds each stage on the one before.
+                self._stages.append(Stage(self._rows(k, mean), alike, variances))
+            gain, variance = self._stages[k].predict(alike, config, mean)
+            mean = mean + (np.maximum(gain, 0) if k else gain)  # A best score never falls.
+            news *= self._stages[k].carry ** 2
+            news[:, k] = variance**2 / (variance + variances[3])
+        return Outlook(mean, news)
+
+    def _rows(self, stage: int, expected: np.ndarray) -> Rows:
+        """`expected`: each config's score before this stage, for trials that have none yet."""
+        seen = np.flatnonzero(~np.isnan(self._scores[:, stage]))
+        rows = np.concatenate([seen, np.flatnonzero(self._coming[:, stage])])
+        config = self._config[rows]
+        before = self._scores[rows, stage - 1] if stage else np.zeros(len(rows))
+        before = np.where(np.isnan(before), expected[config], before)
+        gain = self._scores[seen, stage] - before[: len(seen)]
+        return Rows(config, self._repeat[rows], before, gain)
+
+
+def _modelled(history: History) -> list[Point]:
+    """All configs or, of too many, the running ones, the best, and an even sample of the rest."""
+    groups = history.groups
+    if len(history.trials) <= _MOST_TRIALS:
+        return list(groups)
+
+    def standing(point: Point) -> tuple[bool, float]:
+        trials = groups[point].values()
+        return any(t.running for t in trials), max(t.curve.best for t in trials)
+
+    ranked = sorted(groups, key=standing, reverse=True)
+    sizes = np.cumsum([len(groups[point]) for point in ranked])
+    running = sum(trial.running for trial in history.trials)
+    best = int(np.searchsorted(sizes, running + _MOST_TRIALS / 2)) + 1
+    return ranked[:best] + ranked[best :: math.ceil(2 * sizes[-1] / _MOST_TRIALS)]
+
+
+def _quantiles(bests: np.ndarray) -> np.ndarray:
+    """Scores by rank, which no scale or outlier changes. A failure is the worst of its stage."""
+    scores = np.full(bests.shape, np.nan)
+    real = np.isfinite(bests)
+    _, places, counts = np.unique(bests[real], return_inverse=True, return_counts=True)
+    scores[real] = ndtri((np.cumsum(counts) - counts / 2) / real.sum())[places]
+    worst = np.where(real, scores, np.inf).min(axis=0)
+    worst[np.isinf(worst)] = scores[real].min(initial=0.0)
+    return np.where(np.isneginf(bests), worst - _FAILURE, scores)

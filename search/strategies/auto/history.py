@@ -1,0 +1,164 @@
+"""The trials of one search, and what they cost in whole trainings."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from search.spec.space import Point
+from search.strategies.base import Arena, Curve, Need
+from tracking.records import digest
+
+_STAGE_GROWTH = 2.5
+_MOST_STAGES = 5
+
+
+@dataclass(eq=False)
+class Trial:
+    point: Point
+    repeat: int
+    curve: Curve  # as it was when it last stood still
+    epochs: int | None = 0  # that were last asked for. 0: the study had it already
+    extra: int = 0  # epochs that were trained again, less those that the study had already
+    running: bool = False
+    bests: list[float] = field(default_factory=list)  # at the end of each stage that it passed
+
+    @property
+    def need(self) -> Need:
+        return Need(self.point, self.repeat, self.epochs)
+
+
+class History:
+    def __init__(self, arena: Arena, measured: int) -> None:
+        """`measured`: how many finished trials settle the length of a whole training."""
+        self.arena, self._measured = arena, measured
+        self.trials: list[Trial] = []
+        self.groups: dict[Point, dict[int, Trial]] = {}  # by repeat
+        self.resumable = True
+        self._axes = digest(repr(arena.space.axes))
+        self.earlier = arena.memory if arena.memory.get("axes") == self._axes else {}
+        self.lengths: list[int] = []  # of the first trials to finish
+        self.length = 1.0  # of a whole training, in epochs
+        self.ends: list[int | None] = []  # the last epoch of each stage
+        self._restore()
+
+    def as_json(self) -> dict[str, Any]:
+        trials = [[t.point.config, t.repeat, t.epochs, t.extra, t.running] for t in self.trials]
+        return {"axes": self._axes, "lengths": list(self.lengths), "trials": trials}
+
+    def start(self, need: Need) -> None:
+        trial = self.groups.get(need.point, {}).get(need.repeat) or self._add(*need[:2])
+        trial.extra += 0 if trial.curve.resumable else len(trial.curve.scores)
+        trial.epochs, trial.running = need.epochs, True
+
+    def settle(self, need: Need) -> None:
+        trial = self.groups[need.point][need.repeat]
+        trial.running = False
+        self._read(trial)
+        if trial.curve.state == "finished" and len(self.lengths) < self._measured:
+            self.lengths.append(len(trial.curve.scores))
+            self._divide()
+
+    def cost(self, trial: Trial) -> float:
+        """A finished trial is one whole training, and any other its share of one's epochs."""
+        if trial.epochs == 0:
+            return 0.0
+        if trial.running:
+            share = self._share(trial.epochs)
+        elif trial.curve.state == "finished":
+            share = 1.0
+        else:
+            epochs = len(trial.curve.scores) + (trial.curve.state == "failed")
+            share = min(epochs / self.length, 1)
+        return max(share + trial.extra / self.length, 0.0)
+
+    def step(self, done: int, end: int | None) -> float:
+        """The most that it can cost to take a trial from `done` epochs to `end`."""
+        return self._share(end) - self.resumable * min(done / self.length, 1)
+
+    def spent(self) -> float:
+        return sum(map(self.cost, self.trials))
+
+    def failed(self, point: Point) -> bool:
+        return any(t.curve.state == "failed" for t in self.groups.get(point, {}).values())
+
+    def complete(self, point: Point) -> bool:
+        """Whether it has finished on every repeat, or is training to that end."""
+        return self.arena.repeats == sum(
+            trial.curve.state == "finished" or (trial.running and trial.epochs is None)
+            for trial in self.groups[point].values()
+        )
+
+    def backed(self) -> bool:
+        """Whether there is a winner, or will be if the running trials finish."""
+        return any(map(self.complete, self.groups))
+
+    def idle(self, point: Point) -> list[tuple[int, int]]:
+        """The repeats that could train now, with the epochs that each has, the furthest first."""
+        done = dict.fromkeys(range(self.arena.repeats), 0)
+        for repeat, trial in self.groups.get(point, {}).items():
+            done[repeat] = len(trial.curve.scores)
+            if trial.running or trial.curve.state != "open":
+                del done[repeat]
+        return sorted(done.items(), key=lambda pair: -pair[1])
+
+    def _share(self, end: int | None) -> float:
+        """A trial that goes as far as another has finished may finish too."""
+        return 1.0 if end is None or end >= self._shortest else end / self.length
+
+    def _restore(self) -> None:
+        arena = self.arena
+        for config, repeat, epochs, extra, running in self.earlier.get("trials", ()):
+            point = arena.space.nearest(config)
+            # A trial that is gone had raised an error, or its code or data have changed since.
+            wanted = repeat < arena.repeats and arena.space.admits(point)
+            if wanted and (running or arena.curve(point, repeat).reaches(1)):
+                trial = self._add(point, repeat)
+                trial.epochs, trial.extra, trial.running = epochs, extra, running
+        self.lengths = list(self.earlier.get("lengths", ()))
+        if not any(trial.curve.scores for trial in self.trials):
+            self.lengths.clear()
+        for point in arena.known:
+            for repeat in range(arena.repeats):
+                new = repeat not in self.groups.get(point, {})
+                if new and arena.curve(point, repeat).reaches(1):
+                    self._add(point, repeat)
+        if not self.lengths:
+            done = (t.curve for t in self.trials if t.curve.state == "finished" and not t.running)
+            self.lengths = [len(curve.scores) for curve in done]
+        self._divide()
+
+    def _add(self, point: Point, repeat: int) -> Trial:
+        trial = Trial(point, repeat, Curve())
+        self._read(trial)
+        trial.extra = -len(trial.curve.scores)
+        self.trials.append(trial)
+        self.groups.setdefault(point, {})[repeat] = trial
+        return trial
+
+    def _read(self, trial: Trial) -> None:
+        curve = trial.curve = self.arena.curve(trial.point, trial.repeat)
+        self.resumable &= curve.resumable or curve.state != "open" or not curve.scores
+        self._mark(trial)
+
+    def _mark(self, trial: Trial) -> None:
+        curve = trial.curve
+        passed = [end for end in self.ends if end is not None and end <= len(curve.scores)]
+        trial.bests = [max(curve.scores[:end]) for end in passed]
+        if curve.state != "open":
+            rest = 1 if curve.state == "failed" else len(self.ends) - len(passed)
+            trial.bests += [curve.best] * rest
+
+    def _divide(self) -> None:
+        """Cut a whole training into stages, each some times longer than the one before."""
+        pace = self.arena.space.nearest({}).pace
+        guess = pace.epochs if pace.patience else pace.max_epochs
+        self.length = max(statistics.fmean(self.lengths or [guess]), 1.0)
+        self._shortest = min(self.lengths, default=0)
+        ends = np.round(self.length / _STAGE_GROWTH ** np.arange(1, _MOST_STAGES))
+        self.ends = [*sorted({int(end) for end in ends if end >= 1}), None]
+        for trial in self.trials:
+            self._mark(trial)

@@ -1,0 +1,192 @@
+"""The course of a search.
+
+1. A few configs, spread over the space, train to their end, and some more for a first stage.
+2. From then on each free worker gets the stretch of training that is worth most for its cost.
+   Now and then a trial is chosen by the final scores alone and trains to its end, since a config
+   that starts late or sits on a plateau would otherwise never show what it can do.
+3. When the cap or the budget comes near, what is left completes the best configs' seeds.
+
+A decision depends only on the curves and on what `memory` holds, and on time only under a budget.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cptree.errors import InputError
+from search.spec.space import Point
+from search.strategies.auto.allowance import Allowance
+from search.strategies.auto.candidates import Candidates
+from search.strategies.auto.choice import Choice
+from search.strategies.auto.evenness import Spreads
+from search.strategies.auto.forecast import Forecast
+from search.strategies.auto.history import History
+from search.strategies.auto.process import Shape
+from search.strategies.base import Arena, Need, Strategy
+
+_SCOUTS = 3  # configs that train to their end first, to show how long that is and what it brings
+_SCOUTS_SHARE = 1 / 6  # of the allowance, at most
+_WAVES = 4  # A cap is spent in at least so many waves of workers, or little could be learnt.
+_CHECKS_SHARE = 1 / 4  # of the cost, for trials that are chosen by final scores alone
+_REFIT = 1.2  # The model's shape is fitted again when the data have grown by this factor.
+
+
+class Auto(Strategy):
+    takes_ranges = True
+
+    def __init__(self, arena: Arena) -> None:
+        super().__init__(arena)
+        if arena.trials is not None and arena.trials < arena.repeats:
+            raise InputError(
+                f"--trials {arena.trials} is too few: the winner alone takes {arena.repeats} "
+                "trainings, one for each seed and fold"
+            )
+        self._history = history = History(arena, _scouts(arena.trials or math.inf))
+        self._candidates = Candidates(arena.space, history.groups)
+        self._axes = len(self._candidates.cube.keys)
+        self._usual = max(20, 10 * self._axes + 3 * arena.repeats)  # without a cap or a budget
+        self._reach: float = self._usual  # the trainings that the search will have cost at its end
+        self._decisions: int = history.earlier.get("decisions", 0)
+        self._checks: int = history.earlier.get("checks", 0)
+        self._fitted: int = history.earlier.get("fitted", 0)  # the size of the data at that time
+        self._shape: list[float] = history.earlier.get("shape", [])
+        self._queue = deque(trial.need for trial in history.trials if trial.running)
+        self._remember()
+
+    def ask(self) -> Need | None:
+        if not self._queue and (needs := self._decide()):
+            self._decisions += 1
+            for need in needs:
+                self._history.start(need)
+            self._queue.extend(needs)
+            self._remember()
+        return self._queue.popleft() if self._queue else None
+
+    def tell(self, need: Need) -> None:
+        self._history.settle(need)
+        self._remember()
+
+    def configs(self) -> None:
+        return None
+
+    def known_configs(self) -> Sequence[Point]:
+        return list(self._history.groups)
+
+    def trainings(self) -> float:
+        cap = self._cap()
+        return min(
+            cap if cap < math.inf else self._reach, self.arena.space.size * self.arena.repeats
+        )
+
+    def findings(self) -> Mapping[str, Any]:
+        history = self._history
+        even = Spreads.of(history, self._axes).even
+        found = {"ending": self._ending(even), "trainings": round(history.spent(), 2)}
+        if even or sum(bool(t.bests) for t in history.trials if not t.repeat) < self._axes + 2:
+            return found
+        return found | {"importance": self._forecast().importance(self._random())}
+
+    def _decide(self) -> list[Need]:
+        history, cap = self._history, self._cap()
+        running = [trial for trial in history.trials if trial.running]
+        if sum(map(history.cost, running)) + 1 > max(cap / _WAVES, 2):
+            return []
+        allowance, random = Allowance(history, self._candidates, cap), self._random()
+        if math.isfinite(allowance.trainings):
+            self._reach = allowance.spent + allowance.trainings
+        needs = self._opening(allowance, random) or self._informed(allowance, random)
+        if needs or running or history.backed():
+            return needs
+        # A table needs a winner, so it is for the schedule to say that there is no time for one.
+        allowance.ignore_time()
+        last = history.trials and Choice(history, self._forecast(), allowance).completion()
+        return last or self._far_config(None, allowance, random)
+
+    def _opening(self, allowance: Allowance, random: np.random.Generator) -> list[Need]:
+        """While there are too few configs for a model."""
+        history = self._history
+        scouts = len(history.lengths) + sum(t.running and not t.epochs for t in history.trials)
+        if scouts < _scouts(self._reach):
+            return self._far_config(None, allowance, random)
+        few = len(history.groups) < self._axes + 2
+        return self._far_config(history.ends[0], allowance, random) if few else []
+
+    def _far_config(
+        self, end: int | None, allowance: Allowance, random: np.random.Generator
+    ) -> list[Need]:
+        """One that is far from all others, for its cost, if a winner can still be paid for."""
+        if not (points := self._candidates.some(random)):
+            return []
+        history, prices = self._history, allowance.prices(points)
+        k = np.argmax(self._candidates.distances(points) / prices[:, int(allowance.by_time)])
+        begun = any(not history.failed(point) for point in history.groups)
+        wanted = self.arena.repeats - 1 + (history.step(0, end) if begun else 1)
+        return [Need(points[k], 0, end)] if allowance.covers(wanted * prices[k]) else []
+
+    def _informed(self, allowance: Allowance, random: np.random.Generator) -> list[Need]:
+        history = self._history
+        spreads, backed = Spreads.of(history, self._axes), history.backed()
+        if not history.trials or (spreads.even and backed):
+            return []
+        choice = Choice(history, self._forecast(), allowance)
+        # A first whole group is a winner to fall back on, should the last seeds fail.
+        halfway = allowance.spent >= max(allowance.trainings, 2 * self.arena.repeats)
+        if (spreads.wants_seeds or (halfway and not backed)) and (needs := choice.completion()):
+            return needs
+        reserve = choice.reserve(wave=min(self.arena.workers(), self._reach / _WAVES))
+        if len(history.ends) > 1 and self._checks + 1 <= _CHECKS_SHARE * allowance.spent:
+            self._checks += 1
+            final = Forecast(history, self._candidates, whole=True)
+            final.condition(final.fit(Shape.prior(self._axes, 1)))
+            needs = Choice(history, final, allowance).stretches(self._candidates, reserve, random)
+            if needs:
+                return needs[:1]
+        return choice.stretches(self._candidates, reserve, random) or choice.completion()
+
+    def _forecast(self) -> Forecast:
+        forecast = Forecast(self._history, self._candidates)
+        prior = Shape.prior(self._axes, len(self._history.ends))
+        if len(self._shape) != len(prior.logs):
+            self._shape, self._fitted = prior.logs.tolist(), 0
+        size = sum(len(trial.bests) for trial in self._history.trials)
+        if size > _REFIT * self._fitted:
+            self._shape, self._fitted = forecast.fit(self._as_shape()).logs.tolist(), size
+        forecast.condition(self._as_shape())
+        return forecast
+
+    def _as_shape(self) -> Shape:
+        return Shape.of(np.array(self._shape), self._axes)
+
+    def _cap(self) -> float:
+        timed = math.isfinite(self.arena.seconds_left())
+        return self.arena.trials or (math.inf if timed else self._usual)
+
+    def _ending(self, even: bool) -> str:
+        history = self._history
+        if not self._candidates.some(self._random(), 1) and all(
+            history.failed(point) or history.complete(point) for point in history.groups
+        ):
+            return "It trained every config."
+        if even:
+            return "It ended early, because the configs differ by no more than seeds do."
+        cap = self._cap()
+        if math.isfinite(self.arena.seconds_left()) and history.spent() <= cap - self.arena.repeats:
+            return "It used its share of the budget."
+        cure = "" if history.backed() else ", so raise --trials"
+        return f"It reached its cap of {cap:g} trainings{cure}."
+
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng([self.arena.seed, self._decisions])
+
+    def _remember(self) -> None:
+        own = {"decisions": self._decisions, "fitted": self._fitted, "shape": self._shape}
+        self.memory = self._history.as_json() | own | {"checks": self._checks}
+
+
+def _scouts(trainings: float) -> int:
+    return max(round(min(_SCOUTS_SHARE * trainings, _SCOUTS)), 1)
