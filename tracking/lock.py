@@ -28,14 +28,15 @@ class _Holder:
 class Hold:
     """Making one takes the folder. A process that dies frees it."""
 
-    FILES = _LOCK, _HOLDER
-
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._made = [path for path in (folder, *folder.parents) if not os.access(path, os.F_OK)]
+        self._unwanted: set[str] = set()
         # The short wait outlasts a reader that is only checking whether a launch is running.
         self._lock = FileLock(folder / _LOCK, timeout=0.5, thread_local=False)
         try:
             folder.mkdir(parents=True, exist_ok=True)
+            self._found = {path.name for path in folder.iterdir()}
             self._lock.acquire()
         except Timeout:
             raise StudyError(
@@ -64,11 +65,23 @@ class Hold:
                 return True
         return False
 
+    def undo_if_only(self, *names: str) -> None:
+        """If no other files were added, `release` leaves things as they were found."""
+        ours = {*names, _LOCK, _HOLDER}
+        with contextlib.suppress(OSError):
+            if {path.name for path in self.folder.iterdir()} <= self._found | ours:
+                self._unwanted = ours
+
     def release(self) -> None:
         if self.follow():
             with contextlib.suppress(OSError):
                 (self.folder / _HOLDER).unlink()
         self._lock.release()
+        with contextlib.suppress(OSError):
+            for name in self._unwanted:
+                (self.folder / name).unlink(missing_ok=True)
+            for folder in self._made if self._unwanted else ():
+                folder.rmdir()
 
     def _is_ours(self, folder: Path) -> bool:
         try:

@@ -87,30 +87,24 @@ class Study:
         A launch that fails before it has stored anything leaves no new study behind.
         """
         self._spare_users_files()
-        missing = [
-            path for path in (self.folder, *self.folder.parents) if not os.access(path, os.F_OK)
-        ]
         self._hold = hold = Hold(self.folder)
-        before, unwanted = {*self.folder.iterdir()}, False
+        new = not self.exists
         try:
-            if not self.exists:
+            if new:
                 self.save_json(_DESCRIPTION, {"id": uuid.uuid4().hex})
             self._description()
             self._remove_leftovers()
             hold.announce()
             yield self
         except BaseException:
-            with contextlib.suppress(OSError):
-                added = {path.name for path in {*self.folder.iterdir()} - before}
-                unwanted = _DESCRIPTION in added and added <= {_DESCRIPTION, _LIVE, *hold.FILES}
+            if new:
+                hold.undo_if_only(_DESCRIPTION, _LIVE)
             raise
         finally:
             with contextlib.suppress(OSError, StudyError):
                 (self._held_folder() / _LIVE).unlink()
             hold.release()
             self._folder, self._hold = hold.folder, None
-            if unwanted:
-                self._remove(missing)
 
     def running_launch(self) -> str | None:
         """Who is writing the study now, in words."""
@@ -273,13 +267,6 @@ class Study:
                 place = f" at {error.place!r}" if isinstance(error, WrongShape) else ""
                 damaged.append(f"{path} is truncated or damaged{place} and was left out; {remedy}")
         return found
-
-    def _remove(self, folders: list[Path]) -> None:
-        with contextlib.suppress(OSError):
-            for name in (_DESCRIPTION, *Hold.FILES):
-                (self.folder / name).unlink(missing_ok=True)
-            for folder in folders:
-                folder.rmdir()
 
     def _remove_leftovers(self) -> None:
         """Of a launch that was killed."""
