@@ -76,6 +76,8 @@ class Display:
             self._screen.update(table, refresh=True)
         elif now - self._logged >= _LOG_SECONDS and any(trial.report for trial in running):
             lines, self._logged = as_lines(live), now
+            if set(lines[3 : 3 + len(rows)]) <= set(self._lines):
+                self._lines += lines[1:3]  # No row has changed, so no header either.
             self.say(*(line for line in lines if line not in self._lines))
             self._lines = lines[3:]  # Of the rows, a log repeats only those that changed.
 

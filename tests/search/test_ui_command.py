@@ -74,7 +74,8 @@ def test_a_port_that_is_taken_is_refused(served, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
         assert execute(["ui", "--out", str(served[0].folder), "--port", port]) == 2
-    assert f"port {port} is taken" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert said.startswith("Starting the MLflow UI") and f"port {port} is taken" in said
 
 
 def test_a_server_is_only_pointed_at(served, capsys):

@@ -19,7 +19,7 @@ from tests.tracking.studies import (
     search_models,
 )
 from tracking.errors import StudyError
-from tracking.mirror import connection, layout, target
+from tracking.mirror import connection, internals, layout, target
 from tracking.mirror.connection import connect
 from tracking.mirror.reader import MlflowStudy
 from tracking.report.assembly import assemble
@@ -337,3 +337,8 @@ def test_studies_on_one_server_stay_apart_and_are_listed(tmp_path):
         copy_to_mlflow(first, experiment="study")
     copy_to_mlflow(first)
     assert MlflowStudy(uri, f"study-{first.id[:6]}").read() == first.read()
+
+
+def test_a_database_that_cannot_be_reached_fails_without_mlflows_retries(tmp_path):
+    with pytest.raises(Exception, match="unable to open database"):
+        internals.reach_database(f"sqlite:///{tmp_path}/missing/mlflow.db")

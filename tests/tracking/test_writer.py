@@ -51,12 +51,13 @@ def wait_for(condition):
 
 
 def running_epochs(study):
-    runs = runs_of(Target().uri_for(study)) if (study.folder / "mlflow.db").exists() else []
+    runs = runs_of(Target().uri_for(study))
     return [run.data.metrics.get("epochs") for run in runs if "running" in run.data.tags.values()]
 
 
 def test_runs_arrive_through_a_killed_writer_and_a_move_of_the_study(study, tmp_path, monkeypatch):
     search(study, make_plan(**SMALL))
+    give_database(study)
     for name in ("tracking", "mlflow"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('not ours')")
     monkeypatch.chdir(tmp_path)

@@ -27,8 +27,8 @@ from tracking.records import TrialRecord
 from tracking.study import Study
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
-_LEAST_INTERVAL = 3.0  # seconds between updates of the running trials
-_MOST_TIME = 0.05  # the share of the time that those updates may take
+# The seconds between updates of the running trials. Within them, updates take 5% of the time.
+_LEAST_INTERVAL, _LONGEST_INTERVAL, _SHARE = 3.0, 10.0, 0.05
 
 
 class _Service:
@@ -90,8 +90,10 @@ class _Service:
     def _write_progress(self) -> None:
         if (began := time.monotonic()) >= self._progress_due:
             self._write(self._copier.progress())
-            taken = time.monotonic() - began
-            self._progress_due = began + max(_LEAST_INTERVAL, taken / _MOST_TIME)
+            now = time.monotonic()
+            self._progress_due = now + min(
+                max(_LEAST_INTERVAL, (now - began) / _SHARE), _LONGEST_INTERVAL
+            )
 
     def _write(self, steps: Iterator[int]) -> None:
         for left in steps:
