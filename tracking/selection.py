@@ -49,13 +49,6 @@ def deviation(scores: Sequence[float]) -> float | None:
     return statistics.stdev(scores) if len(scores) > 1 else None
 
 
-def current(plans: Sequence[Plan]) -> tuple[Plan, ...]:
-    """Leave out a model that was searched on other data than its task's latest launch."""
-    by_age = sorted(plans, key=lambda plan: plan.created_at)
-    latest = {plan.dataset: (plan.data_hash, plan.protocol) for plan in by_age}
-    return tuple(plan for plan in plans if latest[plan.dataset] == (plan.data_hash, plan.protocol))
-
-
 def group(plan: Plan, config: str, records: Records, final: bool = False) -> Group:
     planned = repeats(plan.final_seeds if final else plan.seeds, plan.folds)
     ids = (trial_id_of(config, seed, final, fold) for seed, fold in planned)
