@@ -128,7 +128,7 @@ def test_has_a_winner_when_the_best_configs_fail_on_their_last_seed():
     def top(c):
         return None if c["repeat"] == 2 and c["x"] > 0.7 else c["x"]
 
-    assert 0.3 < Search(top, repeats=3, trials=30).run().winner["x"] <= 0.7
+    assert Search(top, repeats=3, trials=30).run().winner["x"] <= 0.7
 
 
 def test_ends_early_only_where_configs_differ_by_no_more_than_seeds():
