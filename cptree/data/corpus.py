@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cptree.trees import Span, Tree
 
@@ -20,7 +21,7 @@ class Example:
     target: str | float  # a label or a score
     spans: Mapping[Span, str] = field(default_factory=dict)  # the labels of its own nodes
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for examples with the same words."""
         texts = (s if isinstance(s, str) else " ".join(s.words) for s in self.sentences)

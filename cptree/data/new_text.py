@@ -34,41 +34,51 @@ def parse_texts(
     parser: str | None = None,
     data_dir: Path | None = None,
     needs_syntax: bool = True,
+    labels: Sequence[str] = (),
 ) -> list[Tree]:
     """A tree for each sentence or bracketed tree. `parser` replaces the one in `source`.
 
-    A sentence that preparation has seen gets the same tree again, without a parser.
+    A sentence that preparation has seen gets the same tree again, without a parser. The model's
+    `labels` may stand as tags in a tree.
     """
     if parser:
         check_parser(parser)
-    distinct = list(dict.fromkeys(texts))
-    written = [text.strip() for text in distinct]
-    # A model that was trained on given trees is most likely given trees again.
-    given = source.get("trees") == "given" and source["parser"] != "listops"
-    are_all = given and are_trees(written)
-    reader = tree_reader(
-        [t for t in written if are_all or looks_like_tree(t)], Wanted(tags=source.get("tags"))
-    )
-    trees: dict[str, Tree] = {}
+    written = _written_trees(list(dict.fromkeys(texts)), source, labels)
     forms: dict[str, tuple[str, str]] = {}
-    for text, bare in zip(distinct, written, strict=True):
+    for text in dict.fromkeys(text for text in texts if text not in written):
+        with at(quoted(text)):
+            forms[text] = _forms(text, source["tokenized"])
+    given = source.get("trees") == "given"
+    if forms and given and needs_syntax and not parser:
+        _warn_of_other_trees(len(forms), source["parser"])
+    trees = written | (_parsed(forms, source, parser, data_dir) if forms else {})
+    return [trees[text] for text in texts]
+
+
+def _written_trees(
+    texts: Sequence[str], source: Mapping[str, Any], labels: Sequence[str]
+) -> dict[str, Tree]:
+    """Those of the texts that are trees already."""
+    # Among the trees for a model of given trees, "(a b)" and a lone word are trees too.
+    all_trees = source.get("trees") == "given" and are_trees([text.strip() for text in texts])
+    bracketed = {
+        text: bare
+        for text in texts
+        if looks_like_tree(bare := text.strip())
+        or (all_trees and (is_one_bracket(bare) or re.fullmatch(r"[^ (]+", bare)))
+    }
+    reader = tree_reader(list(bracketed.values()), Wanted(tags=source.get("tags")), labels)
+    trees = {}
+    for text in texts:
         with at(quoted(text)):
             check_size(text)
             if source["parser"] == "listops" and (
                 listops.is_expression(text) or not looks_like_tree(text)
             ):
                 trees[text] = listops.read_expression(text)
-            elif looks_like_tree(text) or (
-                are_all and (is_one_bracket(bare) or re.fullmatch("[^ (]+", bare))
-            ):
-                trees[text] = reader(bare)
-            else:
-                forms[text] = _forms(text, source["tokenized"])
-    if forms and given and needs_syntax and not parser:
-        _warn_of_other_trees(len(forms), source["parser"])
-    if forms:
-        trees |= _parsed(forms, source, parser, data_dir)
-    return [trees[text] for text in texts]
+            elif text in bracketed:
+                trees[text] = reader(bracketed[text])
+    return trees
 
 
 def _warn_of_other_trees(count: int, parser: str) -> None:

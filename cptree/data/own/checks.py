@@ -10,6 +10,7 @@ from cptree.data.corpus import SPLITS, Example, score_range
 from cptree.data.evidence import most, sample
 from cptree.data.messages import counted, listed, quoted
 from cptree.data.own.entries import Entry
+from cptree.data.own.numbers import readings
 from cptree.data.own.table import few_places
 from cptree.errors import InputError
 
@@ -40,6 +41,16 @@ def check_shared_classes(entries: Sequence[Entry], names: Mapping[str, str]) -> 
                 f"occurs in training: it has {listed((e.target for e in own), 3)}, and training "
                 f"{listed((e.target for e in training), 3)}. Are its columns swapped, or its "
                 "labels spelt in another way? If they are placeholders, name them with --no-label"
+            )
+
+
+def check_numbers(entries: Sequence[Entry]) -> None:
+    for split in SPLITS[1:]:
+        own = [entry for entry in entries if entry.split == split]
+        if own and not any(readings(entry.target) for entry in own):
+            raise InputError(
+                f"{own[0].place.path}: none of its {split} scores is a number: it has "
+                f"{listed((e.target for e in own), 3)}. Are its columns swapped?"
             )
 
 

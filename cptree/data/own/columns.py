@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from cptree.data.evidence import most, sample, spells
 from cptree.data.messages import listed, quoted
 from cptree.data.own import names
-from cptree.data.own.names import Wanted, plain, words_in
+from cptree.data.own.names import Wanted, plain
 from cptree.data.own.sentences import tree_reader
-from cptree.data.own.table import Row, Table
+from cptree.data.own.table import NESTED, Row, Table
 from cptree.errors import InputError
 
 _TARGET_FLAGS = "--label-column or --score-column"
 _TEXT_FLAGS = "--text-column (and --second-column for a pair)"
+_TIME = re.compile(r".{0,20}\d:\d\d.{0,20}")
+_IDS = re.compile(r"((?<![A-Za-z])(?i:id|idx|index|guid)|[a-z](ID|Id))$")
 
 
 class NoTargets(InputError):
@@ -34,7 +36,7 @@ class Choice:
         return [column for joined in self.sentences for column in joined]
 
     def texts(self, table: Table, row: Row) -> tuple[str, ...]:
-        parts = ([table.cell(row, column) for column in joined] for joined in self.sentences)
+        parts = ([table.text(row, column) for column in joined] for joined in self.sentences)
         return tuple(" ".join(filter(None, own)) for own in parts)
 
 
@@ -121,10 +123,8 @@ def _brief(cells: Sequence[str]) -> bool:
 
 
 def _is_id(table: Table, column: int) -> bool:
-    last = words_in(table.name(column))[-1:]
-    return table.columns[column].ids or (
-        last in (["id"], ["idx"], ["index"], ["guid"]) and not table.columns[column].repeats
-    )
+    named_so = _IDS.search(table.name(column)) and not table.columns[column].repeats
+    return bool(named_so) or table.columns[column].ids
 
 
 def _usual_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
@@ -135,13 +135,18 @@ def _usual_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
     for first, second in names.PAIRS:
         if one([first]) and one([second]):
             return one([first]) + one([second])
-    return one(names.TREES) or one(names.TEXTS)
+    tokens = tuple(k for k in called(table, ["tokens"]) if table.rows[0][k].startswith(NESTED))
+    return one(names.TREES) or one(names.TEXTS) or tokens
 
 
 def _likely_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
     """The columns in which most cells have several words. Trees count only without any text."""
     free = {k: column for k, column in enumerate(table.columns) if k not in taken}
     found = [k for k, column in free.items() if column.wordy or column.unspaced]
+    found = [k for k in found if not most(free[k].cells, _TIME.fullmatch)] or found
+    if not found:  # A check on the result then says that single words make no trees.
+        words = [k for k, c in free.items() if c.full and not (c.numbers or c.repeats)]
+        found = words if len(words) == 1 and not _IDS.search(table.name(words[0])) else []
     texts = [k for k in found if not free[k].trees]
     if texts and _parses(table, [(k,) for k in texts], None, Wanted()):
         return tuple(texts)
@@ -154,9 +159,12 @@ def _text_doubts(table: Table, found: Sequence[int], guessed: bool) -> list[str]
         joined = "+".join(map(table.flag, found))
         doubt = (
             f"read {table.title(found[0])} and {table.title(found[1])} as a pair of sentences; "
-            f"if they are parts of one text, --text-column {joined} joins them"
+            f"if they are parts of one text, --text-column {joined} joins them, and "
+            f"--text-column {table.flag(found[1])} reads one alone"
         )
         return [] if first and first == second else [doubt]
+    if guessed and plain(table.name(found[0])) in names.SENTENCES:
+        return [f"{table.title(found[0])} is named as half of a pair, and was read alone"]
     return [
         f"left out {table.title(k)}; --text-column {table.flag(k)}+{table.flag(found[0])} "
         "joins it to the text"

@@ -22,6 +22,7 @@ from cptree.errors import InputError
 ZIP = b"PK\x03\x04"
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 _BLOCK = 4 * MAX_LINE + 4  # No encoding takes more bytes for a line within the limit.
+_NO_LINES = re.compile(rb"\s*[\[{]|PAR1|ARROW1|\xff{4}|PK")
 _EXTRAS = re.compile(r"/$|__MACOSX|(^|/)(\.|readme|licen[cs]e)", re.IGNORECASE)
 
 
@@ -54,8 +55,8 @@ def _read(path: Path, file: IO[bytes]) -> bytes:
     """Read by blocks, to refuse an endless line before it fills the memory."""
     blocks: list[bytes] = []
     while block := file.read(_BLOCK):
-        is_json = (blocks[0] if blocks else block).lstrip()[:1] in (b"[", b"{")
-        if len(block) == _BLOCK and b"\n" not in block and b"\r" not in block and not is_json:
+        endless = len(block) == _BLOCK and b"\n" not in block and b"\r" not in block
+        if endless and not _NO_LINES.match(blocks[0] if blocks else block):
             raise too_long(path, 1 + sum(read.count(b"\n") for read in blocks))
         blocks.append(block)
     return b"".join(blocks)

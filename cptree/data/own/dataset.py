@@ -101,6 +101,7 @@ def _examples(
     if wanted.score_column or (
         not wanted.label_column and guess_kind(training, named_as_score) == "score"
     ):
+        checks.check_numbers(entries)
         scores = read_scores(texts, [entry.place for entry in entries])
         return [Example(e.sentences, s) for e, s in zip(entries, scores, strict=True)], ()
     names = class_names([*texts, *_node_classes(entries)])

@@ -100,7 +100,7 @@ def from_table(table: Table, choice: Choice, wanted: Wanted, split: SplitColumn)
         *table.notes,
         *choice.notes,
         *even.notes,
-        *split.note(table, [target, *choice.text_columns]),
+        *split.notes(table, [target, *choice.text_columns]),
         *_doubts(table.path, [style for _, style in readers]),
     )
     target_name = "" if target is None else plain(table.name(target))

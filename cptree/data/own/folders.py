@@ -15,12 +15,13 @@ from cptree.data.own.names import SPLIT_NAMES, split_in, words_in
 from cptree.data.request import unpacked_name
 from cptree.errors import InputError
 
+_EXTRAS = re.compile(
+    r"[.~].*|__MACOSX|__pycache__|(?i:readme([._-].*)?|licen[cs]e\.\w+|thumbs\.db|desktop\.ini)"
+    r"|(LICEN[CS]E|CHANGELOG|CITATION)(\.\w+)?|unsup|parses\.tsv|(state|dataset_(infos?|dict))\.json"
+)
 _NOT_DATA = re.compile(
-    r"^([.~]|__|readme|licen[cs]e|changelog|citation|unsup$|parses\.tsv$|state\.json$"
-    r"|dataset_(infos?|dict)\.json$)"
-    r"|\.(py|pyc|ipynb|sh|r|md|rst|pdf|html?|png|jpe?g|log|toml|ya?ml|ini|db|bak|lock|feat|vocab"
-    r"|np[yz]|pkl|pt|bin|vec|tar|tgz)$",
-    re.IGNORECASE,
+    r"\.(py|ipynb|sh|r|md|rst|pdf|html?|png|jpe?g|log|toml|ya?ml|ini|db|bak|lock|feat|vocab"
+    r"|np[yz]|pkl|pt|bin|vec|tar|tgz)"
 )
 _SHARD = re.compile(r"\d+-of-\d+|(part|shard|chunk)[-_]?\d+|^\d+\.parquet$", re.IGNORECASE)
 
@@ -53,10 +54,14 @@ def sources(path: Path) -> list[Source]:
     return [s for name in SPLITS if name in splits for s in _group(splits[name], name, classes)]
 
 
-def _children(folder: Path) -> list[Path]:
+def _listing(folder: Path) -> list[Path]:
     with reading(folder):
         found = sorted(folder.iterdir())
-    return [c for c in found if not _NOT_DATA.search(unpacked_name(c).name) and c.exists()]
+    return [child for child in found if not _EXTRAS.fullmatch(child.name) and child.exists()]
+
+
+def _children(folder: Path) -> list[Path]:
+    return [c for c in _listing(folder) if c.is_dir() or not _NOT_DATA.fullmatch(_ending(c))]
 
 
 def _ending(file: Path) -> str:
@@ -94,20 +99,27 @@ def _unsplit(folder: Path, children: Sequence[Path]) -> list[Source]:
         raise InputError(
             f"{folder} has no training file: expected names such as train.csv, dev.csv and test.csv"
         )
-    return _inside(children, None)
+    return _inside(folder, None)
 
 
-def _inside(children: Sequence[Path], split: str | None) -> list[Source]:
+def _inside(parent: Path, split: str | None) -> list[Source]:
     """What a folder holds for one split, or for all."""
-    folders = [child for child in children if child.is_dir()]
-    if len(folders) > 1:
-        return [source for folder in folders for source in _class_folder(folder, split)]
-    files = [child for child in children if child.is_file()]
-    return _group(files, split, _classes(files) if len(files) > 1 else {})
+    children = _children(parent)
+    folders, files = [c for c in children if c.is_dir()], [c for c in children if c.is_file()]
+    if len(folders) > 1 or not files:
+        found = [source for folder in folders for source in _class_folder(folder, split)]
+    else:
+        found = _group(files, split, _classes(files) if len(files) > 1 else {})
+        unread = [child.name for child in _listing(parent) if child not in files]
+        if unread and found[0].label:
+            notice_once(f"Warning: {listed(unread, 5)} in {parent} was not read as a class")
+    if not found and split in (None, "train"):
+        raise InputError(f"{parent} holds no data")
+    return found
 
 
 def _class_folder(folder: Path, split: str | None) -> list[Source]:
-    children = _children(folder)
+    children = _listing(folder)
     for child in children:
         if child.is_dir() or _ending(child) in TABLES or child.stem.lower() in SPLIT_NAMES:
             raise InputError(
@@ -120,7 +132,7 @@ def _class_folder(folder: Path, split: str | None) -> list[Source]:
 def _group(paths: Sequence[Path], split: str | None, classes: Mapping[str, str]) -> list[Source]:
     """The files or the folder of one split. `classes` are those of the training files."""
     if len(paths) == 1 and paths[0].is_dir():
-        return _inside(_children(paths[0]), split)
+        return _inside(paths[0], split)
     if all(path.is_file() for path in paths):
         if all(_SHARD.search(path.name) for path in paths):
             return [Source(path, split) for path in paths]

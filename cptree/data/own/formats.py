@@ -62,7 +62,8 @@ def _from_text(
 
 def _has_labels(table: Table) -> bool:
     return table.width > 1 and any(
-        column.full and not column.wordy and column.distinct > 1 for column in table.columns
+        column.full and not column.wordy and (column.distinct > 1 or len(table.rows) < 10)
+        for column in table.columns
     )
 
 

@@ -93,7 +93,9 @@ def _votes(first: Row, rest: Sequence[Row], wanted: Wanted) -> int:
     if roles == 2 or flagged & set(map(plain, cells)) or (numbered and first.filled > 1):
         return _SURE
     if first.filled == 1 or not rest:
-        return _SURE if roles else -_SURE
+        word = cells[-1]
+        is_name = word.isidentifier() and len(words_in(word)) > 1 and first.filled == 1
+        return _SURE if roles or (is_name and _NAME_WORDS & {*words_in(word)}) else -_SURE
     return sum(_vote(cell, Column(rest, k)) for k, cell in enumerate(cells) if cell)
 
 

@@ -73,7 +73,7 @@ def _choice(table: Table, wanted: Wanted, pair: bool) -> Choice:
     if table.width <= 1 + pair and not (table.header or wanted.text_column):
         widest = max(row.width for row in table.rows) if pair else 1
         return Choice(tuple((k,) for k in range(min(widest, 2))), None, ())
-    if table.width == 1 and not wanted.text_column:
+    if table.width == 1 and not (wanted.text_column or columns.called(table, TARGETS)):
         return Choice(((0,),), None, ())
     return columns.choose(table, wanted, columns.called(table, TARGETS), labelled=False)
 

@@ -11,6 +11,7 @@ from cptree.data.messages import listed
 from cptree.data.own.names import may_be_labels
 from cptree.data.own.numbers import readings
 from cptree.data.own.table import Row, Table
+from cptree.data.parsers.tokens import tidy
 from cptree.errors import InputError
 
 _HEADER = Row(0, ["label", "text"])
@@ -45,13 +46,13 @@ def fasttext_lines(path: Path, text: str) -> Table | None:
         return None
     rows = []
     for line in lines:
-        labels = set(_FASTTEXT.findall(line[0]))
+        labels = set(_FASTTEXT.findall(whole := tidy(line[0])))
         if len(labels) > 1:
             raise InputError(
                 f"{path}, line {line.number}: it has the labels {listed(sorted(labels))}, and a "
                 "task gives each sentence one"
             )
-        rows.append(Row(line.number, ["".join(labels), _FASTTEXT.sub("", line[0])]))
+        rows.append(Row(line.number, ["".join(labels), _FASTTEXT.sub("", whole)]))
     return Table(path, _HEADER, rows)
 
 
@@ -60,7 +61,7 @@ def labelled_lines(path: Path, text: str, labelled: bool) -> Table | None:
 
     Lines that need not be `labelled` lose nothing but a number before each.
     """
-    lines = plain_lines(path, text).rows
+    lines = [Row(line.number, [tidy(line[0])]) for line in plain_lines(path, text).rows]
     if lines and re.fullmatch("(?i)(label|class) +(text|sentence)", lines[0][0]):
         lines = lines[1:]
     for part, form in _FORMS.items():
@@ -79,8 +80,8 @@ def labelled_lines(path: Path, text: str, labelled: bool) -> Table | None:
 
 
 def _are_labels(words: Sequence[str]) -> bool:
-    fractions = most(words, readings) and any("." in word.rstrip(".") for word in words)
-    return len(set(words)) > 1 and (fractions or may_be_labels(words))
+    scores = len(words) < 10 or any("." in word.rstrip(".") for word in words)
+    return len(set(words)) > 1 and (may_be_labels(words) or (scores and most(words, readings)))
 
 
 def _cells(form: re.Pattern[str], line: str, numbers: bool) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from cptree.errors import InputError
 
@@ -123,14 +124,15 @@ def _answer(flag: str, given: str | None) -> bool | None:
 
 def split_in(name: str) -> str | None:
     """The one split that a name mentions, as `dev_matched` and `TrainSet2` do."""
-    words = (re.sub("(set|data)$", "", word) for word in re.findall("[a-z]+", name.lower()))
+    words = (re.sub("(set|data)$", "", word) for word in words_in(name))
     splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
     return splits.pop() if len(splits) == 1 else None
 
 
 def words_in(name: str) -> list[str]:
     """Those of `email_text`, `emailText` or `Email text 2`."""
-    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    apart = re.sub("(?<=[a-z])(?=[A-Z])", " ", normalize("NFKC", name))
+    return re.findall(r"[^\W\d_]+", apart.casefold())
 
 
 def may_be_labels(words: Sequence[str]) -> bool:
@@ -138,7 +140,7 @@ def may_be_labels(words: Sequence[str]) -> bool:
     distinct = set(words)
     openers = sum(bool(_OPENERS.fullmatch(word)) for word in distinct)
     letters = all(len(word) == 1 for word in distinct)  # The classes A, B and C.
-    return 2 * len(distinct) <= min(len(words) + 2, 200) and (letters or not openers)
+    return 2 * len(distinct) <= min(len(words), 200) and (letters or not openers)
 
 
 def plain(name: str) -> str:

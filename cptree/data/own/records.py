@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +14,7 @@ from typing import Any
 
 from cptree.data.messages import cause
 from cptree.data.own.header import as_table
-from cptree.data.own.names import Wanted, plain, roles_named, split_in
+from cptree.data.own.names import SENTENCES, Wanted, plain, roles_named, split_in
 from cptree.data.own.table import NESTED, Row, Table
 from cptree.errors import InputError
 
@@ -22,7 +23,7 @@ def read_json(path: Path, text: str, wanted: Wanted) -> Table:
     """One item a line, or one document that holds them all. An item is an object or a list."""
     lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     by_line = len(lines) != 1 and all(line.endswith(("}", "},", "]")) for _, line in lines[:1])
-    if by_line and not text.lstrip().startswith(("[{", "[[")):
+    if by_line and not re.match(r"\s*\[\s*[\[{]", text):
         unit, items = "line", [(n, _decode(path, x.removesuffix(","), n)) for n, x in lines]
     else:
         unit, items = "item", list(enumerate(_items(_decode(path, text, 1)), 1))
@@ -48,6 +49,8 @@ def _items(document: Any) -> list[Any]:
         for key, rows in parts.items()
         if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)
     }
+    if any(plain(key) in SENTENCES for key in document.keys() - parts.keys()):
+        return [document]
     if tables and all(map(split_in, tables)):
         return [row | {"split": key} for key, rows in tables.items() for row in rows]
     if len(tables) == 1:
@@ -139,6 +142,8 @@ def _text(value: Any) -> str:
         return ""
     if isinstance(value, list) and len(value) < 2 and not isinstance(next(iter(value), 0), list):
         return _text(value[0]) if value else ""
+    if isinstance(value, list) and all(isinstance(x, str) and " " not in x for x in value):
+        return NESTED + _text(" ".join(value))
     if isinstance(value, list | dict):
         return NESTED
     if isinstance(value, bytes):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -33,8 +33,8 @@ class TreeReader:
         return read_tree(text, bool(opened(text)[1]) and self.style.has_tags(text))
 
 
-def tree_reader(texts: Sequence[str], wanted: Wanted) -> TreeReader:
-    return TreeReader(style_of([text for text in texts if text[:1] == "("], wanted.has_tags))
+def tree_reader(texts: Sequence[str], wanted: Wanted, known: Collection[str] = ()) -> TreeReader:
+    return TreeReader(style_of([text for text in texts if text[:1] == "("], wanted.has_tags, known))
 
 
 def are_trees(texts: Sequence[str]) -> bool:

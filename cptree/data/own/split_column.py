@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from cptree.data.corpus import SPLITS
 from cptree.data.messages import listed, quoted
 from cptree.data.own import columns
 from cptree.data.own.names import (
@@ -26,22 +27,28 @@ _HINTS = {*SPLIT_COLUMNS, *SPLIT_NAMES, "splitset", "fold", "kfold", "holdout"} 
 @dataclass(frozen=True)
 class SplitColumn:
     used: int | None
-    suspects: tuple[int, ...] = ()  # Their names speak of splits, and their values name none.
+    suspects: tuple[int, ...] = ()  # They seem to be about splits, but not all values name one.
 
-    def note(self, table: Table, chosen: Collection[int | None]) -> tuple[str, ...]:
-        return tuple(
-            f"Warning: {table.path.name}: {table.title(k)} was not used, because its values "
-            f"{listed(values)} name no split; to use it, give --split-column {table.flag(k)} "
-            f"--split-values {example(values)}, or whichever is which"
-            for k in self.suspects
-            if k not in chosen and (values := sorted(set(table.columns[k].cells)))
-        )
+    def notes(self, table: Table, chosen: Collection[int | None]) -> list[str]:
+        return [_unused(table, column) for column in self.suspects if column not in chosen]
 
 
-def example(values: list[str]) -> str:
-    splits = ("train", "dev", "test") if len(values) > 2 else ("train", "test")
-    shown = [f"{split}={value[:20]}" for split, value in zip(splits, values, strict=False)]
-    return ",".join(shown[len(values) > len(splits) :])
+def _unused(table: Table, column: int) -> str:
+    values = sorted(set(table.columns[column].cells))
+    unknown = [value for value in values if not split_in(value)]
+    free = [name for name in SPLITS if name not in map(split_in, values)]
+    if len(unknown) > len(free):  # Folds: those that are not listed are for training.
+        free = free[-2:]
+    elif len(unknown) < len(free):
+        free = [name for name in free if name != "validation"]
+    example = ",".join(f"{name}={value[:20]}" for name, value in zip(free, unknown, strict=False))
+    cause = f", because its values {listed(unknown)} name no split" * bool(unknown)
+    return (
+        f"Warning: {table.path.name}: {table.title(column)} was not used{cause}; to use it, give "
+        f"--split-column {table.flag(column)}"
+        + f" --split-values {example}, or whichever is which"
+        * bool(example)
+    )
 
 
 def find_split_column(table: Table, wanted: Wanted) -> SplitColumn:
@@ -58,11 +65,7 @@ def find_split_column(table: Table, wanted: Wanted) -> SplitColumn:
         and plain(table.name(k)) not in SENTENCES | TARGETS
         and not {plain(table.name(k)), str(k + 1)} & (flags - {""})
     ]
-    suspects = tuple(
-        k
-        for k in free
-        if _HINTS.intersection(words_in(table.name(k))) and 1 < table.columns[k].distinct <= 20
-    )
+    suspects = tuple(k for k in free if _hints_at_splits(table, k))
     found = [k for k in free if _names_splits(table, k)]
     found = [k for k in found if plain(table.name(k)) in SPLIT_COLUMNS] or found
     if wanted.split_values and not found:
@@ -75,6 +78,14 @@ def find_split_column(table: Table, wanted: Wanted) -> SplitColumn:
     return SplitColumn(found[0]) if found else SplitColumn(None, suspects)
 
 
+def _hints_at_splits(table: Table, index: int) -> bool:
+    column = table.columns[index]
+    if not 1 < column.distinct <= 20:
+        return False
+    named = {split_in(cell) for cell in set(column.cells) if " " not in cell} - {None}
+    return len(named) > 1 or not _HINTS.isdisjoint(words_in(table.name(index)))
+
+
 def _names_splits(table: Table, index: int) -> bool:
     column = table.columns[index]
     if column.wordy and not column.repeats:
@@ -84,7 +95,7 @@ def _names_splits(table: Table, index: int) -> bool:
         return any(splits)
     named = set(splits) - {None}
     in_most = 10 * splits.count(None) < len(splits) and column.distinct <= 20
-    return in_most and (len(named) > 1 or column.distinct == 1)
+    return in_most and table.width > 2 and (len(named) > 1 or column.distinct == 1)
 
 
 def split_reader(table: Table, column: int, wanted: Wanted) -> dict[str, str | None]:

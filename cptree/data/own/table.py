@@ -19,7 +19,10 @@ from cptree.data.tags import is_one_bracket
 from cptree.errors import InputError
 
 NESTED = "\0nested"
-"""Stands for a list or an object, which is harmless unless its column is used."""
+"""Stands for a list or an object, which is harmless unless its column is used.
+
+After it stand the items of a list of tokens, which may be a sentence.
+"""
 
 _FEW = 20  # cells, which may all differ by chance
 
@@ -70,7 +73,7 @@ class Column:
 
     def __init__(self, rows: Sequence[Row], index: int) -> None:
         every = [row[index] for row in sample(rows)]
-        self.cells = [cell for cell in every if cell and cell != NESTED]
+        self.cells = [cell for cell in every if cell and not cell.startswith(NESTED)]
         self.full = 2 * len(self.cells) > len(every)
         self.wordy = most(every, lambda cell: " " in cell)
         self.distinct = len({cell.casefold() for cell in self.cells})
@@ -143,7 +146,10 @@ class Table:
         name = self.name(column)
         return name if name.isidentifier() else str(column + 1)
 
+    def text(self, row: Row, column: int) -> str:
+        return row[column].removeprefix(NESTED).strip() or self.cell(row, column)
+
     def cell(self, row: Row, column: int) -> str:
-        if row[column] == NESTED:
+        if row[column].startswith(NESTED):
             raise InputError(f"{self.place(row)}: {self.title(column)} holds a list or an object")
         return row[column]

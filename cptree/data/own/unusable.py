@@ -90,10 +90,11 @@ def _marks(training: Counter[str], scored: bool) -> tuple[set[str], list[str]]:
     marks |= (_LIKELY & rare) - {"-1"}
     if len(real) > 1 and all(map(readings, real)):
         marks |= (_LIKELY | _POSSIBLE) - {"-1"}
-    # Classes that are counted from 0 have no use for -1, unless it mirrors 1.
-    if not scored and "-1" in rare and not any(value.startswith("-") for value in real):
-        marks |= {"-1"} if len(real) > 1 else set()
-    doubtful = rare | ({"-1"} if {"0", "1", "2"} <= {*real} and "-2" not in real else set())
+    # A rare -1 beside 0 and 1 may be the negative end of a scale, and so may one beside -2.
+    scale = {*real} <= {"0", "1"} or any(value.startswith("-") for value in real)
+    if not scored and "-1" in rare and not (scale and training["-1"]):
+        marks.add("-1")
+    doubtful = rare | ({"-1"} if {"0", "1", "2"} <= {*real} and not scale else set())
     return marks, [
         f"Warning: took {quoted(value)} for a class ({counted(training[value], 'row')}); "
         f"if it means no label, give --no-label={value}"
@@ -124,6 +125,7 @@ def check_share(entries: Sequence[Entry], wanted: Wanted) -> None:
     marks = ",".join(sorted({entry.target for entry in own} - {""})[:5])
     remedy = (
         f'Check --label-column, or give --no-label="{marks}" to go on without them'
+        + ', or --no-label "" if that is a class' * bool(marks)
         if fault == _NO_LABEL and not confirmed
         else "Mend them, or check that the right columns are read"
     )

@@ -12,10 +12,11 @@ from cptree.data.evidence import spells
 from cptree.data.messages import at, notice_once
 from cptree.data.own.content import read_text
 from cptree.data.own.names import Wanted
-from cptree.data.own.sentences import tree_reader
+from cptree.data.own.sentences import TreeReader, tree_reader
 from cptree.data.own.table import Place, few_places
 from cptree.data.parsers.tokens import fixed_tokens, tidy
 from cptree.data.request import without_password
+from cptree.data.tags import Style
 from cptree.errors import InputError
 from cptree.trees import WORD, Tree
 
@@ -34,10 +35,14 @@ def read_parses(path: Path, texts: Collection[str], tokenized: bool) -> dict[str
         if sentence in texts:
             with at(f"{path}, line {number}"):
                 tree = reader(bracketed.strip())
+                if not spells(tree.words, sentence):  # The sentence shows whether there are tags.
+                    whole = TreeReader(Style(False, chosen=True))(bracketed.strip())
+                    if spells(whole.words, sentence):
+                        tree = whole
+                    else:
+                        unlike.append(Place(path, "line", number))
                 trees[sentence] = with_tokens(tree, sentence) if tokenized else tree
-            if not spells(trees[sentence].words, sentence):
-                unlike.append(Place(path, "line", number))
-    if unlike:
+    if unlike and not tokenized:  # Fixed tokens were put back.
         notice_once(f"Warning: a tree's words are not its sentence's at {few_places(unlike)}")
     return trees
 

@@ -61,10 +61,10 @@ def test_a_file_for_each_class(tmp_path, name):
 
 def test_a_text_in_a_class_folder_may_have_several_lines_or_none(tmp_path):
     for k, (text, label) in enumerate([*ROWS, ("", "bad")]):
-        write(tmp_path / f"inn/{label}/{k}", text.replace(" was", "\nwas"))
+        write(tmp_path / f"inn/{label}/{k}.md", text.replace(" was", "\nwas"))
     corpus = read(tmp_path / "inn")
     assert rows_of(corpus) == sorted(ROWS)
-    assert "1 row without a sentence: bad/48" in warnings_of(corpus)
+    assert "1 row without a sentence: bad/48.md" in warnings_of(corpus)
 
 
 def test_a_text_that_moves_to_another_class_changes_the_task(tmp_path):
@@ -82,9 +82,10 @@ def test_a_text_that_moves_to_another_class_changes_the_task(tmp_path):
         ({"a/train.txt": "", "b/train.txt": ""}, "if a is a data set, give that folder"),
         ({f"{k}.txt": text for k, (text, _) in enumerate(ROWS)}, "a folder for each class"),
         ({"train.txt": lines(ROWS), "train.labels": "good"}, "48 lines and train.labels 1"),
+        ({"train/.keep": ""}, "holds no data"),
         ({"dev.tsv": joined(ROWS), "test.tsv": joined(ROWS)}, "has no training file"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_folders_that_are_no_data_set(tmp_path, files, cause):
     for name, content in files.items():
@@ -172,6 +173,19 @@ def test_a_fold_has_the_range_of_its_own_training_part(tmp_path):
     task = own(scored(tmp_path, test=[["our soup", 500]]))
     for fold in (fold_of(task, k, 3) for k in range(3)):
         assert fold.score_range == (1, fold.splits["train"].targets.max())
+
+
+def test_swapped_scores_are_refused(tmp_path):
+    test = [["text", "score"], *(row[::-1] for row in SCORED["test"])]
+    folder = folder_with(tmp_path, "csv", test, ["text", "score"], SCORED)
+    assert "Are its columns swapped?" in refusal(read, folder)
+
+
+def test_a_tiny_file_is_read_like_the_training_file(tmp_path):
+    rows = [[text, {"good": "train", "bad": "bus"}[label]] for text, label in ROWS]
+    saved(tmp_path / "inn", "txt", rows[4:], "train")
+    saved(tmp_path / "inn", "txt", [["Soup was off", "train"], ["Tea, too", "train"]], "dev")
+    assert len(read(tmp_path / "inn").splits["validation"]) == 2
 
 
 def test_scores_that_are_all_one_placeholder_are_hidden(tmp_path):

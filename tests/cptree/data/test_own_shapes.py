@@ -47,7 +47,8 @@ def test_rows_without_a_label_or_a_text_are_counted_and_named(tmp_path, form):
         (["+", "-"] * 20, ("+", "-"), ""),
         (["1", "-1"] * 20, ("-1", "1"), ""),
         (["1", "0", "-1"] * 14, ("-1", "0", "1"), ""),
-        (["1", "0"] * 20 + ["-1"], ("0", "1"), "set aside 1 row"),
+        (["1", "0"] * 20 + ["-1"], ("-1", "0", "1"), "--no-label=-1"),
+        (["1", "0", "2"] * 13 + ["-1"], ("0", "1", "2"), "set aside 1 row"),
         (["1", "0", "2", "-1"] * 10, ("-1", "0", "1", "2"), "--no-label=-1"),
         (["1", "0"] * 20 + ["NA"] * 4, ("0", "1"), "set aside 4 rows"),
         (["for", "against", "None"] * 14, ("against", "for", "None"), ""),
@@ -145,6 +146,19 @@ def test_a_title_and_a_body_can_be_joined(tmp_path, form):
     assert rows_of(read(path, text_column="2+3")) == expected
 
 
+def test_a_time_is_no_sentence(tmp_path):
+    rows = [[label, f"Mon 6 Apr 22:{k:02} 2009", text] for k, (text, label) in enumerate(ROWS)]
+    assert rows_of(read(saved(tmp_path, "csv", rows))) == CLEAN
+
+
+@pytest.mark.parametrize("form", ["jsonl", "parquet"])
+def test_a_list_of_tokens_is_a_sentence_but_never_a_label(tmp_path, form):
+    rows = [[text.split(), [label]] for text, label in ROWS]
+    path = saved(tmp_path, form, [["tokens", "labels"], *rows])
+    assert rows_of(read(path)) == CLEAN
+    assert "holds a list" in refusal(read, path, text_column="labels", label_column="tokens")
+
+
 def test_a_title_that_is_left_out_is_named(tmp_path):
     rows = [[*row, f"visit {k}"] for k, row in enumerate(ROWS)]
     corpus = read(saved(tmp_path, "csv", [[*HEADER, "title"], *rows]))
@@ -178,6 +192,12 @@ def test_a_numbered_split_column_needs_its_meaning(tmp_path, form):
     assert not warnings_of(read(path, split_column="none"))
     assert "has no value '4'" in refusal(read, path, split_values="test=4")
     assert "'3' is not train, dev or test" in refusal(read, path, split_values="train=1,test=2")
+
+
+def test_a_column_that_names_some_splits_is_pointed_out(tmp_path):
+    path = saved(tmp_path, "csv", [[*HEADER, "use"], *with_splits(["fit", "dev", "test"])])
+    assert "its values 'fit' name no split" in warnings_of(read(path))
+    assert sizes(read(path, split_values="train=fit")) == [24, 8, 16]
 
 
 def test_a_split_column_may_mark_rows_whose_labels_are_hidden(tmp_path):
@@ -250,6 +270,7 @@ def test_stray_quotes_in_a_ragged_tsv_swallow_no_row(tmp_path, header):
         "__label__{1} , {0}",
         "__label__{1}\t{0}",
         "{1} {0}",
+        "{1}\xa0{0}",
         "{1}: {0}",
         "{1} ||| {0}",
         "{0}@{1}",

@@ -8,12 +8,16 @@ import numpy as np
 import pytest
 
 from cptree.data import cache as cache_module
+from cptree.data import prepare as preparing
+from cptree.data.build import data_hash
 from cptree.data.corpora import trec
 from cptree.data.download import Mirror, Published
 from cptree.data.prepare import prepare, prepared, prepared_with
 from cptree.data.request import PAPER_TASKS, DataRequest, expand_datasets
 from cptree.data.store import load_task, save_task, task_arrays
+from cptree.data.summary import summarise
 from tests.cptree.data.samples import EXAMPLES, own, refusal, trec_dir, trec_files, write
+from tests.cptree.data.shapes import ROWS, saved
 
 REVIEWS = (EXAMPLES / "reviews.csv").read_text("utf-8")
 TREC = DataRequest("trec", parser="balanced", vectors="learned")
@@ -118,6 +122,44 @@ def test_a_stored_task_comes_back_the_same(tmp_path, name):
 def test_a_newer_format_is_refused(tmp_path):
     write(tmp_path / "task.json", json.dumps({"format": 99}))
     assert "has format 99" in refusal(load_task, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"words": None}, {"labels": []}, {"splits": ["extra"]}, {"source": None}, {"pair": "many"}]
+    + [{"source": {key: None}} for key in ("notes", "coverage", "vectors", "overlap")],
+    ids=str,
+)
+def test_a_description_of_the_wrong_shape_is_named_and_made_again(cache, tmp_path, change):
+    task = own(table := saved(tmp_path, "csv", ROWS))
+    (path,) = cache.glob("tasks/*/task.json")
+    described = json.loads(path.read_text())
+    inner = {"source": described["source"] | change["source"]} if change.get("source") else {}
+    write(path, json.dumps(described | change | inner))
+    assert "task.json is damaged at" in refusal(load_task, path.parent)
+    assert summarise(own(table)) == summarise(task)
+
+
+@pytest.mark.parametrize("earlier", ["the same", "lost words", "kept a mark", "test's range"])
+def test_an_earlier_recipes_task_is_used_only_if_it_was_read_rightly(tmp_path, capsys, earlier):
+    rows = [[f"(so ({text}))", k % 5 + 0.5] for k, (text, _) in enumerate(ROWS)]
+    misread = {"lost words": [[f"({t[5:]}"[:-1], y] for t, y in rows], "kept a mark": rows[1:]}
+    old = own(saved(tmp_path, "csv", misread.get(earlier, rows), "old"))
+    if earlier == "test's range":
+        old = replace(old, score_range=(0.5, 500))
+        old = replace(old, data_hash=data_hash(old))
+    request = DataRequest(str(saved(tmp_path, "csv", rows)), parser="balanced", vectors="learned")
+    save_task(old, preparing._folder(preparing._inputs(request), preparing.EARLIER_RECIPE))
+    capsys.readouterr()
+    right = earlier == "the same"
+    assert (prepared(request) is not None) == right
+    assert (prepare(request).data_hash == old.data_hash) == right
+    assert ("Preparing" not in capsys.readouterr().err) == right
+
+
+def test_the_examples_keep_their_hashes_and_so_their_trials():
+    hashes = [own(EXAMPLES / name).data_hash for name in ("similarity.tsv", "phrases.txt")]
+    assert hashes == ["fc8856871bdf5192", "8a9a1314bcbe6d46"]
 
 
 def test_datasets_expand(tmp_path):

@@ -143,3 +143,10 @@ def test_plain_text_for_a_model_of_given_trees_is_warned_of(tmp_path, capsys):
     assert not capsys.readouterr().err
     parse_texts(["our soup was fine"], source)
     assert "trained on given trees, and plain text gets balanced" in capsys.readouterr().err
+
+
+def test_a_models_labels_are_tags_in_the_trees_that_it_is_given():
+    source, labels = {"parser": "balanced", "tokenized": False}, ("bad", "good", "plain")
+    text = "(bad (plain not) (good fine))"
+    assert parse_texts([text], source, labels=labels)[0].words == ("not", "fine")
+    assert len(parse_texts([text], source)[0].words) == 5
