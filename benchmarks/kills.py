@@ -3,7 +3,7 @@
 Further arguments go to `cptree launch`:
 
 python benchmarks/kills.py --kills 30
-python benchmarks/kills.py --kills 200 --models benchmarks/kills.py:climb --seeds 200
+python benchmarks/kills.py --kills 200 --models benchmarks/kills.py:climb --seeds 300
 """
 
 from __future__ import annotations
@@ -197,9 +197,12 @@ def mlflow_runs(out: Path) -> Counter[tuple[str, str]]:
 def main(kills: int, seed: int, arguments: tuple[str, ...]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         calm, rough = Path(folder, "calm"), Path(folder, "rough")
-        expected = Launch([*SEARCH, *arguments], calm).table()
-        ordeal = disturbed([*SEARCH, *arguments], rough, kills, seed, (0, 4))
-        runs = mlflow_runs(rough)
+        undisturbed = Launch([*SEARCH, *arguments], calm)
+        try:
+            ordeal = disturbed([*SEARCH, *arguments], rough, kills, seed, (0, 4))
+            expected, runs = undisturbed.table(), mlflow_runs(rough)
+        finally:
+            undisturbed.driver.kill()
     print(f"{ordeal.blows.total()} kills: {dict(ordeal.blows)}")
     print(f"{len(ordeal.finished_at)} finished trials, none lost or run twice; no process left")
     same = ordeal.table == expected

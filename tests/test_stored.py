@@ -2,8 +2,9 @@
 
 Each archive in `stored/` was written by the release that its name's format belongs to. Never make
 one again: add another when a format changes. It holds two small CSV tasks and their cache, a study
-of every built-in model on both, its JSON report, a checkpoint from before the last epoch of one
-trial, and what each winner answered to one input.
+on both, its JSON report, a checkpoint from before the last epoch of one trial, and what each winner
+answered to one input. Format 1's study has every built-in model of its release. Format 2's has a
+named row on other trees, an encoder and a training function.
 """
 
 import json
@@ -18,8 +19,10 @@ from cptree.data.prepare import prepared_with
 from cptree.settings import Settings
 from cptree.training import Trainer
 from search.cli import execute
+from search.training.messages import Checkpoint
 from tracking.study import Study
 
+RESULTS = {"format-1": 14, "format-2": 8}
 ARCHIVES = sorted((Path(__file__).parent / "stored").glob("*.zip"))
 
 
@@ -28,6 +31,7 @@ def unpacked(request, tmp_path, monkeypatch):
     shutil.unpack_archive(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CPTREE_CACHE", str(tmp_path / "cache"))
+    return RESULTS[request.param.stem]
 
 
 def stored(name):
@@ -39,18 +43,18 @@ def answer(capsys, *command):
     return json.loads(capsys.readouterr().out)
 
 
-def test_the_study_gives_the_same_report(capsys):
+def test_the_study_gives_the_same_report(capsys, unpacked):
     before = stored("report.json")["cells"]
     now = answer(capsys, "report", "--out=study", "--format=json")["cells"]
-    assert len(before) == 14
+    assert len(before) == unpacked
     for old, new in zip(before, now, strict=True):
         assert {key: new[key] for key in old} == old
 
 
-def test_its_launch_would_train_no_trial_again(capsys):
+def test_its_launch_would_train_no_trial_again(capsys, unpacked):
     flags = ["--config=study/study.toml", "--out=study", "--dry-run", "--json"]
     plan = answer(capsys, "launch", *flags)
-    assert plan["cached"] == plan["trials"] == 14 and plan["hours"] == 0
+    assert plan["cached"] == plan["trials"] == unpacked and plan["hours"] == 0
 
 
 def test_saved_models_answer_as_they_did():
@@ -65,7 +69,9 @@ def test_a_checkpoint_goes_on_with_its_prepared_task():
     record = Study("study").read().records[path.stem]
     task, settings = prepared_with(record.data_hash), Settings(**record.settings)
     trainer = Trainer(task, find_model(record.model), settings, record.seed)
-    trainer.restore(path.read_bytes())
+    checkpoint = Checkpoint.from_bytes(path.read_bytes())
+    assert [entry["validation"] for entry in checkpoint.entries] == record.curve[:-1]
+    trainer.restore(checkpoint.state)
     trainer.run_epoch()
     assert trainer.finished and trainer.scores == pytest.approx(record.curve, abs=0.01)
 

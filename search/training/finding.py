@@ -33,9 +33,9 @@ def find_model(given: ModelSource) -> Model:
         given = f"{file}:{name}"  # So its trials have the same names as from the command line.
     file, _, name = given.rpartition(":")
     if file.endswith(".py"):
-        path = Path(file).expanduser().resolve()
+        path = Path(file).expanduser()
         if _is_function(path, source := read_source(path), name):
-            return functions.from_file(path, source, name)
+            return functions.from_file(path.resolve(), source, name)
     from search.training.trees import TreeModel
 
     return TreeModel(given)
