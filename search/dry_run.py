@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from cptree.data.prepare import prepared
+from search.backend.cards import has_driver
 from search.backend.placement import Capacity, local_cores
 from search.cluster.lasting import with_lasting_study
 from search.scheduling import planning
@@ -32,6 +33,8 @@ def dry_run(spec: Spec, inputs: Inputs | None = None) -> tuple[list[str], dict[s
     elif not unknown:
         left, advice = estimate(schedule, spec.search)
         lines.append(f"About {left} on {capacity}.{advice}")
+        if spec.device != "cpu" and has_driver():
+            lines.append("That leaves out this machine's GPU, which a launch times first.")
         hours = round((schedule.seconds_left() or 0) / 3600, 3)
     if names := [d.name for d in inputs.datasets if d.request and not d.task]:
         lines.append(f"Run `cptree prepare` on {', '.join(names)} for an estimate of the time.")

@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass
 
 from cptree.data.prepare import prepare
+from search.backend.cards import usable_cards
 from search.backend.placement import Capacity, local_cores
 from search.backend.reaper import reaping
 from search.backend.runtime import check_address, connected, environment, is_local
@@ -48,7 +49,8 @@ def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = Non
         mlflow = MlflowWriter(
             study, spec.tracking_uri, spec.study, model_loader=loader, notify=display.say
         )
-        with mlflow as writer:
+        functions = all(model.function for _, _, model in inputs.models)
+        with usable_cards(spec, functions, display.say), mlflow as writer:
             display.save = study.save_live
             study.save_live(Live("preparing the data", time.time() - started))
             writer.preflight()

@@ -71,9 +71,16 @@ class Controller:
     def __init__(self, wrapper: Any) -> None:
         self._tune = wrapper._tune_controller
 
-    def keep_idle_actor(self, trial: Any) -> None:
-        """One more like this trial's. Tune ends idle ones, and a new one takes seconds."""
-        self._tune._actor_cache.increase_max(trial.placement_group_factory)
+    def keep_idle_actors(self, resources: Any, more: int) -> None:
+        """Tune ends idle ones, and a new one takes seconds. `more` may be negative."""
+        self._tune._actor_cache.increase_max(resources, more)
+
+    def withdraw(self, trial: Any) -> None:
+        """A pending one. Tune would go on keeping an idle actor for it."""
+        if trial in self._tune._staged_trials:
+            self._tune._unstage_trial_with_resources(trial)
+        self._tune._schedule_trial_stop(trial)  # `stop_trial` would print a line about it.
+        self._tune._live_trials.discard(trial)
 
     def actor(self, trial: Any) -> Any:
         """None until it has started."""

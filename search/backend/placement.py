@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import os
 import platform
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from cptree.devices import hardware
 from search.spec.options import Spec
 from tracking.report.wording import count
 
@@ -22,43 +21,58 @@ _WORKER_BYTES = 600e6
 
 @dataclass(frozen=True)
 class Capacity:
-    cuda: int = 0  # trials on GPUs
+    cuda: int = 0  # workers with a share of a GPU
     cpu: int = 0
-    share: float = 0.0  # of a GPU, for each of those trials
+    share: float = 0.0  # of a GPU, for each of those
     nodes: int = 0
     here: bool = False  # whether all of it is this machine
+    unused: tuple[str, ...] = ()  # the nodes whose GPUs get no work
 
     @classmethod
-    def of(cls, nodes: Iterable[Mapping[str, Any]], spec: Spec) -> Capacity:
+    def of(
+        cls,
+        nodes: Iterable[Mapping[str, Any]],
+        spec: Spec,
+        unused: Sequence[str] = (),
+        per_card: int | None = None,
+    ) -> Capacity:
         """From the entries of `ray.nodes()`. Where each trial goes is up to Ray."""
         rooms = [(node, _room(node["Resources"])) for node in nodes if node["Alive"]]
         rooms = [(node, room) for node, room in rooms if room]
         most = min(spec.workers or math.inf, sum(room for _, room in rooms))
-        cards = [(min(int(node["Resources"].get("GPU", 0)), room), room) for node, room in rooms]
+        used = ((node, room) for node, room in rooms if node["NodeID"] not in unused)
+        cards = [(min(int(node["Resources"].get("GPU", 0)), room), room) for node, room in used]
         cards = [pair for pair in cards if pair[0] and spec.device != "cpu"]
         total = sum(gpus for gpus, _ in cards)
         # Ray fills one card before the next, so the shares must divide every card exactly.
-        loads = [spec.trials_per_gpu or TRIALS_PER_GPU, *(room // gpus for gpus, room in cards)]
+        wanted = per_card or spec.trials_per_gpu or TRIALS_PER_GPU
+        loads = [wanted, *(room // gpus for gpus, room in cards)]
         load = max(min(*loads, int(most) // max(total, 1)), 1)
         cuda = int(min(load * total, most))
         cpu = 0 if spec.device == "cuda" else int(most) - cuda
         here = {node["NodeManagerHostname"] for node, _ in rooms} == {platform.node()}
-        return cls(cuda, cpu, math.floor(1e4 / load) / 1e4, len(rooms), here)
+        return cls(cuda, cpu, math.floor(1e4 / load) / 1e4, len(rooms), here, tuple(unused))
 
     @classmethod
-    def local(cls, spec: Spec, cores: int, gpus: int = 0) -> Capacity:
-        node = {"Alive": True, "NodeManagerHostname": platform.node()}
-        return cls.of([node | {"Resources": {"CPU": cores, "GPU": gpus}}], spec)
+    def local(cls, spec: Spec, cores: int) -> Capacity:
+        """Of its cores alone, which a GPU never makes slower."""
+        node = {"Alive": True, "NodeID": "", "NodeManagerHostname": platform.node()}
+        return cls.of([node | {"Resources": {"CPU": cores}}], replace(spec, device="cpu"))
 
     @property
     def total(self) -> int:
         return self.cuda + self.cpu
 
+    def request(self, kind: str) -> tuple[float, tuple[str, ...]]:
+        """A worker's share of a GPU, and the nodes that it must keep off."""
+        return (self.share, self.unused) if kind == "cuda" else (0.0, ())
+
     def __str__(self) -> str:
         cards = count(math.ceil(self.cuda * self.share), "GPU")
-        parts = [f"{count(self.cuda, 'trial')} on {cards}"] if self.cuda else []
+        parts = [f"{cards} ({count(self.cuda, 'worker')})"] if self.cuda else []
         if self.cpu:
-            parts.append(count(self.cpu, "CPU core") + (f" ({_processor()})" if self.here else ""))
+            processor = f" ({hardware('cpu')})" if self.here else ""
+            parts.append(count(self.cpu, "CPU core") + processor)
         spread = f", over {self.nodes} nodes" if self.nodes > 1 else ""
         return " and ".join(parts) + spread if parts else "none yet, waiting for a node"
 
@@ -74,11 +88,3 @@ def local_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def _processor() -> str:
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.machine()

@@ -8,6 +8,8 @@ from typing import Any
 
 import ray
 
+from search.backend.cards import unusable
+from search.backend.examination import Examination
 from search.backend.placement import Capacity
 from search.errors import SearchError
 from search.scheduling.driver import Driver
@@ -28,25 +30,25 @@ class Survey:
         self._spec, self._local = spec, local
         self._surveyed, self._manned = -math.inf, time.monotonic()
         self._requests: list[Any] = []
+        self._nodes: list[dict[str, Any]] = []
+        self._examination, self._started = Examination(spec), False
 
     def refresh(self, driver: Driver) -> None:
-        first, now = math.isinf(self._surveyed), time.monotonic()
-        if not first and (self._local or now - self._surveyed < _SECONDS):
+        now, packing = time.monotonic(), driver.schedule.packing
+        if due := not self._nodes or (not self._local and now - self._surveyed >= _SECONDS):
+            self._surveyed, self._nodes = now, [node for node in ray.nodes() if node["Alive"]]
+            self._examination.meet(self._nodes, driver)
+        self._examination.hear(driver, 0.0 if self._started else 0.2)
+        if self._examination.waiting:  # Or workers without a GPU would take that node's cores.
             return
-        self._surveyed, before, self.capacity = (
-            now,
-            self.capacity,
-            Capacity.of(ray.nodes(), self._spec),
-        )
-        if first or self.capacity != before:
+        first, self._started, before = not self._started, True, self.capacity
+        unused = self._examination.unused
+        self.capacity = Capacity.of(self._nodes, self._spec, unused, packing.per_card)
+        packing.cards = self.capacity.cuda > 0
+        if first:
+            self._require_gpus()
+        if first or str(self.capacity) != str(before):
             driver.set_workers(self.capacity.total, str(self.capacity))
-        wants_gpus = self._spec.device == "cuda" or self._spec.trials_per_gpu
-        if wants_gpus and not self.capacity.cuda and (self._local or (first and self.capacity.cpu)):
-            flag = "--device cuda" if self._spec.device == "cuda" else "--trials-per-gpu"
-            raise SearchError(
-                f"{flag} needs a node with both a GPU and a CPU core, and Ray sees none: "
-                "leave it out to train on CPUs"
-            )
         if self.capacity.total:
             self._manned = now
         elif now - self._manned > _PATIENCE:
@@ -55,8 +57,25 @@ class Survey:
             )
         if first and self.capacity.total and ray.available_resources().get("CPU", 0) < 1:
             driver.display.say("Other jobs hold every core. The search starts when one is free.")
-        if not self._local:
+        if due and not self._local:
             self._ask_for_more(min(driver.schedule.useful_workers(), self._spec.workers or 2**20))
+
+    def _require_gpus(self) -> None:
+        """A cluster without workers may still be about to get some."""
+        spec, problems = self._spec, self._examination.problems
+        if spec.device == "cuda" and problems and not self.capacity.cuda:
+            raise unusable(problems[0])
+        absent = not (self.capacity.cuda or self.capacity.unused)
+        if (
+            (spec.device == "cuda" or spec.trials_per_gpu)
+            and absent
+            and (self._local or self.capacity.cpu)
+        ):
+            flag = "--device cuda" if spec.device == "cuda" else "--trials-per-gpu"
+            raise SearchError(
+                f"{flag} needs a node with both a GPU and a CPU core, and Ray sees none: "
+                "leave it out to train on CPUs"
+            )
 
     def _ask_for_more(self, useful: int) -> None:
         """At most to double, so that a search which ends early has not paid for a large cluster."""

@@ -23,10 +23,11 @@ from ray.tune.search import Searcher
 from search.backend.internals import Controller
 from search.backend.runtime import environment
 from search.backend.survey import Survey
-from search.backend.worker import Parcel, Shared, Worker
+from search.backend.worker import Parcel, Shared, Worker, resources
 from search.scheduling.driver import Assignment, Driver
 from search.training.code import code_version
 
+_KINDS = ("cuda", "cpu")
 _TICK_SECONDS = 0.25
 _STRANDED_SECONDS = 30.0  # without an actor, after which a job takes over an idle one
 _MOST_RESTARTS = 5  # of Tune, with no answer from any worker in between
@@ -39,6 +40,8 @@ _ENVIRONMENT = {
     "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1000000000",
 }
+
+Request = tuple[float, tuple[str, ...]]
 
 
 class _Leave(BaseException):
@@ -91,6 +94,8 @@ def _leaving(method: Callable[..., Any]) -> Callable[..., Any]:
 @dataclass
 class _Sent:
     assignment: Assignment
+    kind: str  # of worker: "cuda" or "cpu"
+    request: Request
     trial: Trial | None = None
     order: str = ""  # that has been passed on
     at: float = field(default_factory=time.monotonic)
@@ -103,7 +108,8 @@ class _Bridge:
         self._driver, self._survey, self._check = driver, survey, check
         self._sent: dict[str, _Sent] = {}  # by Tune's trial id
         self._controller: Controller | None = None
-        self._kept: Counter[float] = Counter()  # actors, by their share of a GPU
+        self._kept: Counter[Request] = Counter()  # idle actors
+        self._cores = 0  # the most workers without a GPU so far
         self._ticked = 0.0
         self._idle = False  # whether the driver has had nothing to give since the last event
         self._restarts = 0
@@ -112,26 +118,27 @@ class _Bridge:
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         self._watch()
         capacity = self._survey.capacity
-        used = Counter(sent.assignment.device for sent in self._sent.values())
-        free = [device for device in ("cuda", "cpu") if used[device] < getattr(capacity, device)]
-        new = self._driver.assign(free[0], Shared.put) if free and not self._idle else None
+        used = Counter(sent.kind for sent in self._sent.values())
+        free = [kind for kind in _KINDS if used[kind] < getattr(capacity, kind)]
+        self._cores = max(self._cores, used["cpu"])
+        if free[:1] == ["cpu"] and used["cpu"] == self._cores and self._gpu_worker_starting():
+            free = []  # Or Ray may give a new worker the core that a GPU's needs.
+        sharers = round(1 / capacity.share) if free[:1] == ["cuda"] else 1
+        new = self._driver.assign(free[0], Shared.put, sharers) if free and not self._idle else None
         if self._driver.schedule.done:
             raise _Leave
         if new is None:
             self._idle = True
             return None
-        self._sent[trial_id] = _Sent(new[0])
-        gpu = capacity.share if free[0] == "cuda" else 0.0
+        self._sent[trial_id] = sent = _Sent(new[0], free[0], capacity.request(free[0]))
         interval = max(1.0, capacity.total / 50)  # so that reports never swamp the driver
-        place = {"gpu": gpu, "device": new[0].device}
+        place = {"request": sent.request, "device": new[0].device}
         return {"job": Parcel(new[1]), **place, "interval": interval, "code": code_version()}
 
     def added(self, wrapper: Any, trial: Trial) -> None:
         self._controller = self._controller or Controller(wrapper)
-        self._sent[trial.trial_id].trial, gpu = trial, trial.config["gpu"]
-        if self._kept[gpu] < getattr(self._survey.capacity, "cuda" if gpu else "cpu"):
-            self._kept[gpu] += 1
-            self._controller.keep_idle_actor(trial)
+        self._sent[trial.trial_id].trial = trial
+        self._keep_actors()
 
     def stranded(self) -> Trial | None:
         """A job for which Ray has found no room, as when another search holds the cores."""
@@ -147,6 +154,8 @@ class _Bridge:
         if over := not assignment.trials and assignment.order != "kill":
             del self._sent[trial.trial_id]
             self._idle = False
+            if self._driver.schedule.packing.per_card:  # A retry must not get the old share.
+                self._survey.refresh(self._driver)
         return not over
 
     @_leaving
@@ -167,12 +176,42 @@ class _Bridge:
             self._controller.end_actors()
         self._controller, self._kept = None, Counter()
 
+    def _gpu_worker_starting(self) -> bool:
+        recent = (s for s in self._sent.values() if time.monotonic() - s.at < _STRANDED_SECONDS)
+        return any(sent.kind == "cuda" and self._unplaced(sent) for sent in recent)
+
+    def _unplaced(self, sent: _Sent) -> bool:
+        pending = sent.trial and sent.trial.status == Trial.PENDING
+        return bool(pending and self._controller and not self._controller.actor(sent.trial))
+
+    def _withdraw_outdated(self) -> None:
+        """A job would wait for ever for a kind of worker that is gone, as with the last GPU."""
+        capacity = self._survey.capacity
+        for trial_id, sent in list(self._sent.items()):
+            offered = getattr(capacity, sent.kind) and sent.request == capacity.request(sent.kind)
+            if self._controller and not offered and self._unplaced(sent):
+                self._controller.withdraw(sent.trial)
+                self._driver.withdraw(self._sent.pop(trial_id).assignment)
+
+    def _keep_actors(self) -> None:
+        """Those that the capacity calls for, unless a job of another kind waits for their room."""
+        capacity, stranded = self._survey.capacity, self.stranded()
+        wanted = Counter({capacity.request(kind): getattr(capacity, kind) for kind in _KINDS})
+        if stranded:
+            wanted = Counter({k: n for k, n in wanted.items() if k == stranded.config["request"]})
+        for request in {*wanted, *self._kept}:
+            if self._controller and (more := wanted[request] - self._kept[request]):
+                self._controller.keep_idle_actors(resources(*request), more)
+                self._kept[request] += more
+
     def _watch(self) -> None:
         self._check()
         if time.monotonic() - self._ticked < _TICK_SECONDS:
             return
         self._ticked, self._idle = time.monotonic(), False
         self._survey.refresh(self._driver)
+        self._withdraw_outdated()
+        self._keep_actors()
         self._driver.tick()
         for sent in self._sent.values():
             order = sent.assignment.order

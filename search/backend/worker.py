@@ -12,6 +12,7 @@ import socket
 import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,12 +64,17 @@ def _fetch(reference: ray.ObjectRef) -> Any:
 _fetch_for_good, _fetch_for_now = functools.cache(_fetch), functools.lru_cache(maxsize=3)(_fetch)
 
 
+def resources(gpu: float, avoided: Sequence[str]) -> tune.PlacementGroupFactory:
+    labels = [{"ray.io/node-id": f"!in({','.join(avoided)})"}] if avoided else None
+    return tune.PlacementGroupFactory([{"CPU": 1, "GPU": gpu}], bundle_label_selector=labels)
+
+
 class Worker(tune.Trainable):
     """Jobs run on a thread of their own, so that it answers while one trains or hangs."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory([{"CPU": 1, "GPU": config["gpu"]}])
+        return resources(*config["request"])
 
     def setup(self, config: dict[str, Any]) -> None:
         if USER_HOME in os.environ:  # A local Ray has a home of its own, but caches are the user's.

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cptree import devices
 from cptree.data.prepare import prepare
 from cptree.errors import InputError
 from cptree.settings import Settings
@@ -157,11 +158,9 @@ def _train(row: Row, point: Point, seed: int, test: bool, device: str) -> TrialR
 
 
 def _device(wanted: str | None) -> str:
-    import torch
-
-    if wanted == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda: torch sees no GPU")
-    return wanted or ("cuda" if torch.cuda.is_available() else "cpu")
+    if wanted == "cuda" and (problem := devices.problem("cuda")):
+        raise InputError(f"--device cuda needs a GPU that torch can use: {problem}")
+    return wanted or devices.best_device()
 
 
 def _typical(row: Row) -> Point:

@@ -136,6 +136,11 @@ class Driver:
                 report = Report(work.id, "crashed", error=f"{died} ({cause})")
             self._end(assignment, work, report)
 
+    def withdraw(self, assignment: Assignment) -> None:
+        """It never reached a worker. Its trials go back in line."""
+        for trial in reversed(list(assignment.trials.values())):
+            self._end(assignment, trial.work, None)
+
     def tick(self) -> None:
         """A few times a second. It may change an assignment's `order`."""
         now, budget = self.schedule.clock(), self.schedule.budget

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from search.training.messages import Request
 from search.training.trial import Trial
 
 if TYPE_CHECKING:
+    from cptree.packs.speed import Speeds
     from cptree.task import Task
     from search.training.job import Job
 
@@ -54,6 +55,10 @@ class Model(ABC):
 
     def probe(self, task: Task, point: Point, device: str) -> float | None:
         """An epoch's seconds, if a moment's work in this process can tell."""
+        return None
+
+    def speeds(self, task: Task, points: Sequence[Point], card: str) -> Speeds | None:
+        """Of the first config alone, and of all in a pack. Without them it is given the card."""
         return None
 
     def load(self, task: Task | None, request: Request, device: str) -> None:  # noqa: B027

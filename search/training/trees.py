@@ -5,14 +5,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cptree import catalogue
 from cptree.data.messages import quoted
 from cptree.engines import require_engine
-from cptree.errors import Diverged, InputError
+from cptree.errors import DeviceFailed, Diverged, InputError
 from cptree.packs.sharing import pack_key
 from cptree.recipes import ENCODER, RECIPES, Grid, idle_keys
 from cptree.settings import PROTOCOL, Settings
@@ -28,6 +28,7 @@ from search.training.trial import Trial
 from tracking.metrics import METRICS
 
 if TYPE_CHECKING:
+    from cptree.packs.speed import Speeds
     from cptree.training import Trainer
 
 _METRIC = "--metric"  # In a config only where it is not the task's own, as released names need.
@@ -91,6 +92,23 @@ class TreeModel(Model):
 
     def probe(self, task: Task, point: Point, device: str) -> float | None:
         return epoch_seconds(task, self.model, self.settings(point.settings), device)
+
+    def speeds(self, task: Task, points: Sequence[Point], card: str) -> Speeds | None:
+        from cptree.packs.sizing import divide
+        from cptree.packs.speed import Speeds
+        from cptree.training import use_one_thread
+        from search.training.packs import memory_for_packs
+
+        use_one_thread()
+        members = [self.settings(point.settings) for point in points]
+        packs = divide(task, self.model, members, memory_for_packs(card, 1))
+        own = [members[k] for pack in packs if 0 in pack for k in sorted(pack)]
+        try:
+            return Speeds.measure(task, self.model, own, card)
+        except DeviceFailed:
+            raise
+        except Exception:  # It fails on a core too, and its trials will say why.
+            return None
 
     def load(self, task: Task | None, request: Request, device: str) -> None:
         """A worker holds the fast engine to autograd's values before it trusts it."""

@@ -44,4 +44,4 @@ def test_spare_cores_train_too_unless_a_device_is_named(device, places):
 
 def test_the_concurrency_in_words():
     capacity = Capacity.of([node("a", CPU=8, GPU=2), node("b", CPU=4)], Spec(trials_per_gpu=3))
-    assert str(capacity) == "6 trials on 2 GPUs and 6 CPU cores, over 2 nodes"
+    assert str(capacity) == "2 GPUs (6 workers) and 6 CPU cores, over 2 nodes"

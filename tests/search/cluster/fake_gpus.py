@@ -1,6 +1,6 @@
-"""A real search on two nodes with two fake GPUs each, which a CPU node joins on the way.
+"""Real searches on Ray nodes with declared GPUs. Only the kernel that tries a card is replaced.
 
-Only the device is replaced: a worker that Ray gave a card computes on its CPU.
+python -m tests.search.cluster.fake_gpus placement|failures FLAGS…
 """
 
 import json
@@ -9,58 +9,108 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from search.backend.internals import local_start
 from tests.search.cluster.loopback import wait_for
 
 GPU_TRIALS = 8
+NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
+ASSERT = "CUDA error: device-side assert triggered"
+SMALL = {"object_store_memory": 10**8, "memory": 10**10, "include_dashboard": False}
 
 
-def events():
+def events(*kinds):
     path = Path(os.environ["TRIAL_EVENTS"])
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [event for event in map(json.loads, lines) if not kinds or event["kind"] in kinds]
 
 
-def note(change, device):
+def note(kind, trial=None):
+    event = {"kind": kind}
+    if trial:
+        import ray
+
+        context = ray.get_runtime_context()
+        event |= {
+            "seed": trial.seed,
+            "pid": os.getpid(),
+            "node": context.get_node_id(),
+            "card": os.environ["CUDA_VISIBLE_DEVICES"] if trial.device == "cuda" else None,
+            "share": context.get_assigned_resources().get("GPU", 0),
+            "old": on_the_old_node(),
+        }
+    with Path(os.environ["TRIAL_EVENTS"]).open("a") as file:
+        file.write(json.dumps(event) + "\n")
+
+
+def on_the_old_node():
     import ray
 
-    node = ray.get_runtime_context().get_node_id()
-    card = os.environ["CUDA_VISIBLE_DEVICES"] if device == "cuda" else None
-    with Path(os.environ["TRIAL_EVENTS"]).open("a") as file:
-        file.write(json.dumps([change, node, card]) + "\n")
+    return ray.get_runtime_context().get_node_id() == os.environ.get("OLD_NODE")
 
 
-def replace_the_device():
-    from search.training.job import Job
+def replace_the_kernel():
+    from cptree import devices
 
-    run = Job.run
-
-    def watched(job, device, pausing):
-        note(+1, device)
-        # These trials take milliseconds, so each holds its place until every place is taken.
-        wait_for(lambda: len(events()) > GPU_TRIALS)
-        note(-1, device)
-        run(job, "cpu", pausing)
-
-    Job.run = watched
+    devices.problem = lambda device: NO_KERNEL if on_the_old_node() else None
+    devices.hardware = lambda device: "Fake 100"
 
 
-def main():
+def placement(trial):
+    note("start", trial)
+    # These trials take no time, so each holds its place until the node that joins has one too.
+    wait_for(lambda: len(events("start")) > GPU_TRIALS + 1)
+    note("end", trial)
+    return trial.seed
+
+
+def failures(trial):
+    """A fatal error, then a lack of memory, and then the card's node leaves."""
+    note("start", trial)
+    if trial.seed == 0 and not events("fatal"):
+        note("fatal", trial)
+        raise RuntimeError(ASSERT)
+    if trial.seed == 1 and not events("full"):
+        wait_for(lambda: sum(event["seed"] == 0 for event in events("start")) == 2)
+        note("full", trial)
+        raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+    shared = trial.device == "cuda" and own_share() < 1
+    wait_for(lambda: events("full" if shared else "left"))
+    return trial.seed
+
+
+def own_share():
+    return [event for event in events("start") if event["pid"] == os.getpid()][-1]["share"]
+
+
+def main(scenario, *flags):
     import ray
     from ray.cluster_utils import Cluster
 
     from search.cli import execute
 
-    small = {"object_store_memory": 10**8, "memory": 10**10, "include_dashboard": False}
-    cluster = Cluster()
-    for _ in range(2):
-        cluster.add_node(num_cpus=4, num_gpus=2, **small)
-    hook = "tests.search.cluster.fake_gpus.replace_the_device"
-    ray.init(cluster.address, runtime_env={"worker_process_setup_hook": hook}, log_to_driver=False)
+    cluster, placing = Cluster(), scenario == "placement"
+    old = cluster.add_node(num_cpus=1, num_gpus=int(placing), **SMALL)
+    sizes = [(4, 2), (4, 2)] if placing else [(2, 1)]
+    nodes = [cluster.add_node(num_cpus=cpus, num_gpus=gpus, **SMALL) for cpus, gpus in sizes]
+    setup = {
+        "worker_process_setup_hook": "tests.search.cluster.fake_gpus.replace_the_kernel",
+        "env_vars": {"OLD_NODE": old.node_id},
+    }
+    ray.init(cluster.address, runtime_env=setup, log_to_driver=False)
     with ThreadPoolExecutor() as pool:  # Only the main thread can add a node.
-        search = pool.submit(execute, ["launch", *sys.argv[1:]])
-        wait_for(lambda: search.done() or len(events()) >= GPU_TRIALS)
-        cluster.add_node(num_cpus=1, **small)
-        return search.result()
+        search = pool.submit(execute, ["launch", *flags])
+        if placing:
+            wait_for(lambda: search.done() or len(events("start")) > GPU_TRIALS)
+            cluster.add_node(num_cpus=1, **SMALL)
+        else:
+            wait_for(lambda: search.done() or any(e["share"] == 1 for e in events("start")))
+            cluster.remove_node(nodes[0])
+            note("left")
+        code = search.result()
+    ray.shutdown()  # Or this process may die with its node, which ends at exit.
+    return code
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with local_start():  # These nodes need no dashboard and no autoscaler either.
+        sys.exit(main(*sys.argv[1:]))

@@ -19,6 +19,7 @@ _QUIET = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_worker_prestart": "0",
     "RAY_worker_niceness": "0",  # Or the tests beside this one starve its workers.
+    "RAY_worker_register_timeout_seconds": "600",  # Or a slow start is begun again, and again.
     "SPT_NOENV": "1",  # Or Ray writes a process's title over its environment.
 }
 

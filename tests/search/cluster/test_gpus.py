@@ -6,44 +6,72 @@ from collections import Counter
 import pytest
 
 from search.training.code import CODE_ROOT
+from tests.search.cluster.fake_gpus import ASSERT, NO_KERNEL
 from tests.search.cluster.loopback import ray_environment
+from tracking.study import Study
 
 pytestmark = pytest.mark.slow
-SEARCH = "--seeds=14 --final-seeds=0 --trials-per-gpu=2 --json"
+SEEDS = 14
+FUNCTION = (
+    "from tests.search.cluster import fake_gpus\ndef train(trial): return fake_gpus.{}(trial)"
+)
 
 
-@pytest.fixture(scope="module")
-def searched(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gpus")
-    (folder / "quick.py").write_text("def quick(trial):\n    return trial.seed")
-    flags = [f"--models={folder}/quick.py:quick"]
-    command = [sys.executable, "-m", "tests.search.cluster.fake_gpus", *flags, *SEARCH.split()]
+def search(folder, scenario):
+    (folder / "train.py").write_text(FUNCTION.format(scenario))
+    flags = [f"--models={folder}/train.py:train", f"--out={folder}/study", f"--seeds={SEEDS}"]
+    flags += ["--final-seeds=0", "--trials-per-gpu=2"]
+    command = [sys.executable, "-m", "tests.search.cluster.fake_gpus", scenario, *flags]
     with ray_environment() as environment, (folder / "log").open("w") as log:
         environment |= {"TRIAL_EVENTS": str(folder / "events"), "PYTHONPATH": str(CODE_ROOT)}
         environment.pop("CUDA_VISIBLE_DEVICES", None)
-        command.append(f"--out={folder}/study")
-        code = subprocess.call(command, env=environment, stdout=log, stderr=log, timeout=900)
+        code = subprocess.call(command, env=environment, stdout=log, stderr=log, timeout=550)
     assert code == 0, (folder / "log").read_text()
+    records = Study(folder / "study").read().records.values()
+    assert [record.status for record in records] == ["finished"] * SEEDS
     events = map(json.loads, (folder / "events").read_text().splitlines())
-    return list(events), (folder / "log").read_text()
+    return [event for event in events if "seed" in event], (folder / "log").read_text()
 
 
-def test_all_four_cards_are_in_use_and_none_is_over_its_share(searched):
+@pytest.fixture(scope="module")
+def placed(tmp_path_factory):
+    """On two nodes with two cards each, one with a card that is too old, and one that joins."""
+    return search(tmp_path_factory.mktemp("placement"), "placement")
+
+
+def test_all_four_cards_are_in_use_and_none_is_over_its_share(placed):
     running, most = Counter(), Counter()
-    for change, node, card in searched[0]:
-        if card is not None:
-            running[node, card] += change
-            most[node, card] = max(most[node, card], running[node, card])
+    for event in placed[0]:
+        if event["card"] is not None:
+            running[place := (event["node"], event["card"])] += (
+                1 if event["kind"] == "start" else -1
+            )
+            most[place] = max(most[place], running[place])
     assert list(most.values()) == [2, 2, 2, 2]
     assert sorted(card for _, card in most) == ["0", "0", "1", "1"]
 
 
-def test_a_cpu_node_that_joins_gets_work_and_no_trial_runs_twice(searched):
-    started = [card for change, _, card in searched[0] if change > 0]
-    assert None in started
-    assert len(started) == 14
+def test_spare_cores_train_too_and_no_trial_runs_twice(placed):
+    started = [event for event in placed[0] if event["kind"] == "start"]
+    assert len({event["node"] for event in started if event["card"] is None}) == 2
+    assert len(started) == SEEDS
 
 
-def test_the_concurrency_is_printed_whenever_it_changes(searched):
-    assert "8 trials on 4 GPUs, over 2 nodes" in searched[1]
-    assert "8 trials on 4 GPUs and 1 CPU core" in searched[1]
+def test_a_node_whose_card_runs_no_kernel_lends_only_its_core(placed):
+    assert {event["card"] for event in placed[0] if event["old"]} == {None}
+    assert NO_KERNEL in placed[1]
+
+
+def test_the_workers_are_printed_whenever_they_change(placed):
+    assert "4 GPUs (8 workers) and 1 CPU core" in placed[1]
+    assert "4 GPUs (8 workers) and 2 CPU cores" in placed[1]
+
+
+def test_a_search_outlives_a_fatal_error_a_full_card_and_the_last_card(tmp_path):
+    events, log = search(tmp_path, "failures")
+    [fatal] = [k for k, event in enumerate(events) if event["kind"] == "fatal"]
+    assert events[fatal]["pid"] not in {event["pid"] for event in events[fatal + 1 :]}
+    assert ASSERT in log
+    assert "1 GPU (2 workers)" in log and "1 GPU (1 worker) and 2 CPU cores" in log
+    assert {event["share"] for event in events if event["card"]} == {0.5, 1}
+    assert events[-1]["card"] is None and "Trial Worker" not in log
