@@ -48,7 +48,7 @@ class Played(Model):
 
     def __init__(self, table: Table, seeds: np.ndarray, offer: Offer) -> None:
         self._table, self._seeds, self._offer = table, seeds, offer
-        self._seconds = np.random.default_rng(0).lognormal(0, _UNEVEN, len(table.epochs))
+        self._seconds = np.random.default_rng(0).lognormal(0, _UNEVEN, len(table.epochs)).tolist()
         self.epochs, self.seconds = 0, 0.0
 
     def offer(self, *_: Any) -> Offer:

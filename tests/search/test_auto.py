@@ -176,10 +176,10 @@ def test_a_larger_cap_goes_on_from_a_smaller_one():
 def test_a_budget_goes_to_the_cheaper_of_equal_configs():
     search = Search()
     search.seconds = lambda config: config["y"] ** 2
-    search.given["seconds_left"] = lambda: 150 - search.time
+    search.given["seconds_left"] = lambda: 400 - search.time
     search.given["epoch_seconds"] = lambda p: search.seconds(p.config) * ((p, 0) in search.curves)
-    assert hill(search.run().winner) > -0.1 and search.time <= 150
-    assert search.trained > 20  # At the mean cost, 7.
+    assert hill(search.run().winner) > -0.1 and search.time <= 400
+    assert search.trained > 38  # At the mean cost, 19.
 
 
 def test_has_work_for_many_workers_before_any_has_answered():

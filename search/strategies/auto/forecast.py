@@ -19,7 +19,7 @@ _FAILURE = 0.25  # below the worst score of its stage
 
 
 class Outlook(NamedTuple):
-    mean: np.ndarray  # [config] of the final score, in normal quantiles
+    mean: np.ndarray  # [config] of the final score, standardised
     news: np.ndarray  # [config, stage] the variance of the change that it would make to that mean
 
 
@@ -41,7 +41,7 @@ class Forecast:
                 bests[row, len(trial.bests) - 1] = -np.inf
         if whole:
             bests = np.where(np.isneginf(bests).any(axis=1), -np.inf, bests[:, -1])[:, None]
-        self._scores = _quantiles(bests)
+        self._scores = _standardised(bests)
         goals = np.array([(t.epochs or math.inf) if t.running else 0 for _, t in trials])
         reached = goals[:, None] >= [end or math.inf for end in self.ends]
         self._coming = reached & np.isnan(self._scores)
@@ -120,12 +120,19 @@ def _modelled(history: History) -> list[Point]:
     return ranked[:best] + ranked[best :: math.ceil(2 * sizes[-1] / _MOST_TRIALS)]
 
 
-def _quantiles(bests: np.ndarray) -> np.ndarray:
-    """Scores by rank, which no scale or outlier changes. A failure is the worst of its stage."""
+def _standardised(bests: np.ndarray) -> np.ndarray:
+    """Scores as normal quantiles of their ranks, so that no scale or very poor score matters.
+
+    Above the median their distances count as well: by rank alone, a crowd of near-equal configs
+    around one hilltop would seem worth telling apart. A failure is the worst of its stage.
+    """
     scores = np.full(bests.shape, np.nan)
     real = np.isfinite(bests)
     _, places, counts = np.unique(bests[real], return_inverse=True, return_counts=True)
     scores[real] = ndtri((np.cumsum(counts) - counts / 2) / real.sum())[places]
+    leads = bests - np.median(bests[real]) if real.any() else bests
+    if (ahead := leads > 0).any():
+        scores[ahead] = (scores[ahead] + leads[ahead] / np.sqrt(np.mean(leads[ahead] ** 2))) / 2
     worst = np.where(real, scores, np.inf).min(axis=0)
     worst[np.isinf(worst)] = scores[real].min(initial=0.0)
     return np.where(np.isneginf(bests), worst - _FAILURE, scores)

@@ -71,6 +71,9 @@ class Auto(Strategy):
         self._history.settle(need)
         self._remember()
 
+    def most_ahead(self) -> float:
+        return max(self._usual, len(self._history.trials)) / _WAVES
+
     def configs(self) -> None:
         return None
 
@@ -134,9 +137,11 @@ class Auto(Strategy):
         if not history.trials or (spreads.even and backed):
             return []
         choice = Choice(history, self._forecast(), allowance)
-        # A first whole group is a winner to fall back on, should the last seeds fail.
+        # A first whole group is a winner to fall back on, should the last seeds fail. Under
+        # a budget that could be a dear config, and the schedule keeps time for a winner anyway.
         halfway = allowance.spent >= max(allowance.trainings, 2 * self.arena.repeats)
-        if (spreads.wants_seeds or (halfway and not backed)) and (needs := choice.completion()):
+        insure = halfway and not (backed or allowance.by_time)
+        if (spreads.wants_seeds or insure) and (needs := choice.completion()):
             return needs
         reserve = choice.reserve(wave=min(self.arena.workers(), self._reach / _WAVES))
         if len(history.ends) > 1 and self._checks + 1 <= _CHECKS_SHARE * allowance.spent:
