@@ -66,18 +66,10 @@ class Inference:
         """The trees of the kind that the model was trained on."""
         texts = [sentence for sentence in sentences if isinstance(sentence, str)]
         source, kind = self.saved.source, self.saved.settings.trees
-        parsed = iter(
-            parse_texts(
-                texts,
-                source,
-                self._parser,
-                self._data_dir,
-                kind == "parsed",
-                self.saved.target.labels,
-            )
-        )
+        syntax, labels = kind == "parsed", self.saved.target.labels
+        parsed = iter(parse_texts(texts, source, self._parser, self._data_dir, syntax, labels))
         trees = [next(parsed) if isinstance(x, str) else x for x in sentences]
-        return trees if kind == "parsed" else [control(tree.words, kind) for tree in trees]
+        return trees if syntax else [control(tree.words, kind) for tree in trees]
 
     def index(self, trees: Sequence[Tree]) -> tuple[Forest, np.ndarray]:
         """The trees in the model's shape, and vectors for their words."""

@@ -19,7 +19,7 @@ from cptree.data.parsers.known import Journal, kept_parses, read_parses
 from cptree.data.parsers.run import parse_batches
 from cptree.data.parsers.tokens import checked_text, treebank_text
 from cptree.data.request import check_parser
-from cptree.data.tags import is_one_bracket
+from cptree.data.tags import is_one_bracket, opened
 from cptree.data.vectors.lookup import UNKNOWN_RANGE, Spellings, Vector, stacked
 from cptree.data.vectors.sources import found_again
 from cptree.errors import InputError
@@ -68,6 +68,10 @@ def _written_trees(
         or (all_trees and (is_one_bracket(bare) or re.fullmatch(r"[^ (]+", bare)))
     }
     reader = tree_reader(list(bracketed.values()), Wanted(tags=source.get("tags")), labels)
+    roots = [opened(bare) for bare in bracketed.values()]
+    if not reader.style.tagged and len(roots) > 3 and all(head in labels for head, _ in roots):
+        # A file of trees has its targets on their roots, even where no other bracket has a tag.
+        bracketed = {text: f"( {body} )" for text, (_, body) in zip(bracketed, roots, strict=True)}
     trees = {}
     for text in texts:
         with at(quoted(text)):

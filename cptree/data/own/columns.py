@@ -140,7 +140,7 @@ def _usual_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
 
 
 def _likely_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
-    """The columns in which most cells have several words. Trees count only without any text."""
+    """The columns in which most cells have several words. Parses of another one do not count."""
     free = {k: column for k, column in enumerate(table.columns) if k not in taken}
     found = [k for k, column in free.items() if column.wordy or column.unspaced]
     found = [k for k in found if not most(free[k].cells, _TIME.fullmatch)] or found

@@ -60,14 +60,14 @@ def usable(
         check_share(marked, wanted)
         kept += [entry for entry in marked if not entry.fault]
         aside += [entry for entry in marked if entry.fault]
-    return kept, notes + set_aside(aside)
+    return kept, notes + set_aside(aside, guessed=wanted.no_label is None)
 
 
-def set_aside(entries: Sequence[Entry]) -> list[str]:
+def set_aside(entries: Sequence[Entry], guessed: bool = False) -> list[str]:
     notes = []
     for fault in dict.fromkeys(entry.fault for entry in entries if entry.fault):
         own = [entry for entry in entries if entry.fault == fault]
-        marks = [e.target for e in own if e.target and fault == _NO_LABEL]
+        marks = [e.target for e in own if guessed and e.target and fault == _NO_LABEL]
         notes.append(
             f"Warning: set aside {counted(len(own), 'row')} {fault}: "
             + few_places([entry.place for entry in own])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -25,7 +26,8 @@ _JOURNAL_FORMAT = 2  # Raise it also when the same text comes to give other toke
 
 def read_parses(path: Path, texts: Collection[str], tokenized: bool) -> dict[str, Tree]:
     """The trees that a file of `sentence<TAB>tree` lines has for these sentences."""
-    lines = [line.partition("\t") for line in read_text(path)[0].split("\n")]
+    text = re.sub(r"(?m)(\t.*\))\t[^()\n]*$", r"\1", read_text(path)[0])  # any further columns
+    lines = [line.partition("\t") for line in text.split("\n")]
     reader = tree_reader([bracketed.strip() for _, _, bracketed in lines], Wanted())
     trees, unlike = {}, []
     for number, (sentence, tab, bracketed) in enumerate(lines, 1):

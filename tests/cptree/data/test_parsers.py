@@ -37,7 +37,7 @@ def test_balanced_trees():
 
 
 def test_a_parses_file_spares_the_parser_what_it_has(tmp_path, capsys):
-    parses = write(tmp_path / "parses.tsv", "a  b c \t(S (X a) (Y b c))\r\n\r\n")
+    parses = write(tmp_path / "parses.tsv", "a  b c \t(S (X a) (Y b c))\ta note\r\n\r\n")
     assert parsed(["a b c", "d e f"], "balanced", parses=parses) == ["(a (b c))", "((d e) f)"]
     assert "lacks 1 sentences, such as 'd e f'" in capsys.readouterr().err
 

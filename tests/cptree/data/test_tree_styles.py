@@ -150,3 +150,5 @@ def test_a_models_labels_are_tags_in_the_trees_that_it_is_given():
     text = "(bad (plain not) (good fine))"
     assert parse_texts([text], source, labels=labels)[0].words == ("not", "fine")
     assert len(parse_texts([text], source)[0].words) == 5
+    trees = parse_texts([f"({y} {right(t)})" for t, y in ROWS], source, labels=labels)
+    assert [" ".join(tree.words) for tree in trees] == [text for text, _ in ROWS]
