@@ -14,6 +14,7 @@ def at_hand(name, folder, **options):
     return prepare(DataRequest(name, folder, vectors="learned", **options))
 
 
+@pytest.mark.slow
 def test_sick(data_dir):
     summary = summarise(prepare(DataRequest("sick-e", data_dir)))
     assert summary["splits"] == {"train": 4500, "validation": 500, "test": 4927}
@@ -30,6 +31,7 @@ def test_trec_validation_is_stratified_and_shares_nothing_with_training(data_dir
     assert all(abs(held[label] - 500 * train[label] / 4952) < 3 for label in trec.LABELS)
 
 
+@pytest.mark.slow
 def test_sst5_and_its_labelled_nodes(data_dir):
     summary = summarise(at_hand("sst5", data_dir))
     assert summary["splits"] == {"train": 8544, "validation": 1101, "test": 2210}
@@ -38,6 +40,7 @@ def test_sst5_and_its_labelled_nodes(data_dir):
     assert nodes["binary"] == {"labelled": 132_955, "all": 155_019}
 
 
+@pytest.mark.slow
 def test_sst2_drops_neutral_roots(data_dir):
     splits = sst.read("sst2", [data_dir / sst.FILES[0].place]).splits
     assert [len(split) for split in splits.values()] == [6920, 872, 1821]
@@ -121,6 +124,7 @@ def test_listops_is_right_and_disjoint():
     assert all(evaluate(example.sentences[0]) == example.target for example in examples)
 
 
+@pytest.mark.slow
 def test_listops_never_changes():
     """Another hash would rename every trial that a study holds."""
     task = prepare(DataRequest("listops"))

@@ -229,6 +229,7 @@ def hub(server, monkeypatch):
     return server
 
 
+@pytest.mark.slow
 def test_a_hub_model_is_downloaded_once_and_pinned(hub):
     task = own(REVIEWS, vectors="hf:org/tiny")
     assert task.source["vectors"]["revision"] == "c" * 40
