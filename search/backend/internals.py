@@ -19,9 +19,10 @@ def local_start() -> Iterator[None]:
     from ray._private import node, ray_constants, utils
 
     ray_constants.ENABLE_RAY_CLUSTER = False  # Its variable comes too late once Ray is imported.
-    idle = ("start_monitor", "start_log_monitor", "start_api_server")
+    unwanted = ("start_monitor", "start_log_monitor", "start_api_server")
+    idle: dict[str, Any] = dict.fromkeys(unwanted, lambda *given, **named: None)
     with (
-        patch.multiple(node.Node, **dict.fromkeys(idle, lambda *given, **named: None)),
+        patch.multiple(node.Node, **idle),
         patch.object(utils, "get_dashboard_dependency_error", ImportError),
     ):
         yield
@@ -61,7 +62,7 @@ def dead_local_process() -> str | None:
     """The raylet or the GCS, if this process started it and it has died."""
     from ray._private.worker import _global_node
 
-    dead = [name for name, _ in _global_node.dead_processes()] if _global_node else []
+    dead: list[str] = [name for name, _ in _global_node.dead_processes()] if _global_node else []
     return next((name for name in ("gcs_server", "raylet") if name in dead), None)
 
 

@@ -55,7 +55,7 @@ class Work:
 class RowSearch:
     """Answers the strategy from the study's records, and hands out what they lack."""
 
-    strategy: Strategy  # from `begin` on
+    strategy: Strategy  # from `adopt` on
 
     def __init__(self, row: Row, records: Mapping[str, TrialRecord], costs: Costs) -> None:
         self.row, self.costs = row, costs

@@ -37,7 +37,8 @@ class Job:
             self._surroundings = task, device, pausing, self._shared(clock)
             model.run(self, device)
         except BaseException as error:
-            fields = failure(error) | {"device": device}
+            fields = failure(error)
+            fields["device"] = device
             if isinstance(error, InputError):
                 fields["status"] = "refused"
             self._failures = [Report(request.id, **fields) for request in self.requests]
