@@ -19,8 +19,9 @@ from cptree.errors import InputError
 from cptree.settings import Settings
 from search.commands.search_options import to_spec, trial_options
 from search.errors import SearchError
+from search.scheduling.doubts import doubts
 from search.scheduling.ledger import record_of
-from search.scheduling.rows import Inputs, Row, plan_rows, unread
+from search.scheduling.rows import Inputs, Row, plan_rows
 from search.spec.options import Spec
 from search.spec.space import Point, Range
 from search.training.job import Job
@@ -112,7 +113,7 @@ def _row(asked: Spec, winner: Reported | None) -> Row:
     if len(inputs.datasets) > 1 or len(inputs.models) > 1:
         raise InputError("train takes one task and one model; `cptree launch` compares several")
     [row] = plan_rows(spec, inputs.prepared(prepare))
-    for line in unread(asked, [row]):
+    for line in doubts(asked, [row]):
         click.echo(line, err=True)
     for what in winner.changes(row.dataset.hash, row.model) if winner else ():
         click.echo(f"Warning: the score may differ from the report's, as {what} changed.", err=True)

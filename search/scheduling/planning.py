@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import psutil
 
+from search.scheduling.doubts import doubts
 from search.scheduling.row_search import RowSearch
-from search.scheduling.rows import Row, unread
+from search.scheduling.rows import Row
 from search.scheduling.schedule import Schedule
 from search.spec.options import Spec
 from search.spec.space import Axis, Point, Range
@@ -31,8 +32,9 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
     finals = sum(len(row.repeats(final=True)) for row in rows)
     most = "" if all(s.strategy.whole_groups for s in searches) and not spec.budget else "at most "
     configs = f"{count(total['configs'], 'config')}, " if total["configs"] else ""
+    unit = "trial" if total["configs"] else "whole training"
     head = (
-        f"Plan ({spec.search}): {configs}{most}{count(total['trials'], 'trial')} "
+        f"Plan ({spec.search}): {configs}{most}{count(total['trials'], unit)} "
         f"({total['cached']:,} already in the study), then {count(finals, 'final run')}."
     )
     table = [
@@ -43,7 +45,7 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
     if any(d.request and not (d.task or d.request.built_in) for d in (r.dataset for r in rows)):
         notes = ["Until your data is prepared, this plan takes it for single sentences."]
     else:
-        notes = unread(spec, rows)
+        notes = doubts(spec, rows)
     return [head, *lines, *notes, *filter(None, map(_too_large, rows))]
 
 

@@ -14,7 +14,7 @@ from cptree.task import Task
 from search.spec import toml
 from search.spec.options import FIRST_FINAL_SEED, ModelSource, NamedRow, Spec
 from search.spec.reading import suggestion
-from search.spec.space import Axes, Config, Point, Range, Space
+from search.spec.space import Axes, Config, Point, Space
 from search.strategies import STRATEGIES
 from search.training.data import Dataset
 from search.training.finding import find_datasets, find_model
@@ -181,33 +181,3 @@ def _at_most(offer: Offer, most: int, row: str) -> Offer:
             f"its smallest has {least:,}"
         )
     return replace(offer, space=replace(offer.space, admits=lambda point: count(point) <= most))
-
-
-def unread(spec: Spec, rows: Sequence[Row]) -> list[str]:
-    """A line for each thing that the user set to no effect, for all rows or for some."""
-
-    def deaf(key: str, among: Sequence[Row]) -> list[str]:
-        return [row.name for row in among if row.model.spelling(key) not in row.space.axes]
-
-    tables = [("", spec.axes, rows)]
-    tables += [
-        (f"{n}'s ", g, [r for r in rows if r.model.name == n]) for n, g in spec.grids.items()
-    ]
-    tables += [
-        (f"{n}'s ", g.axes, [r for r in rows if r.name == n]) for n, g in spec.named_rows.items()
-    ]
-    lines = []
-    for owner, axes, among in tables:
-        for key, axis in axes.items():
-            hint = _HINTS.get(key.replace("-", "_"), "")
-            if among and len(names := deaf(key, among)) == len(among):
-                lines.append(f"{owner}{key} changes nothing here, so it is ignored.{hint}")
-            elif among and names and (isinstance(axis, Range) or len(axis) > 1):
-                lines.append(f"{key} is not searched for {', '.join(dict.fromkeys(names))}.{hint}")
-    return lines
-
-
-_HINTS = {
-    "swap_label": " It needs pairs with classes, and pairs=ordered.",
-    "lr": " For built-in models it needs optimizer=adam; AdaDelta's rate is adadelta_lr.",
-}

@@ -50,6 +50,8 @@ def parse_axis(key: str, given: Any) -> Axis:
         parts = [_read(part) for part in given.split(":")]
         if len(parts) > 1 and not any(isinstance(end, bool | str) for end in parts[:2]):
             return _range(key, given, *parts)
+        if "," in given and given.strip().startswith(("[", "(")):
+            raise InputError(f"{key}={given}: write values with commas alone, as in {key}=1,2")
         given = [_read(part) for part in given.split(",")]
     listed = given if isinstance(given, list | tuple | range | np.ndarray) else [given]
     values = [value.item() if isinstance(value, np.generic) else value for value in listed]

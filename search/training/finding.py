@@ -31,7 +31,7 @@ def find_model(given: ModelSource) -> Model:
                 raise InputError(f"put the class {name} in a file, and give FILE.py:{name}")
             return functions.from_object(given)
         given = f"{file}:{name}"  # So its trials have the same names as from the command line.
-    file, _, name = given.rpartition(":")
+    file, _, name = (given + ":" * given.endswith(".py")).rpartition(":")
     if file.endswith(".py"):
         path = Path(file).expanduser()
         if _is_function(path, source := read_source(path), name):

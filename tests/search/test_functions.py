@@ -367,3 +367,18 @@ def test_planning_a_search_of_functions_imports_no_torch(folder):
     environment = {"PYTHONPATH": str(CODE_ROOT)}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
     assert done.stdout.endswith(b"False\n"), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "words"),
+    [
+        ("--metric=val_loss", 0, "add --minimize"),
+        ("--set=y=1,2", 0, "climb seems to read x of its config, and not y"),
+        ("--folds=3", 0, "split it by trial.fold"),
+        ("--set=x=[1,2]", 2, "with commas alone"),
+        ("--models=mine.py", 2, "it has climb, other"),
+    ],
+)
+def test_a_likely_slip_is_pointed_out(flags, code, words, capsys):
+    assert execute(["launch", "--dry-run", "--models=mine.py:climb", flags]) == code
+    assert words in "".join(capsys.readouterr())

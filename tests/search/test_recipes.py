@@ -8,7 +8,8 @@ import cptree
 from cptree.errors import InputError
 from cptree.settings import Settings
 from search.cli import execute
-from search.scheduling.rows import Inputs, plan_rows, unread
+from search.scheduling.doubts import doubts
+from search.scheduling.rows import Inputs, plan_rows
 from search.spec.reading import read_spec
 from search.training.code import CODE_ROOT
 from tests.cptree.tasks import tiny_task
@@ -23,7 +24,7 @@ def design(tmp_path):
         own.touch()
         spec = read_spec({"dataset": dataset or str(own), "models": models, **values})
         [row] = plan_rows(spec, Inputs.find(spec).prepared(lambda request: task))
-        return row, [line.split(" changes nothing")[0] for line in unread(spec, [row])]
+        return row, [line.split(" changes nothing")[0] for line in doubts(spec, [row])]
 
     return plan
 

@@ -7,7 +7,8 @@ import pytest
 
 from cptree.errors import InputError
 from search.cli import execute
-from search.scheduling.rows import Inputs, plan_rows, unread
+from search.scheduling.doubts import doubts
+from search.scheduling.rows import Inputs, plan_rows
 from search.spec import toml
 from search.spec.reading import read_spec
 from tests.search.planned import planned
@@ -44,7 +45,7 @@ def test_named_rows_keep_their_own_axes_and_survive_a_file(tmp_path):
 
 def test_an_axis_that_some_models_do_not_search_is_pointed_out():
     spec = read_spec({"dataset": "trec", "search": "tpe", "set": {"lr": "1e-4:1e-2:log"}})
-    [line] = unread(spec, plan_rows(spec, Inputs.find(spec)))
+    [line] = doubts(spec, plan_rows(spec, Inputs.find(spec)))
     assert "lr is not searched for binary-sum," in line and "treenet" not in line
 
 
