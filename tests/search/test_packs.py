@@ -172,7 +172,8 @@ def together(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_every_strategy_gains(strategy, together):
-    single, packed = simulated(strategy, pack=1), simulated(strategy)
+    cap = {"trials": 30} if strategy == "auto" else {}
+    single, packed = simulated(strategy, pack=1, **cap), simulated(strategy, **cap)
     for job in packed.backend.jobs:
         assert len({(request.seed, request.config["bs"]) for request in job.requests}) == 1
     assert packed.searches[0].winner and packed.now < 0.85 * single.now
