@@ -24,14 +24,15 @@ def trials(snapshot: Snapshot) -> pandas.DataFrame:
     owners = {config: plan for plan in plans for config in plan.configs}
     current = {config for plan in shown for config in plan.configs}
     records = sorted(snapshot.records.values(), key=lambda record: (record.ended_at, record.id))
-    lines = [_line(r, owners.get(r.config_id), r.config_id in current) for r in records]
+    keys = {key for r in records for key in r.config} | {key for p in plans for key in p.held}
+    lines = [_line(r, owners.get(r.config_id), r.config_id in current, keys) for r in records]
     axes = sorted({name for line in lines for name in line} - {*_BEFORE, *_AFTER})
     frame = pandas.DataFrame(lines, columns=[*_BEFORE, *axes, *_AFTER])
     counts = dict.fromkeys(("fold", "best_epoch", "parameters"), "Int64")
     return frame.astype({**counts, "validation": float, "test": float})
 
 
-def _line(record: TrialRecord, plan: Plan | None, current: bool) -> dict[str, Any]:
+def _line(record: TrialRecord, plan: Plan | None, current: bool, keys: set[str]) -> dict[str, Any]:
     own = {
         "task": record.dataset,
         "row": plan.row if plan else record.model,
@@ -40,6 +41,8 @@ def _line(record: TrialRecord, plan: Plan | None, current: bool) -> dict[str, An
         "current": current,
     }
     own |= {name: getattr(record, name) for name in (*_BEFORE, *_AFTER) if name not in own}
-    axes = {**(plan.held if plan else {}), **record.config}
+    # A row that leaves another row's axis alone still has a value for it.
+    values = {**record.settings, **(plan.held if plan else {}), **record.config}
+    axes = {key: value for key, value in values.items() if key in keys}
     # A function's axis may bear any name, such as `epochs` or `model`.
     return {f"config.{key}" if key in own else key: value for key, value in axes.items()} | own

@@ -187,7 +187,7 @@ def test_the_baseline_is_the_launchs_unless_the_reader_names_one(study):
         add_row(study, row, error, baseline="middle")
     verdicts = {row: (c["against"], c["verdict"]) for row, c in comparisons(study).items()}
     assert verdicts == {"low": ("middle", "worse"), "high": ("middle", "better")}
-    assert "↓ ↑ Significantly lower or higher than middle" in shown(study)
+    assert "↓ or ↑: significantly lower or higher than middle" in shown(study, "markdown")
     assert set(comparisons(study, baseline="low")) == {"middle", "high"}
     assert comparisons(study, baseline="best")["middle"]["against"] == "high"
 

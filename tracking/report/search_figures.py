@@ -73,7 +73,7 @@ def by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
     yield canvas.finish(
         "Validation score against parameter count",
         "A dot is a config's mean over its seeds; a line joins the best of each size, with its "
-        "95% interval. "
+        "95% interval if it has several seeds. "
         + "Hollow marks finished on some seeds only. " * partial
         + "Crosses were stopped early, at that score; poor ones are cut off. " * stopped
         + "The paper's Fig. 3b.",
@@ -195,7 +195,7 @@ def effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
     yield canvas.finish(
         "The effect of each hyper-parameter",
         "A dot is a config; a line is the mean of the trials that share a value, with its 95% "
-        "interval." + _selected(column),
+        "interval if there are several." + _selected(column),
     )
 
 

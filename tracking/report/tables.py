@@ -112,7 +112,7 @@ def _scores_caption(report: Report, counts: set[int], with_published: bool) -> I
     if arrows := sorted({_arrow(comparison) for _, comparison in found} - {""}, reverse=True):
         sides = " or ".join({"↓": "lower", "↑": "higher"}[arrow] for arrow in arrows)
         against = wording.distinct((column.baseline or "the best" for column, _ in found), " or ")
-        yield f"{' '.join(arrows)} Significantly {sides} than {against} (p < {ALPHA})."
+        yield f"Marked {' or '.join(arrows)}: significantly {sides} than {against} (p < {ALPHA})."
     if any(result.scores and not result.complete for result in report.results):
         yield "† Unfinished."
     for column in report.columns:
