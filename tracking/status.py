@@ -68,6 +68,7 @@ def _row(result: Result, top: int) -> dict[str, Any]:
             **{name: outcomes[name] for name in get_args(Status)},
         },
         "configs_done": len(result.whole),
+        "strategy": plan.strategy,
         "configs_planned": plan.configs_planned,
         "finals_done": len(result.finals),
         "finals_planned": len(repeats(plan.final_seeds, plan.folds)),
@@ -98,7 +99,8 @@ def _lines(row: dict[str, Any]) -> list[list[str]]:
     progress = [
         row["dataset"],
         row["row"],
-        f"{trials['finished']}/{trials['planned']}"
+        f"{trials['finished']}"
+        + f"/{trials['planned']}" * (row["strategy"] != "auto")  # which plans as it goes
         + "".join(f", {number} {name}" for name, number in others.items() if number),
         f"{row['configs_done']}/{row['configs_planned']}",
         f"{row['finals_done']}/{row['finals_planned']}",
