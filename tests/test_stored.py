@@ -51,6 +51,7 @@ def test_the_study_gives_the_same_report(capsys, unpacked):
         assert {key: new[key] for key in old} == old
 
 
+@pytest.mark.slow
 def test_its_launch_would_train_no_trial_again(capsys, unpacked):
     flags = ["--config=study/study.toml", "--out=study", "--dry-run", "--json"]
     plan = answer(capsys, "launch", *flags)

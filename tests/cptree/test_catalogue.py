@@ -159,6 +159,7 @@ def test_a_mistake_in_an_encoder_gets_one_line(model_from, old, new, cause):
 
 
 @pytest.mark.parametrize(("name", "options"), [("A", ("r",)), ("B", ())])
+@pytest.mark.slow
 def test_a_cell_without_memory_or_without_parameters_trains(model_from, name, options):
     model = pickle.loads(pickle.dumps(model_from(SOURCE, name)))  # As Ray sends it to a worker.
     assert model.options == options

@@ -19,11 +19,13 @@ needs_dgl = pytest.mark.skipif(not engines.has_dgl(), reason="DGL has no wheel f
 
 
 @pytest.mark.parametrize("name", CELLS)
+@pytest.mark.slow
 def test_every_engine_matches_the_recursion(name):
     cptree.check_cell(CELLS[name])
 
 
 @pytest.mark.parametrize("name", PAPER_MODELS)
+@pytest.mark.slow
 def test_wide_states_and_many_rows(name):
     network = random_network(CELLS[name], Settings(d=83, r=21), 0)
     generator = random.Random(0)
@@ -52,6 +54,7 @@ def test_a_batch_of_single_words(name):
 
 @pytest.mark.parametrize("name", CELLS)
 @pytest.mark.parametrize("cp_init", ["paper", "ones"])
+@pytest.mark.slow
 def test_very_deep_and_very_wide_trees_train(name, cp_init):
     deep = Tree(tuple("ab" * 1001), (0, 0, 0, 3, *(0, 2) * 1999))
     wide = Tree(tuple("bcd" * 100), (*(0,) * 300, 300))
@@ -119,6 +122,7 @@ def test_without_dgl_only_its_engine_is_missing(monkeypatch, found, cause):
 
 @pytest.mark.parametrize(("name", "kind"), list(zip(CELLS, KINDS * 2, strict=False)))
 @pytest.mark.parametrize("optimizer", ["adadelta", "adam"])
+@pytest.mark.slow
 def test_the_gpu_path_makes_one_transfer_a_step_and_reads_nothing_back(name, kind, optimizer):
     extras = {"dropout": 0.5, "vector_dropout": 0.5, "averaging": 0.9, "pairs": "ordered"}
     settings = Settings(d=8, r=3, tune_vectors=True, optimizer=optimizer, **extras)

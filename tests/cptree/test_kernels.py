@@ -68,6 +68,7 @@ def test_clipping_survives_squares_that_overflow(kernels):
     assert float(kernels.clip_scale([gradient], 10.0)) == pytest.approx(1e-25, rel=1e-5, abs=0)
 
 
+@pytest.mark.slow
 def test_a_plain_processor_without_dgl_or_ray_gets_the_same_values(tmp_path):
     """The kernels are built for the narrowest vectors, beside torch, numpy and numba alone."""
     code = """

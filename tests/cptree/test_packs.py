@@ -89,6 +89,7 @@ def sizes(monkeypatch):
 @pytest.mark.parametrize(("name", "kind"), list(zip(CELLS, KINDS * 2, strict=False)))
 @pytest.mark.parametrize("tuned", [False, True])
 @pytest.mark.filterwarnings("ignore:grad and param")
+@pytest.mark.slow
 def test_members_have_their_own_gradients_in_float64(name, kind, tuned, monkeypatch):
     flatten, seen = Network._flatten, []
 
@@ -122,6 +123,7 @@ def test_members_have_their_own_gradients_in_float64(name, kind, tuned, monkeypa
         {"tune_vectors": True, "optimizer": "adam", "averaging": 0.9, "vector_dropout": 0.2},
     ],
 )
+@pytest.mark.slow
 def test_members_of_unlike_sizes_train_as_they_do_alone(name, kind, shared, sizes):
     packed, alone = (trainers(Model(name), kind, **shared) for _ in range(2))
     assert len({pack_key(member.model, member.settings) for member in packed}) == 1
@@ -236,6 +238,7 @@ def test_a_pack_makes_one_transfer_a_step_and_reads_nothing_back(name, kind):
     assert counted_calls(Pack(members).train_on, 25, 25)["transfer"] == 1
 
 
+@pytest.mark.slow
 def test_padding_and_calls_are_counted_over_a_grid():
     task, model = tiny_task(examples=10), Model("treenet")
     grid = grid_settings(model, {"s": 0}, {"d": (4, 8), "r": (1, 2), "bs": (5, 10)})

@@ -100,6 +100,7 @@ def assert_trains_plainly(trainer, examples=20):
 @pytest.mark.parametrize(("engine", "kernels"), PATHS)
 @pytest.mark.parametrize(("name", "kind"), list(zip(PAPER_MODELS, KINDS, strict=True)))
 @pytest.mark.parametrize("s", [0, 7])
+@pytest.mark.slow
 def test_steps_equal_those_of_plain_torch(name, kind, s, engine, kernels):
     settings = replace(SMALL, s=s, engine=engine, tune_vectors=bool(s))
     assert_trains_plainly(Trainer(tiny_task(kind), Model(name), settings, 0, kernels=kernels))
@@ -107,6 +108,7 @@ def test_steps_equal_those_of_plain_torch(name, kind, s, engine, kernels):
 
 @pytest.mark.parametrize(("engine", "kernels"), PATHS)
 @pytest.mark.parametrize("optimizer", ["adadelta", "adam"])
+@pytest.mark.slow
 def test_words_that_sit_out_steps_end_as_with_a_dense_optimiser(optimizer, engine, kernels):
     changes = {"optimizer": optimizer, "adadelta_lr": 2, "weight_decay": 0.01, "engine": engine}
     settings = replace(SMALL, bs=1, tune_vectors=True, **changes)
@@ -146,6 +148,7 @@ def test_dropout_acts_before_each_layer_of_the_head(kind, kernels):
 
 @pytest.mark.parametrize("kernels", [compiled, portable])
 @pytest.mark.parametrize(("kind", "s"), [("pair-class", 7), ("pair-score", 0)])
+@pytest.mark.slow
 def test_only_an_ordered_head_tells_a_pair_from_its_reverse(kind, s, kernels):
     states = torch.randn(2, SMALL.d)
     for pairs in ("symmetric", "ordered"):
@@ -195,6 +198,7 @@ def test_each_head_has_its_activation():
 
 @pytest.mark.parametrize("kernels", [compiled, portable])
 @pytest.mark.parametrize("kind", ["pair-class", "pair-score"])
+@pytest.mark.slow
 def test_a_pair_head_can_have_a_relu(kind, kernels):
     settings = replace(SMALL, head_activation="relu")
     trainer = Trainer(tiny_task(kind), Model("child-sum"), settings, 0, kernels=kernels)
@@ -203,6 +207,7 @@ def test_a_pair_head_can_have_a_relu(kind, kernels):
 
 
 @pytest.mark.parametrize("engine", {engine: None for engine, _ in PATHS})
+@pytest.mark.slow
 def test_only_contradictions_are_swapped_and_anew_in_each_epoch(engine, monkeypatch):
     task = replace(tiny_task("pair-class"), labels=("neutral", "Contradiction"))
     settings = replace(SMALL, pairs="ordered", swap_label="contradiction", engine=engine)
@@ -252,6 +257,7 @@ def test_a_repeated_subtree_counts_at_each_occurrence():
 
 
 @pytest.mark.parametrize(("name", "kind"), list(zip(CELLS, KINDS * 2, strict=False)))
+@pytest.mark.slow
 def test_every_model_learns(name, kind):
     settings = replace(SMALL, d=16, s=16, optimizer="adam", lr=0.02, cp_init="ones", max_epochs=12)
     trainer = Trainer(tiny_task(kind, examples=200), Model(name), settings, 0)

@@ -94,6 +94,7 @@ def test_the_scale_of_the_scores_changes_no_decision():
 
 @pytest.mark.parametrize("resumable", [True, False])
 @pytest.mark.parametrize(("trials", "repeats"), [(1, 1), (3, 3), (4, 3), (7, 1), (10, 3)])
+@pytest.mark.slow
 def test_the_winner_has_all_its_seeds_within_the_cap(trials, repeats, resumable):
     search = Search(epochs=9, repeats=repeats, trials=trials)
     search.resumable = resumable
@@ -143,6 +144,7 @@ def test_ends_early_only_where_configs_differ_by_no_more_than_seeds():
 
 
 @pytest.mark.parametrize("trained", [False, True])
+@pytest.mark.slow
 def test_a_killed_search_goes_on_as_if_undisturbed(trained):
     """Killed at every decision, before or after the trial's record was saved."""
     calm, killed, memory = Search(epochs=6, trials=8).run(), Search(epochs=6, trials=8), None

@@ -83,6 +83,7 @@ def calm(tmp_path_factory):
     return Launch(tmp_path_factory.mktemp("calm")).run()
 
 
+@pytest.mark.slow
 def test_the_best_mean_wins_and_only_its_fresh_runs_see_the_test_set(calm):
     [plan] = calm.study.read().plans
     means = {group.config_id: group.mean for group in selection.groups(plan, calm.records)}
@@ -123,6 +124,7 @@ def test_more_seeds_and_a_wider_grid_train_only_what_is_new(tmp_path):
     assert all(record.test is None for record in wider.records.values())
 
 
+@pytest.mark.slow
 def test_editing_a_cell_trains_that_cell_alone_again(tmp_path):
     first = Launch(tmp_path, models="child-sum", final_seeds=0).run().results
     file = tmp_path / "mine.py"
@@ -158,6 +160,7 @@ def test_a_damaged_checkpoint_or_record_is_trained_again(calm, tmp_path):
 
 
 @pytest.mark.parametrize(("cause", "recorded"), [("OutOfMemoryError", 2), ("died", 0)])
+@pytest.mark.slow
 def test_a_trial_that_keeps_killing_its_worker_is_left_behind(tmp_path, cause, recorded):
     launch = Launch(tmp_path)
     launch.run(lambda request, report: request.config["d"] == 5 and cause)
@@ -180,6 +183,7 @@ def test_a_trial_is_not_blamed_for_the_memory_that_its_neighbour_takes(tmp_path)
     assert outcomes == {4: "finished", 5: "out_of_memory", 6: "finished"}
 
 
+@pytest.mark.slow
 def test_divergence_and_lack_of_memory_are_outcomes_but_a_bug_is_not(tmp_path):
     values = {"models": f"{tmp_path}/cells.py:Fussy", "set": {"d": [4, 6, 7, 8, 13]}}
     launch = Launch(tmp_path, **values).run()
@@ -203,6 +207,7 @@ def test_a_fast_engine_that_disagrees_with_autograd_trains_nothing(tmp_path, mon
     assert "differ" in launch.errors[0] and not launch.records
 
 
+@pytest.mark.slow
 def test_a_config_that_diverges_in_the_engine_check_is_one_diverged_config(tmp_path):
     launch = Launch(
         tmp_path, set={"optimizer": "adam", "lr": [1e38, 0.01], "d": 4}, workers=1
@@ -211,6 +216,7 @@ def test_a_config_that_diverges_in_the_engine_check_is_one_diverged_config(tmp_p
     assert outcomes == {(1e38, "diverged"), (0.01, "finished")} and not launch.errors
 
 
+@pytest.mark.slow
 def test_race_pauses_trials_and_a_grid_completes_them_exactly(tmp_path):
     values = {"set": {"d": list(range(4, 13)), "patience": 12}, "seeds": 1, "final_seeds": 0}
     values["max_epochs"] = 20

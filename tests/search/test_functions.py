@@ -76,6 +76,7 @@ def test_a_function_is_searched_and_its_winner_tested(folder, minimize, best):
 
 
 @pytest.mark.parametrize("search", ["race", "tpe"])
+@pytest.mark.slow
 def test_every_strategy_takes_it(folder, search):
     launch = climb(folder, search=search, set={"x": list(range(9))}, max_epochs=20).run()
     [plan] = launch.study.read().plans
@@ -83,6 +84,7 @@ def test_every_strategy_takes_it(folder, search):
 
 
 @pytest.mark.parametrize("saves", [True, False])
+@pytest.mark.slow
 def test_a_lost_worker_changes_nothing(folder, saves):
     if not saves:
         (folder / "mine.py").write_text(CLIMB.replace("trial.save", "str"))
@@ -205,6 +207,7 @@ def test_a_bug_in_every_config_ends_that_row_early_and_no_other(folder):
 
 
 @pytest.mark.parametrize("workers", [1, 16])
+@pytest.mark.slow
 def test_invalid_configs_leave_the_others_a_winner_in_every_launch(folder, workers):
     body = "assert trial.config['a'] or trial.config['b']\nreturn trial.config['c']"
     values = {"set": {"a": [0, 1], "b": [0, 1], "c": list(range(5))}, "seeds": 3}

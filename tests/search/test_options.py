@@ -42,6 +42,7 @@ def dry_run(capsys, flags):
     return json.loads(capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_table_1_is_planned_without_data(capsys, tmp_path, monkeypatch):
     monkeypatch.setenv("CPTREE_CACHE", str(tmp_path / "cache"))
     plan = dry_run(capsys, "--dataset all")

@@ -46,6 +46,7 @@ def test_packed_trials_have_the_records_that_they_have_alone(alone, tmp_path):
 
 
 @pytest.mark.parametrize("pack", [1, 8])
+@pytest.mark.slow
 def test_a_search_killed_within_a_pack_ends_as_an_undisturbed_one(alone, tmp_path, pack):
     def kill(request, report):
         if len(report.entries) == 2:
@@ -190,6 +191,7 @@ def test_a_packs_members_share_its_seconds(together):
     assert sum(record.seconds for record in packed.records.values()) == pytest.approx(packed.now)
 
 
+@pytest.mark.slow
 def test_a_budget_is_kept_and_buys_more_with_packs(together):
     single, packed = (simulated("grid", budget=200, pack=pack) for pack in (1, None))
     assert packed.now <= 200 * 1.03 and packed.searches[0].winner
@@ -203,6 +205,7 @@ def test_a_budget_is_kept_and_buys_more_with_packs(together):
 
 
 @pytest.mark.parametrize("strategy", ["grid", "race"])
+@pytest.mark.slow
 def test_a_budget_is_kept_with_packs_that_are_slower_than_single_trials(strategy, together):
     packed = simulated(strategy, cards=0, budget=200, pack=8)
     assert 8 in sizes(packed) or strategy == "race"
@@ -211,6 +214,7 @@ def test_a_budget_is_kept_with_packs_that_are_slower_than_single_trials(strategy
 
 
 @pytest.mark.parametrize(("fewest", "used"), [(1, {1, 27}), (3, {27}), (math.inf, set())])
+@pytest.mark.slow
 def test_a_card_takes_only_the_jobs_for_which_it_is_faster(fewest, used, together, monkeypatch):
     on_cards, assign = set(), Driver.assign
 

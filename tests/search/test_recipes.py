@@ -106,6 +106,7 @@ def test_a_dry_run_says_that_it_has_not_read_own_data(tmp_path, monkeypatch, cap
 
 
 @pytest.mark.parametrize("dataset", ["sst5", "sick-e", "trec", "listops"])
+@pytest.mark.slow
 def test_the_baselines_get_as_many_configs_as_child_sum(design, dataset):
     def grid(model):
         return settings(design(dataset=dataset, models=model))

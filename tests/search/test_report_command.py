@@ -53,6 +53,7 @@ def test_the_outputs_ending_chooses_the_format(study, tmp_path, capsys):
         (["--output", "table.docx"], "must end in"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, monkeypatch, capsys, flags, cause):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "junk.db").write_text("some text " * 50)

@@ -36,6 +36,7 @@ def cell_of(folder, model):
 
 
 @pytest.mark.parametrize("model", ["child-sum", "cells.py:Mean"])
+@pytest.mark.slow
 def test_each_final_run_comes_again(folder, train, model):
     cell = cell_of(folder, model.rpartition(":")[2])
     for run, seed in enumerate([[], ["--seed=1001"]]):

@@ -74,6 +74,7 @@ def test_a_mistake_is_named(values, cause):
         planned(dataset="trec", **values)
 
 
+@pytest.mark.slow
 def test_the_same_data_under_two_names_is_refused(tmp_path, capsys):
     values = tiny_files(tmp_path)
     (tmp_path / "twin.csv").write_text((tmp_path / "tiny.csv").read_text())

@@ -26,6 +26,7 @@ def assert_full_table(launch):
 
 
 @pytest.mark.parametrize("search", ["grid", "race"])
+@pytest.mark.slow
 def test_the_number_of_workers_changes_no_result(search):
     one, many = (Simulation(search, workers=workers).run() for workers in (1, 7))
     assert_full_table(one)
@@ -34,10 +35,12 @@ def test_the_number_of_workers_changes_no_result(search):
 
 
 @every_strategy
+@pytest.mark.slow
 def test_a_second_launch_trains_nothing(search):
     assert not Simulation(search, after=Simulation(search).run()).run().trained
 
 
+@pytest.mark.slow
 def test_another_strategy_reuses_trials_and_continues_stopped_ones():
     first = Simulation("race").run()
     records = first.records
@@ -50,6 +53,7 @@ def test_another_strategy_reuses_trials_and_continues_stopped_ones():
 
 
 @pytest.mark.parametrize("search", ["grid", "tpe"])
+@pytest.mark.slow
 def test_no_worker_waits_for_a_round_to_end(search):
     launch = Simulation(search, workers=8, spaces=[SMALL_SPACE], final_seeds=()).run()
     assert sum(record.seconds for record in launch.records.values()) > 0.8 * 8 * launch.now
@@ -62,6 +66,7 @@ def test_other_data_reuses_nothing():
 
 @every_strategy
 @pytest.mark.parametrize(("budget", "workers"), [(300, 2), (500, 2), (700, 1), (250, 8)])
+@pytest.mark.slow
 def test_a_budget_ends_on_time_with_a_full_table(search, budget, workers):
     launch = Simulation(search, budget, workers, datasets="ab").run()
     assert_full_table(launch)
@@ -69,6 +74,7 @@ def test_a_budget_ends_on_time_with_a_full_table(search, budget, workers):
 
 
 @every_strategy
+@pytest.mark.slow
 def test_a_budget_is_shared_fairly(search):
     spent = [row.spent for row in Simulation(search, 1200, datasets="ab").run().searches]
     assert max(spent) < 1.35 * min(spent)
@@ -82,6 +88,7 @@ def test_a_budget_samples_each_grid_evenly():
 
 
 @every_strategy
+@pytest.mark.slow
 def test_running_a_budget_again_continues(search):
     first = Simulation(search, 250).run()
     before = sum(row.epochs for row in first.searches)
@@ -112,6 +119,7 @@ def test_a_budget_finds_a_winner_past_configs_that_diverge():
 @every_strategy
 @pytest.mark.parametrize("probed", [True, False])
 @pytest.mark.parametrize("place", [0, 2])
+@pytest.mark.slow
 def test_a_hung_trial_is_ended_and_recorded_and_the_budget_holds(search, probed, place):
     hung = SMALL_SPACE.even_order[place]
 
@@ -138,6 +146,7 @@ def test_a_trial_that_timed_out_gets_another_chance():
 
 
 @every_strategy
+@pytest.mark.slow
 def test_a_budget_holds_where_no_cost_is_known_beforehand(search):
     launch = Simulation(search, 500).run(probed=False)
     assert_full_table(launch)

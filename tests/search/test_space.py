@@ -13,6 +13,7 @@ def axis_of_a_tree_model(key, given):
     return planned(dataset="trec", search="tpe", **values)["child-sum"].space.axes[key]
 
 
+@pytest.mark.slow
 def test_axes_are_typed_and_lose_their_repeats():
     assert axis_of_a_tree_model("d", "150, 200,150") == (150, 200)
     assert axis_of_a_tree_model("tune_vectors", [True, "false"]) == (True, False)

@@ -31,6 +31,7 @@ def of(point):
 @every_strategy
 @pytest.mark.parametrize("seeds", [(0,), SEEDS, tuple(range(5))])
 @pytest.mark.parametrize("space", [Space({"d": (8,)}), Space({"d": (8, 9)}), SMALL_SPACE])
+@pytest.mark.slow
 def test_picks_a_config_that_finished_every_seed(kind, space, seeds):
     result = run(kind, space, seeds=seeds)
     assert result.pick in space.grid
@@ -38,12 +39,14 @@ def test_picks_a_config_that_finished_every_seed(kind, space, seeds):
 
 
 @every_strategy
+@pytest.mark.slow
 def test_comes_close_to_the_best_config(kind):
     quality = Curves().quality
     assert quality(of(run(kind, SPACE).pick)) > max(quality(of(p)) for p in SPACE.grid) - 0.5
 
 
 @pytest.mark.parametrize("kind", ["grid", "race", "tpe"])
+@pytest.mark.slow
 def test_decides_alike_whatever_the_study_already_holds(kind):
     """So that a resumed search, or one after a whole grid, is the undisturbed search."""
     fresh, later = run(kind), run(kind, after=run("grid").launch)
@@ -53,6 +56,7 @@ def test_decides_alike_whatever_the_study_already_holds(kind):
 
 
 @every_strategy
+@pytest.mark.slow
 def test_a_config_with_a_failed_seed_cannot_win(kind):
     def curves(point, seed):
         failed = seed == 2 and of(point).d == 300
@@ -66,6 +70,7 @@ def test_ends_when_everything_fails(kind):
     assert run(kind, curves=Curves(quality=lambda settings: None)).pick is None
 
 
+@pytest.mark.slow
 def test_tpe_counts_distinct_configs_and_trains_whole_groups():
     for samples, expected in [(5, 5), (27, 27), (40, 27)]:
         trained = run("tpe", samples=samples).trained
@@ -92,6 +97,7 @@ def test_tpe_stops_when_a_range_is_used_up():
 
 @pytest.mark.parametrize("space", [SMALL_SPACE, SPACE])
 @pytest.mark.parametrize("plateau", [0, 1700])
+@pytest.mark.slow
 def test_race_spends_a_fifth_of_the_epochs(space, plateau):
     curves = Curves(plateau=lambda settings: plateau)
     spent, whole = (run(name, space, curves).epochs for name in ("race", "grid"))

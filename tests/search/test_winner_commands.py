@@ -87,6 +87,7 @@ def run(capsys):
 
 
 @pytest.mark.parametrize("kind", ["classes", "scores"])
+@pytest.mark.slow
 def test_the_test_split_gets_its_recorded_answers_exactly(kind, request, run):
     saved = request.getfixturevalue(kind)
     by_split = json.loads(run("predict", "--out", saved.folder, "--split", "test", "--json"))

@@ -15,6 +15,7 @@ def test_leaving_an_example_out_gives_the_librarys_score_of_the_rest(name, const
     assert left_out(name, answers, targets) == pytest.approx(rests, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_fixed_ranks_give_spearmans_sampling_variance():
     targets, noise = np.random.default_rng(0).normal(size=(2, 500, 100))
     sets = list(zip(targets + 0.6 * noise, targets, strict=True))

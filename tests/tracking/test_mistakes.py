@@ -54,6 +54,7 @@ def test_the_worst_errors_of_scores_are_the_largest(study):
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "latex", "csv", "json", "html"])
+@pytest.mark.slow
 def test_control_characters_reach_no_format(study, form):
     odd = "a\x1b[2J\x07\x00\x9b\u202eb"
     changes = {"dataset": odd, "grid": {odd: [odd]}, "metric": odd, "command": odd, "errors": [odd]}

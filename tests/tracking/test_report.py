@@ -68,6 +68,7 @@ def test_without_final_seeds_the_table_is_of_validation_scores(study):
     assert text.as_text(assemble(study)).startswith("Validation scores\n")
 
 
+@pytest.mark.slow
 def test_an_unfinished_study_says_what_it_lacks(study):
     search_models(study, {"done": 60, "also": 65})
     running = make_plan(model="running")
@@ -122,6 +123,7 @@ def test_a_new_winner_does_not_inherit_the_old_ones_test_scores(study):
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:100], lambda data: data[:65] + b"\xff" * 8 + data[73:]]
 )
+@pytest.mark.slow
 def test_lost_predictions_cost_the_comparison_and_not_the_table(study, damage):
     search_models(study, {"child-sum": 70, "treenet": 90})
     before = results(study)

@@ -36,6 +36,7 @@ def final_answers(study, row):
     return [Predictions.from_bytes(study.predictions(run.id)) for run in finals]
 
 
+@pytest.mark.slow
 def test_rows_keep_the_order_of_their_launches_and_share_a_model(study):
     add_row(study, "treenet", place=0)
     add_row(study, "child-sum trees=left", place=2, model="child-sum", grid={"trees": ["left"]})
@@ -120,6 +121,7 @@ def test_a_functions_small_losses_keep_their_digits_and_the_lowest_is_best(study
     ],
     ids=["with targets", "each example's score", "answers alone"],
 )
+@pytest.mark.slow
 def test_a_functions_predictions_bring_the_examples_into_the_test(study, stored):
     def binary(own):
         return replace(
@@ -152,6 +154,7 @@ def test_a_functions_predictions_bring_the_examples_into_the_test(study, stored)
         lambda own: Predictions(own.targets, targets=own.predictions),  # other targets each seed
     ],
 )
+@pytest.mark.slow
 def test_odd_predictions_leave_a_function_its_place_beside_a_built_in_model(study, stored):
     add_row(study, "child-sum", 0.1)
     add_row(study, "train", 0.5, stored=stored, function=True)
@@ -170,6 +173,7 @@ def test_a_functions_class_names_count_as_the_tasks_classes(study):
     assert "the scores of train look like shares" in notes(study)
 
 
+@pytest.mark.slow
 def test_folds_give_the_corrected_t_interval(study):
     for row, error in {"a": 0.1, "b": 0.2}.items():
         add_row(study, row, error, folds=4, seeds=(0,), final_seeds=(100, 101))
@@ -182,6 +186,7 @@ def test_folds_give_the_corrected_t_interval(study):
     assert document(study)["complete"] and "n = 8 runs: accuracy on toy in 4 folds" in shown(study)
 
 
+@pytest.mark.slow
 def test_the_baseline_is_the_launchs_unless_the_reader_names_one(study):
     for row, error in {"low": 0.5, "middle": 0.3, "high": 0.1}.items():
         add_row(study, row, error, baseline="middle")
@@ -192,6 +197,7 @@ def test_the_baseline_is_the_launchs_unless_the_reader_names_one(study):
     assert comparisons(study, baseline="best")["middle"]["against"] == "high"
 
 
+@pytest.mark.slow
 def test_no_test_result_vanishes(study):
     add_row(study, "a", 0.1)
     first = cells(study)["a"]
@@ -219,6 +225,7 @@ def test_a_plan_tells_of_its_errors_overrides_and_findings(study):
     assert facts(assemble(study).columns[0])["Recipe"] == "paper, with d overridden"
 
 
+@pytest.mark.slow
 def test_the_reader_sets_names_order_and_style(study):
     for row in "abc":
         add_row(study, row, baseline="a")
@@ -244,6 +251,7 @@ def test_the_reader_sets_names_order_and_style(study):
         ({"digits": -1}, "from 0 to 8"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_choice_is_named(study, layout, cause):
     add_row(study, "a")
     add_row(study, "treenet")
@@ -251,6 +259,7 @@ def test_a_wrong_choice_is_named(study, layout, cause):
         document(study, **layout)
 
 
+@pytest.mark.slow
 def test_several_studies_share_a_table(tmp_path):
     folders = [tmp_path / name / "study" for name in ("glove", "minilm", "f1")]
     add_row(Study(folders[0]), "a", 0.3)

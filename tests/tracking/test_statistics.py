@@ -9,6 +9,7 @@ from tracking.statistics import expected_best, length_bins
 
 
 @given(st.lists(st.floats(0, 100), min_size=1, max_size=8))
+@pytest.mark.slow
 def test_the_expected_best_is_the_mean_over_all_subsets(values):
     brute = [np.mean([*map(max, combinations(values, k + 1))]) for k in range(len(values))]
     assert expected_best(values)[0] == pytest.approx(brute)

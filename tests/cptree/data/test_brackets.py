@@ -90,6 +90,7 @@ PIECES = ["(", ")", "(X ", "(@X ", "(-NONE- ", " ", "a", "\\", "\xa0", "%", "-LR
 @given(
     st.lists(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), min_size=25, max_size=25)
 )
+@pytest.mark.slow
 def test_any_text_is_a_sound_tree_or_is_refused(texts):
     for text in texts:
         with suppress(InputError):

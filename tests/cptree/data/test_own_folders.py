@@ -118,6 +118,7 @@ HIDDEN = {
 
 @every_format
 @pytest.mark.parametrize("kind", HIDDEN)
+@pytest.mark.slow
 def test_a_test_file_without_labels_gives_way_to_a_drawn_split(tmp_path, form, kind):
     corpus = read(folder_with(tmp_path, form, HIDDEN[kind]))
     assert rows_of(corpus, "train", "test") == sorted(PARTS["train"])

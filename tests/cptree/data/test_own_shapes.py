@@ -101,6 +101,7 @@ def test_a_hub_exports_class_names_are_used(tmp_path, arrow):
     ],
     ids=" ".join,
 )
+@pytest.mark.slow
 def test_a_header_with_unusual_names(tmp_path, form, header):
     assert rows_of(read(saved(tmp_path, form, [header, *FLIPPED]))) == CLEAN
 

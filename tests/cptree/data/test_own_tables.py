@@ -107,6 +107,7 @@ def test_forms_of_a_labelled_table(tmp_path, form):
 
 
 @pytest.mark.parametrize("form", SCORES)
+@pytest.mark.slow
 def test_forms_of_scored_pairs(tmp_path, form):
     summary = result(tmp_path, SCORES[form])
     assert summary == result(tmp_path, SCORES["clean"])

@@ -130,6 +130,7 @@ def test_a_newer_format_is_refused(tmp_path):
     + [{"source": {key: None}} for key in ("notes", "coverage", "vectors", "overlap")],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_description_of_the_wrong_shape_is_named_and_made_again(cache, tmp_path, change):
     task = own(table := saved(tmp_path, "csv", ROWS))
     (path,) = cache.glob("tasks/*/task.json")

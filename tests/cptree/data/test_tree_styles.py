@@ -53,6 +53,7 @@ STYLES = {
 
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("shape", ["any", "right", "left", "flat"])
+@pytest.mark.slow
 def test_any_tree_reads_back_whole(tmp_path, style, shape):
     top, phrase, leaf = STYLES[style]
     for seed in range(3):
