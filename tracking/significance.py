@@ -53,7 +53,7 @@ class Sample:
         """I, the part of S that a larger test set would remove."""
         assert self.contributions is not None
         seeds, examples = self.contributions.shape
-        luck = self.contributions - self.averaged
+        luck = self.contributions - self.contributions.mean(axis=0)
         return float(luck.var(axis=1, ddof=1).sum()) / (seeds - 1) / (seeds * examples)
 
 
