@@ -51,7 +51,7 @@ class Sample:
     @cached_property
     def interaction(self) -> float:
         """I, the part of S that a larger test set would remove."""
-        assert self.contributions is not None
+        assert self.contributions is not None and self.averaged is not None
         seeds, examples = self.contributions.shape
         luck = self.contributions - self.contributions.mean(axis=0)
         return float(luck.var(axis=1, ddof=1).sum()) / (seeds - 1) / (seeds * examples)
