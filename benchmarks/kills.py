@@ -35,15 +35,18 @@ SEARCH = ["--dataset=listops", f"--models=child-sum,{__file__}:climb", "--set=d=
 SEARCH += ["--seeds=12"]
 BLOWS = [
     ("worker", signal.SIGKILL),
-    ("driver", signal.SIGKILL),
-    ("worker", signal.SIGTERM),
     ("driver", signal.SIGINT),
     ("writer", signal.SIGKILL),
     ("raylet", signal.SIGKILL),
+    ("worker", signal.SIGTERM),
+    ("driver", signal.SIGKILL),
     ("worker", signal.SIGKILL),
-    ("driver", signal.SIGTERM),
     ("writer", signal.SIGTERM),
+    ("worker", signal.SIGTERM),
+    ("driver", signal.SIGTERM),
+    ("worker", signal.SIGKILL),
     ("gcs", signal.SIGKILL),
+    ("worker", signal.SIGKILL),
 ]
 SIGNS = {  # in a process's command line
     "worker": "ray::Worker",

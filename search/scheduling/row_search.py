@@ -77,6 +77,8 @@ class RowSearch:
         self._by_id: dict[str, Point] = {}
         self._queue: list[Need] = []  # asked for, and not yet handed out
         self._chosen: Point | None = None  # for closing
+        self._postponed: list[Need] = []  # the strategy's, while it closes
+        self.has_time: Callable[[], bool] = lambda: False  # to go on after closing
         self._begun: dict[Point, tuple[int, float] | None] = {}  # with each one's standing
         self._first = [min(row.space.sample, key=lambda point: point.pace.weight)]
         self._taken = 0
@@ -142,8 +144,8 @@ class RowSearch:
     def settle(self, work: Work) -> None:
         """Take back work that has ended. If the records still lack it, it is first in line."""
         del self.running[work.id]
-        if self.searching or not work.optional:
-            self._queue.insert(0, work.need)
+        line = self._postponed if work.optional and not self.searching else self._queue
+        line.insert(0, work.need)
         if work.id in self.abandoned:
             self._rank(work.need.point)
         self._drop_met()
@@ -165,6 +167,10 @@ class RowSearch:
             if self.phase == "closing" and not self.leader and (point := self.favourite()):
                 self._admit(point)
                 self._queue = self.missing(point)
+            elif self.phase == "closing" and self._chosen and self.leader and self.has_time():
+                # The first estimates are rough, and the group was quicker than they said.
+                self.phase, self.cut_short, self._chosen = "searching", False, None
+                self._queue, self._postponed = self._postponed, []
             elif self.phase != "final runs" and (point := self.leading_point):
                 self.phase, self._queue = "final runs", self.missing(point, final=True)
             else:
@@ -174,7 +180,7 @@ class RowSearch:
         """End the search. Without a leader, complete the best config that is `in_time`."""
         self._leave_search()
         self.phase, self.cut_short = "closing", True
-        self._queue.clear()
+        self._queue, self._postponed = [], self._queue
         if not self.leader and (candidates := list(self._candidates())):
             for point in [*candidates, min(candidates, key=self.costs.trial_seconds)]:
                 self._chosen = point

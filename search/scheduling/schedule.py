@@ -18,7 +18,7 @@ from search.spec.space import Point
 from search.strategies import STRATEGIES, Arena
 from tracking.records import Plan, TrialRecord
 
-CLOSING_SECONDS = 6.0
+CLOSING_SECONDS = 10.0
 """After the last trial: stopping Ray, the last MLflow runs and the report."""
 
 OVERRUN = 0.03  # of a budget: rather this than a worse config in the table
@@ -62,6 +62,7 @@ class Schedule:
                 epoch_seconds=search.costs.epoch_seconds,
                 workers=lambda: self.workers,
             )
+            search.has_time = partial(self._has_time, search)
             search.adopt(STRATEGIES[spec.search](arena))
             self.searches.append(search)
 
@@ -174,6 +175,9 @@ class Schedule:
         """A function's weights say nothing about another function's."""
         alike = (s for s in self.searches if not (s.row.model.function or row.model.function))
         return [s.costs for s in sorted(alike, key=lambda s: s.row.dataset is not row.dataset)]
+
+    def _has_time(self, search: RowSearch) -> bool:
+        return self.slack() > search.costs.mean_trial_seconds() / 2
 
     def _in_time(self) -> bool:
         return self.slack() >= -OVERRUN * (self.budget or 0)

@@ -132,7 +132,7 @@ class Simulation:
         earlier = Snapshot.of(after.plans.values(), after.records.values()) if after else None
         earlier = earlier or Snapshot.of([], [])
         ledger = Ledger(self.store, self.store, earlier, spec)
-        self.records, self.backend, self.log = ledger.records, Simulated(workers, 4), io.StringIO()
+        self.records, self.backend, self.log = ledger.records, Simulated(workers, 8), io.StringIO()
         self.schedule = Schedule(spec, rows, self.records, earlier.plans, 0, self.backend.clock)
         self.schedule.workers, self.searches = workers, self.schedule.searches
         self.driver = Driver(self.schedule, ledger, Display(search, Console(file=self.log)))

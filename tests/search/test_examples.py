@@ -35,6 +35,7 @@ def outputs(folder):
             "-c",
             "from search.cli import main; main()",
             *shlex.split(line)[1:],
+            *(["--seeds=1", "--final-seeds=2"] if " launch " in line else []),  # for speed
         ]
         environment = os.environ | {"PYTHONPATH": str(ROOT)}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

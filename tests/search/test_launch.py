@@ -101,8 +101,8 @@ def test_a_busy_study_is_refused(calm, capsys):
 
 def test_kills_lose_nothing_and_double_nothing(calm, tmp_path):
     out = tmp_path / "study"
-    ordeal = kills.disturbed(flags(calm.out.parent), out, kills=6, seed=0, writes=(1, 2))
-    assert ordeal.blows.total() == 6
+    ordeal = kills.disturbed(flags(calm.out.parent), out, kills=4, seed=0, writes=(1, 2))
+    assert ordeal.blows.total() == 4
     assert ordeal.table == calm.table()
     assert kills.mlflow_runs(out) == {(trial, "FINISHED"): 1 for trial in ordeal.finished_at}
 

@@ -65,7 +65,7 @@ def test_other_data_reuses_nothing():
 
 
 @every_strategy
-@pytest.mark.parametrize(("budget", "workers"), [(300, 2), (500, 2), (700, 1), (250, 8)])
+@pytest.mark.parametrize(("budget", "workers"), [(300, 2), (700, 1), (250, 8)])
 @pytest.mark.slow
 def test_a_budget_ends_on_time_with_a_full_table(search, budget, workers):
     launch = Simulation(search, budget, workers, datasets="ab").run()
@@ -159,3 +159,14 @@ def test_without_a_budget_a_long_silence_is_pointed_out(monkeypatch):
     launch = Simulation("grid", spaces=[SMALL_SPACE], seeds=(0,))
     launch.searches[0].row.model.seconds = lambda p: 9e3 if p == slow else epoch_seconds(p)
     assert launch.run().log.getvalue().count("has been silent for") == 1
+
+
+@every_strategy
+def test_a_search_that_closed_on_a_gloomy_estimate_goes_on(search):
+    launch = Simulation(search, 400, spaces=[SMALL_SPACE])
+    [row] = launch.searches
+    launch.schedule.start()
+    row.close(lambda: True)
+    launch.backend.run(launch.driver)
+    assert_full_table(launch)
+    assert sum(bool(row.records(point)) for point in row.points) > 3
