@@ -73,7 +73,7 @@ class Schedule:
 
     def require_time(self) -> None:
         """Refuse a budget that cannot pay for a table, as far as the costs are known."""
-        if self.budget and not self.done and (slack := self.slack()) < 0:
+        if self.budget and not self.done and (slack := self.slack(least=True)) < 0:
             # With a margin, since the next launch will measure a little differently.
             least = math.ceil(1.2 * (self.budget - slack) / 10) * 10
             raise InputError(
@@ -141,11 +141,14 @@ class Schedule:
         allowed = 0.0 if self.elapsed() > self.budget else fair / 2 if usual else fair
         return max(5 * usual, allowed, 10.0)
 
-    def slack(self) -> float:
-        """The seconds for which the search can go on, and still end in time with a full table."""
+    def slack(self, least: bool = False) -> float:
+        """The seconds for which the search can go on, and still end in time with a full table.
+
+        For the `least` table, each row's favourite wins, and no dearer config overtakes it.
+        """
         if self.budget is None:
             return math.inf
-        return self.budget - self.elapsed() - self._closing_seconds()
+        return self.budget - self.elapsed() - self._closing_seconds(least)
 
     def elapsed(self) -> float:
         return self.clock() - self._start
@@ -190,19 +193,21 @@ class Schedule:
             return self._datasets.index(search.row.dataset), spent
         return not search.mid_group, spent
 
-    def _closing_seconds(self) -> float:
+    def _closing_seconds(self, least: bool = False) -> float:
         """To a full table, if every search ended now: the longest trials go first."""
-        owed = [self._owed(search) for search in self.searches]
+        owed = [self._owed(search, least) for search in self.searches]
         trials = sorted((t for group, finals in owed for t in group + finals), reverse=True)
         ends = [0.0] * self.workers
         for seconds in trials:
             heapq.heapreplace(ends, ends[0] + seconds)
         return CLOSING_SECONDS + max(*ends, *map(_chain, owed), 0.0)
 
-    def _owed(self, search: RowSearch) -> Owed:
+    def _owed(self, search: RowSearch, least: bool = False) -> Owed:
         if search.phase == "done" or not (point := search.favourite()):
             return [], []
-        dearest = max([point, *search.contenders()], key=search.costs.trial_seconds)
+        dearest = max(
+            [point, *([] if least else search.contenders())], key=search.costs.trial_seconds
+        )
         group = [] if search.leader else self._trials(search, dearest, final=False)
         return group, self._trials(search, dearest, final=True)
 
