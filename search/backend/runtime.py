@@ -17,7 +17,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from search.backend import internals
+from search.backend import internals, signals
 from search.backend.joining import require_joinable
 from search.backend.placement import local_cores
 from search.errors import SearchError
@@ -151,8 +151,10 @@ def _watching() -> Iterator[None]:
         cause = f"Ray's {dead} process died, perhaps for lack of memory"
         hint = "The study keeps every finished trial: run the same command to go on."
         cursor = "\x1b[?25h" * sys.stderr.isatty()  # which the live table hides
-        print(f"{cursor}\nError: {cause}. {hint}", file=sys.__stderr__, flush=True)
-        os._exit(1)
+        # A scheduler's SIGTERM goes to the whole group, and so ends Ray too.
+        what, code = ("Interrupted", 130) if signals.received.is_set() else (f"Error: {cause}", 1)
+        print(f"{cursor}\n{what}. {hint}", file=sys.__stderr__, flush=True)
+        os._exit(code)
 
     (watcher := threading.Thread(target=watch, daemon=True)).start()
     try:

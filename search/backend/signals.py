@@ -10,11 +10,13 @@ from search.errors import Interrupted
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
+received = threading.Event()
+
 
 class Signals:
     def __init__(self, message: str) -> None:
         self._message = message
-        self._received = False
+        received.clear()
         self._before: dict[signal.Signals, Any] = {}
 
     def __enter__(self) -> Signals:
@@ -27,7 +29,7 @@ class Signals:
         for number, handler in self._before.items():
             signal.signal(number, handler)
         # Libraries turn an interruption into errors of their own.
-        if error and (self._received or isinstance(error, KeyboardInterrupt)):
+        if error and (received.is_set() or isinstance(error, KeyboardInterrupt)):
             raise Interrupted(self._message) from None
 
     def install(self) -> None:
@@ -37,9 +39,9 @@ class Signals:
 
     def check(self) -> None:
         """For a signal whose exception was swallowed, as in a destructor."""
-        if self._received:
+        if received.is_set():
             raise KeyboardInterrupt
 
     def _handle(self, number: int, frame: object) -> None:
-        self._received = True
+        received.set()
         raise KeyboardInterrupt
