@@ -115,10 +115,13 @@ def _search(spec: Spec, driver: Driver, signals: Signals) -> None:
     local, searches = is_local(spec.address), driver.schedule.searches
     tasks = {search.row.dataset.name: search.row.dataset.task for search in searches}
     shared = sum(task.vectors.nbytes for task in tasks.values() if task) * (spec.folds or 1)
+    libraries = ["ray.tune", *{name for search in searches for name in search.row.model.libraries}]
+    if 2 * driver.schedule.useful_workers() < driver.schedule.workers:
+        libraries = []  # Ray starts a process for every core, and most would hold them for nothing.
     with reaping() as marks, contextlib.ExitStack() as stack:
         stack.callback(driver.display.close)
         with environment(marks):
-            scratch = stack.enter_context(connected(spec.address, spec.workers, shared))
+            scratch = stack.enter_context(connected(spec.address, spec.workers, shared, libraries))
         from search.backend.survey import Survey
         from search.backend.tune import run_on_tune
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +26,17 @@ def local_start() -> Iterator[None]:
         patch.multiple(node.Node, **idle),
         patch.object(utils, "get_dashboard_dependency_error", ImportError),
     ):
+        yield
+
+
+@contextlib.contextmanager
+def plain_actors() -> Iterator[None]:
+    """Tune gives its actors variables that a local worker inherits anyway. With them, Ray would
+    end the processes that it has started ahead, and start others."""
+    import ray
+    from ray.tune.execution.class_cache import _ActorClassCache
+
+    with patch.object(_ActorClassCache, "get", staticmethod(functools.cache(ray.remote))):
         yield
 
 

@@ -11,7 +11,7 @@ import site
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ _LOCAL = {
     "RAY_task_events_report_interval_ms": "0",
     "RAY_event_stats": "0",
     "OMP_NUM_THREADS": "1",
+    "PL_DISABLE_FORK": "1",  # as Tune sets it, for Lightning
 }
 _TOKEN = secrets.token_hex(32)  # One for the process, because Ray reads it only once.
 _IN_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
@@ -48,8 +49,13 @@ _LONGEST_TEMP = 20  # Ray adds about 80 characters, and a socket's path may have
 
 
 @contextlib.contextmanager
-def connected(address: str | None, workers: int | None, shared_bytes: int) -> Iterator[Path]:
-    """Be connected to Ray, with a scratch folder. A caller's own connection is used as it is."""
+def connected(
+    address: str | None, workers: int | None, shared_bytes: int, libraries: Collection[str] = ()
+) -> Iterator[Path]:
+    """Be connected to Ray, with a scratch folder. A caller's own connection is used as it is.
+
+    A local Ray's workers import `libraries` while the driver is still starting.
+    """
     # Ray reports a lost node on standard output, which belongs to the table.
     with _scratch() as scratch, environment(_QUIET), contextlib.redirect_stdout(sys.stderr):
         if _already_connected():
@@ -58,7 +64,8 @@ def connected(address: str | None, workers: int | None, shared_bytes: int) -> It
             with _cluster(address or os.environ["RAY_ADDRESS"], scratch):
                 yield scratch
         else:
-            with _local(scratch, workers, shared_bytes):
+            preload = {"RAY_preload_python_modules": ",".join(libraries)}
+            with environment(preload), _local(scratch, workers, shared_bytes):
                 yield scratch
 
 
@@ -130,7 +137,7 @@ def _local(scratch: Path, workers: int | None, shared_bytes: int) -> Iterator[No
             own = {HOME: str(scratch), "PYTHONUSERBASE": site.getuserbase()}
             with environment(own), internals.local_start():
                 _start(scratch, cores, shared_bytes)
-            with _watching():
+            with _watching(), internals.plain_actors():
                 yield
         finally:
             ray.shutdown()

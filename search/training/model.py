@@ -44,6 +44,7 @@ class Model(ABC):
     fingerprint: str  # of its code
     function = True  # whether it is a user's training function
     reads_data = True  # whether it needs cptree to prepare a user's file
+    libraries: Collection[str] = ()  # slow ones, which a worker may import ahead
     keys: Collection[str] | None = None  # the axes that it may read; None if that is not known
 
     def spelling(self, key: str) -> str:

@@ -38,6 +38,7 @@ _LSTM_COST = 5  # An epoch with a BiLSTM takes about so many of a tree model's.
 
 class TreeModel(Model):
     function = False
+    libraries = ("torch", "numba")
 
     def __init__(self, given: str) -> None:
         self.model = catalogue.find_model(given)
