@@ -38,6 +38,7 @@ BLOWS = [
     ("driver", signal.SIGINT),
     ("writer", signal.SIGKILL),
     ("raylet", signal.SIGKILL),
+    ("group", signal.SIGTERM),  # all at once, as from `timeout` or Slurm
     ("worker", signal.SIGTERM),
     ("driver", signal.SIGKILL),
     ("worker", signal.SIGKILL),
@@ -82,7 +83,9 @@ class Launch:
         marked = {**os.environ, "KILLS_MARK": self._mark, "CPTREE_CHECKPOINT_SECONDS": "0.3"}
         with self._logs[0].open("w") as stdout, self._logs[1].open("w") as stderr:
             command = [*program, *arguments, "--out", str(out), "--json"]
-            self.driver = subprocess.Popen(command, env=marked, stdout=stdout, stderr=stderr)
+            self.driver = subprocess.Popen(
+                command, env=marked, stdout=stdout, stderr=stderr, process_group=0
+            )
 
     @property
     def log(self) -> str:
@@ -109,6 +112,16 @@ class Launch:
                 if SIGNS[victim] in " ".join(process.cmdline()):
                     found.append(process)
         return found
+
+    def strike(self, victim: str, number: int, chance: random.Random) -> bool:
+        """Whether there was such a process."""
+        if victim in ("driver", "group"):
+            (os.kill if victim == "driver" else os.killpg)(self.driver.pid, number)
+            return True
+        with contextlib.suppress(psutil.NoSuchProcess, IndexError):
+            chance.choice(self.named(victim)).send_signal(number)
+            return True
+        return False
 
     def survivors(self, patience: float = 30) -> list[psutil.Process]:
         deadline = time.monotonic() + patience
@@ -152,10 +165,8 @@ def disturbed(
                     break
                 launch = Launch(arguments, out)
                 continue
-            if not (found := [launch.driver] if victim == "driver" else launch.named(victim)):
+            if not launch.strike(victim, number, chance):
                 continue
-            with contextlib.suppress(psutil.NoSuchProcess):
-                chance.choice(found).send_signal(number)
             ordeal.blows[f"{number.name} to the {victim}"] += 1
             if victim not in ("worker", "writer"):
                 _require_clean_end(launch, victim, number, ordeal)
@@ -171,7 +182,7 @@ def disturbed(
 def _require_clean_end(launch: Launch, victim: str, number: int, ordeal: Ordeal) -> None:
     code = launch.driver.wait(60)
     if (victim, number) != ("driver", signal.SIGKILL) and code and "Plan" in launch.log:
-        assert code == (130 if victim == "driver" else 1), (code, launch.log)
+        assert code == (130 if victim in ("driver", "group") else 1), (code, launch.log)
         assert "same command" in launch.log and "Traceback" not in launch.log, launch.log
     assert not (left := launch.survivors()), [process.name() for process in left]
     _require_no_reruns(launch.out, ordeal)
