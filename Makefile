@@ -24,7 +24,8 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cptree needs Python 3.11 or newer: name one with PYTHON=...")'
-	$(PYTHON) -m venv $(VENV)
+	@# A current pip resolves the dependencies much faster.
+	$(PYTHON) -m venv --upgrade-deps $(VENV)
 	$(BIN)/python deploy/install.py $(INSTALL_FLAGS)
 	touch $@
 

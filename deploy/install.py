@@ -60,4 +60,5 @@ def compile_packages() -> None:
 if __name__ == "__main__":
     if reason := install(pinned="--pinned" in sys.argv):
         sys.exit(f"Error: {reason}.")
-    compile_packages()
+    if sys.dont_write_bytecode:  # Otherwise Python compiles, once, just those that it imports.
+        compile_packages()
