@@ -15,6 +15,9 @@ from tracking.stored import opened, validated
 FORMAT = 2
 """Of records and plans. It rises when an earlier release would misread them."""
 
+UNNAMED = "default"
+"""The task of a search of functions that names none."""
+
 Config = Mapping[str, Any]
 Status = Literal["finished", "diverged", "out_of_memory", "timed_out", "stopped"]
 """A stopped trial was paused by a strategy or a budget, and one that timed out hung under a

@@ -82,8 +82,7 @@ class DataRequest:
             )
         check_parser(self.parser)
         choice = self.vector_choice
-        named = choice in ("glove", "learned") or (choice.startswith("hf:") and choice != "hf:")
-        if not named and not Path(choice).expanduser().is_file():
+        if choice == "hf:" or (names_a_file(choice) and not Path(choice).expanduser().is_file()):
             raise InputError(
                 f"--vectors must be glove, learned, hf:MODEL or a file, not {choice!r}"
             )
@@ -112,12 +111,26 @@ def without_password(parser: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", parser)
 
 
+def split_datasets(given: str, folder: Path = Path()) -> list[str]:
+    """The parts of `--dataset`. A comma in the name of a file in `folder` separates nothing."""
+    if given and _exists(str(folder / os.path.expanduser(given))):  # noqa: PTH111
+        return [given]
+    return list(filter(None, map(str.strip, given.split(","))))
+
+
+def is_reserved(dataset: str) -> bool:
+    """Whether it stands for built-in tasks, even if a file is called so."""
+    return dataset in ("all", *BUILT_IN_TASKS)
+
+
+def names_a_file(vectors: str) -> bool:
+    return vectors not in ("", "glove", "learned") and not vectors.startswith("hf:")
+
+
 def expand_datasets(given: str) -> list[str]:
     """Turn the value of `--dataset` into names and paths, each once."""
-    if "," in given and _exists(given):
-        return [given]
     datasets: list[str] = []
-    for part in filter(None, map(str.strip, given.split(","))):
+    for part in split_datasets(given):
         if part == "all":
             datasets += PAPER_TASKS
         elif part in BUILT_IN_TASKS or _exists(part):

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cptree.data.prepare import prepare, prepared
-from cptree.data.request import BUILT_IN_TASKS
+from cptree.data.request import is_reserved, names_a_file, split_datasets
 from search.scheduling.rows import Inputs, find_models
 from search.spec.options import Spec
 
@@ -78,9 +78,8 @@ def inputs_here(spec: Spec, dry_run: bool, say: Callable[[str], None]) -> Inputs
 
 def _data_paths(spec: Spec) -> list[str]:
     dataset, vectors = (spec.data.get(key, "") for key in ("dataset", "vectors"))
-    names = [dataset] if "," in dataset and Path(dataset).exists() else dataset.split(",")
-    paths = [name for name in map(str.strip, names) if name not in ("", "all", *BUILT_IN_TASKS)]
-    if vectors not in ("", "glove", "learned") and not vectors.startswith("hf:"):
+    paths = [name for name in split_datasets(dataset) if not is_reserved(name)]
+    if names_a_file(vectors):
         paths.append(vectors)
     if data_dir := spec.data.get("data_dir"):
         paths.append(Path(data_dir).expanduser().as_posix())

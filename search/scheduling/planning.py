@@ -33,15 +33,15 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
     most = "" if all(s.strategy.whole_groups for s in searches) and not spec.budget else "at most "
     configs = f"{count(total['configs'], 'config')}, " if total["configs"] else ""
     unit = "trial" if total["configs"] else "whole training"
+    uncapped = bool(spec.budget and not (total["configs"] or spec.trials))
+    work = "as many trainings as fit" if uncapped else configs + most + count(total["trials"], unit)
     head = (
-        f"Plan ({spec.search}): {configs}{most}{count(total['trials'], unit)} "
+        f"Plan ({spec.search}): {work} "
         f"({total['cached']:,} already in the study), then {count(finals, 'final run')}."
     )
-    table = [
-        [*s.row.key, _configs(s), *([_time(schedule, s)] if timed else []), _axes(s.row)]
-        for s in searches
-    ]
-    lines = ["  " + "  ".join(line).rstrip() for line in padded(table, f"llr{'r' * timed}l")]
+    columns = [_configs] * (not uncapped) + [lambda search: _time(schedule, search)] * timed
+    table = [[*s.row.key, *(column(s) for column in columns), _axes(s.row)] for s in searches]
+    lines = ["  " + "  ".join(line).rstrip() for line in padded(table, f"ll{'r' * len(columns)}l")]
     if any(d.request and not (d.task or d.request.built_in) for d in (r.dataset for r in rows)):
         notes = ["Until your data is prepared, this plan takes it for single sentences."]
     else:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from cptree.data.request import BUILT_IN_TASKS, without_password
+from cptree.data.request import is_reserved, names_a_file, split_datasets, without_password
 from cptree.errors import InputError
 from search.spec.options import OPTIONS, Spec
 from search.spec.space import Range
@@ -79,12 +79,13 @@ def _anchored(values: Mapping[str, Any], folder: Path, kept: Collection[str] = (
     def path(text: str) -> str:
         return str(folder / Path(text).expanduser())
 
+    def is_file(name: str) -> bool:
+        return not is_reserved(name) and name not in kept and Path(path(name)).exists()
+
     def dataset(text: str) -> str:
-        if text in ("all", *BUILT_IN_TASKS, *kept):
-            return text
-        if "," in text and not Path(path(text)).exists():
-            return ",".join(dataset(part.strip()) for part in text.split(","))
-        return path(text) if Path(path(text)).exists() else text
+        return ",".join(
+            path(name) if is_file(name) else name for name in split_datasets(text, folder)
+        )
 
     def model(text: str) -> str:
         if "," in text:
@@ -93,7 +94,7 @@ def _anchored(values: Mapping[str, Any], folder: Path, kept: Collection[str] = (
         return f"{path(file)}:{name}" if file.endswith(".py") else text
 
     def vectors(text: str) -> str:
-        return text if text in ("glove", "learned") or text.startswith("hf:") else path(text)
+        return path(text) if names_a_file(text) else text
 
     rules = {"data_dir": path, "out": path, "dataset": dataset, "models": model, "vectors": vectors}
     anchored = {key: _apply(rules[key], v) if key in rules else v for key, v in values.items()}

@@ -9,15 +9,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cptree.data.request import BUILT_IN_TASKS, data_requests
+from cptree.data.request import data_requests, is_reserved, split_datasets
 from cptree.errors import InputError
-from search.spec.options import ModelSource, Spec, parse_list
+from search.spec.options import ModelSource, Spec
 from search.training import functions
 from search.training.data import Dataset
 from search.training.model import Model
 from search.training.sources import read_source
-
-UNNAMED = "default"
+from tracking.records import UNNAMED
 
 
 def find_model(given: ModelSource) -> Model:
@@ -62,10 +61,10 @@ def find_datasets(spec: Spec, models: Sequence[Model]) -> list[Dataset]:
         return [Dataset(request.name, request) for request in data_requests(**spec.data)]
     reading = len(spec.data) > bool(given) or any(model.reads_data for model in models)
     found: dict[str, Dataset] = {}
-    for name in [given] if given and os.path.exists(given) else parse_list(given or UNNAMED):  # noqa: PTH110
+    for name in split_datasets(given or "") or [UNNAMED]:
         path = Path(name).expanduser()
         meant = os.path.exists(path) or path.suffix or len(path.parts) > 1  # noqa: PTH110
-        if name in ("all", *BUILT_IN_TASKS) or (given and reading and meant):
+        if is_reserved(name) or (given and reading and meant):
             requests = data_requests(**{**spec.data, "dataset": name})
             found |= {request.dataset: Dataset(request.name, request) for request in requests}
         else:

@@ -209,3 +209,13 @@ def test_the_grid_flag_overrides_a_file_that_counts_samples(tmp_path, capsys):
     (tmp_path / "s.toml").write_text('dataset = "trec"\nsearch = "tpe"\nsamples = 3\n')
     assert execute(["launch", "--config", "s.toml", "--search", "grid", "--dry-run", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["configs"] == 243
+
+
+@pytest.mark.parametrize(
+    ("flags", "work"),
+    [("--budget=1h", "as many trainings as fit"), ("--budget=1h --trials=9", "at most 9 whole")],
+)
+def test_autos_plan_names_a_cap_only_if_there_is_one(capsys, flags, work):
+    search = f"--dataset=trec --models=treenet --search=auto {flags}"
+    assert execute(["launch", "--dry-run", *search.split()]) == 0
+    assert f"Plan (auto): {work}" in "".join(capsys.readouterr())

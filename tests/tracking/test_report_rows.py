@@ -271,3 +271,10 @@ def test_several_studies_share_a_table(tmp_path):
     assert [column.name for column in report.columns] == ["toy accuracy", "toy macro-f1"]
     assert comparisons(studies_in(folders))["b"]["against"] == "a (minilm/study)"
     assert len(assemble(studies_in(folders), Layout(metric="macro-f1")).columns) == 1
+
+
+def test_a_task_without_a_name_is_called_by_its_metric(study):
+    add_row(study, "mlp", dataset="default", **FUNCTION | {"metric": "accuracy"})
+    text = shown(study)
+    assert "default" not in text and text.splitlines()[2].split() == ["model", "accuracy"]
+    assert cells(study)["mlp"]["dataset"] == "default"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from tracking.errors import StudyError
-from tracking.records import Snapshot
+from tracking.records import UNNAMED, Snapshot
 from tracking.report.answers import Answers
 from tracking.report.column import Column
 from tracking.report.layout import BEST, Layout
@@ -150,11 +150,12 @@ def _columns(found: Sequence[_Read], layout: Layout) -> list[Column]:
         name = f"{dataset} {metric}" + f" {folds}-fold" * bool(folds)
         answers = {read.result.row: read.answers for read in own if read.answers}
         results, baseline = [read.result for read in own], _baseline(own, layout)
-        columns.append(
-            Column(
-                name if ways[dataset] > 1 else dataset, results, answers, baseline, layout.digits
-            )
-        )
+        column = Column(dataset, results, answers, baseline, layout.digits)
+        if ways[dataset] > 1:
+            column = replace(column, name=name)
+        elif dataset == UNNAMED and len(groups) == 1:
+            column = replace(column, name=column.label)
+        columns.append(column)
     return columns
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tracking.metrics import METRICS
+from tracking.records import UNNAMED
 from tracking.report import differences, notes, published, wording
 from tracking.report.assembly import Report
 from tracking.report.column import Column
@@ -105,6 +106,8 @@ def _scores_caption(report: Report, counts: set[int], with_published: bool) -> I
         folds = f" in {column.folds} folds" if column.folds else ""
         metrics.setdefault(label, []).append(column.dataset + folds)
     measured = "; ".join(f"{name} on {', '.join(tasks)}" for name, tasks in metrics.items())
+    if [column.dataset for column in report.columns] == [UNNAMED]:
+        measured = label + folds
     unit = "run" if any(column.folds for column in report.columns) else "seed"
     runs = f"n = {wording.count(min(counts), unit)}" if len(counts) == 1 else f"n {unit}s"
     yield f"Mean {'± std' if report.layout.plus_minus else '(std)'} over {runs}: {measured}."
