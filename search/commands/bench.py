@@ -13,6 +13,7 @@ from cptree.data.request import data_requests
 from cptree.devices import best_device, hardware
 from cptree.errors import InputError
 from search.commands.data_options import data_options
+from tracking.terminal import text_grid
 
 _COLUMNS = {
     "GFLOP": ("gflop", "{:.0f}"),
@@ -97,17 +98,17 @@ def _row(timing: dict[str, Any], rate: float) -> dict[str, Any]:
 
 def _describe(results: dict[str, Any]) -> str:
     config = ", ".join(f"{key}={value}" for key, value in results["config"].items())
-    width = max(len(row["model"]) for row in results["models"])
+    rows = [
+        [row["model"], *("-" if row[k] is None else f.format(row[k]) for k, f in _COLUMNS.values())]
+        for row in results["models"]
+    ]
     lines = [
         f"One training epoch of {results['dataset']} at {config}",
         f"{results['hardware']}: a large float32 product runs at "
         f"{results['gflop_per_second']:.0f} GFLOP/s",
         "",
-        " " * width + "".join(f"{title:>11}" for title in _COLUMNS),
+        text_grid(["model", *_COLUMNS], "l" + "r" * len(_COLUMNS), rows),
     ]
-    for row in results["models"]:
-        cells = ("-" if row[k] is None else form.format(row[k]) for k, form in _COLUMNS.values())
-        lines.append(row["model"].ljust(width) + "".join(f"{cell:>11}" for cell in cells))
     if ratio := results["floor_ratio"]:
         lines += ["", f"Geometric mean: {ratio:.2f} times the floor"]
     if calls := results["packed_calls_per_trial_step"]:

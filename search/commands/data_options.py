@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,12 +27,16 @@ _OWN_DATA = {
 }
 
 
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
 def own_data_option(key: str) -> Callable[[Command], Command]:
     metavar, text = _OWN_DATA[key]
     return click.option(f"--{key.replace('_', '-')}", metavar=metavar, help=text)
 
 
-_OPTIONS = (
+data_options = together(
     click.option(
         "--dataset",
         metavar="TASK",
@@ -48,9 +53,3 @@ _OPTIONS = (
     click.option("--vectors", metavar="NAME", help="glove (default), a file, hf:MODEL or learned."),
     *map(own_data_option, _OWN_DATA),
 )
-
-
-def data_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command

@@ -15,14 +15,16 @@ from search.spec.options import Spec
 from tracking.terminal import one_line
 
 
-class _Launch(click.Command):
+class Recorded(click.Command):
+    """It keeps the command as it was typed, and when."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["command"] = shlex.join(["cptree", "launch", *args])
+        ctx.meta["command"] = shlex.join(["cptree", str(self.name), *args])
         ctx.meta["started"] = time.time()
         return super().parse_args(ctx, args)
 
 
-@click.command("launch", cls=_Launch)
+@click.command("launch", cls=Recorded)
 @search_options
 @click.option("--dry-run", is_flag=True, help="Print the plan and the time it would take.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import click
 
 from cptree.data.messages import notice
 from cptree.errors import InputError
-from search.commands.data_options import data_options
+from search.commands.data_options import data_options, together
 from search.spec.options import OPTIONS, Spec
 from search.spec.reading import read_spec
 
@@ -24,23 +24,15 @@ _SET = click.option(
 )
 
 
-def _flags(names: Iterable[str], *first: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def decorate(function: Any) -> Any:
-        for name in reversed(list(names)):
-            about, flag = OPTIONS[name].metadata, f"--{name.replace('_', '-')}"
-            kind = {"metavar": about["metavar"]} if about["metavar"] else {"is_flag": True}
-            function = click.option(flag, default=None, help=about["help"], **kind)(function)
-        for decorator in reversed(first):
-            function = decorator(function)
-        return function
-
-    return decorate
+def _flag(name: str) -> Callable[[Any], Any]:
+    about = OPTIONS[name].metadata
+    kind = {"metavar": about["metavar"]} if about["metavar"] else {"is_flag": True}
+    return click.option(f"--{name.replace('_', '-')}", default=None, help=about["help"], **kind)
 
 
-trial_options = _flags(
-    ("models", "recipe", "max_epochs", "engine", "metric", "minimize"), data_options, _SET
-)
-search_options = _flags(OPTIONS, _CONFIG, data_options, _SET)
+_OF_A_TRIAL = ("models", "recipe", "max_epochs", "engine", "metric", "minimize")
+trial_options = together(data_options, _SET, *map(_flag, _OF_A_TRIAL))
+search_options = together(_CONFIG, data_options, _SET, *map(_flag, OPTIONS))
 
 
 def to_spec(given: Mapping[str, Any]) -> Spec:

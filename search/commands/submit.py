@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import shlex
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from search.commands.launch import Recorded
 from search.commands.search_options import search_options, to_spec
 from search.spec.options import Spec
 from tracking.redaction import redact
@@ -28,16 +28,12 @@ _HELP = {
 _say = partial(click.echo, err=True)
 
 
-class _Submit(click.Command):
+class _Submit(Recorded):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         for option in self.params:
             if isinstance(option, click.Option) and option.name in _HELP:
                 option.help = _HELP[option.name]
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["command"] = shlex.join(["cptree", "submit", *args])
-        return super().parse_args(ctx, args)
 
 
 @click.command("submit", cls=_Submit)

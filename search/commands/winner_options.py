@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from cptree.errors import InputError, printable
-from search.commands.data_options import Command, own_data_option
+from search.commands.data_options import own_data_option, together
 from tracking import winners
 from tracking.study import Study
 
 if TYPE_CHECKING:
     from cptree.inference import Inference
 
-_OPTIONS = (
+winner_options = together(
     click.option(
         "--out",
         type=click.Path(path_type=Path),
@@ -42,17 +40,10 @@ _OPTIONS = (
 )
 
 
-_FILE_OPTIONS = (
+file_options = together(
     click.option("--file", type=click.Path(path_type=Path), help="In any format of a task."),
     *map(own_data_option, ("text_column", "second_column", "header", "encoding")),
 )
-
-
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
-
-
-winner_options, file_options = _together(*_OPTIONS), _together(*_FILE_OPTIONS)
 
 
 def introduce(model: Inference) -> dict[str, Any]:
