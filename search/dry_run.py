@@ -7,6 +7,7 @@ from typing import Any
 from cptree.data.prepare import prepared
 from search.backend.cards import has_driver
 from search.backend.placement import Capacity, local_cores
+from search.backend.runtime import is_local
 from search.cluster.lasting import with_lasting_study
 from search.scheduling import planning
 from search.scheduling.progress import estimate
@@ -25,7 +26,8 @@ def dry_run(spec: Spec, inputs: Inputs | None = None) -> tuple[list[str], dict[s
     schedule.workers = max(capacity.total, 1)
     planning.probe(schedule, "cpu")
     schedule.start()
-    schedule.require_time()
+    if spec.workers or is_local(spec.address):  # A cluster's size is not known here.
+        schedule.require_time()
     lines, hours = planning.describe(spec, schedule, timed=True), None
     unknown = [s.row for s in schedule.searches if s.phase != "done" and not s.costs.known]
     if schedule.done:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 
 from search.spec.space import Point, Space
 from tracking.records import TrialRecord
 
-_OVERHEAD_SECONDS = 0.1  # for each trial: building the model, and the trip to the driver
+_TRIP_SECONDS = 0.1  # of each trial, to its worker and back
 
 
 class Costs:
@@ -26,6 +26,8 @@ class Costs:
         self._earlier: dict[Point, float] = {}  # seconds of an epoch, perhaps on other workers
         self._measured: dict[Point, float] = {}
         self._lengths: dict[Point, list[int]] = {}
+        self._overheads: dict[Point, float] = {}
+        self._latest: deque[float] = deque(maxlen=15)  # overheads, of any config
         self._line: tuple[float, float] | None = None
         self._real = self._guessed = 0.0  # epochs of the finished trials
         self._longest = 0  # of any trial so far
@@ -64,6 +66,10 @@ class Costs:
                 self.add_seconds(point, seconds)
             self._alone += self.epoch_seconds(point)
             self._paid += max(seconds, 1e-6)
+        if record.seconds and not record.failed:  # A running trial has no seconds yet.
+            inside = sum(e.seconds + e.validation_seconds for e in record.history)
+            self._overheads[point] = max(record.seconds - inside, 0.0)
+            self._latest.append(self._overheads[point])
         self._longest = max(self._longest, len(record.history))
         if record.finished:
             self._lengths.setdefault(point, []).append(len(record.history))
@@ -89,8 +95,19 @@ class Costs:
         stretched = self._longest * (1 if point.pace.patience else 2)
         return min(max(point.pace.epochs, stretched), point.pace.max_epochs)
 
+    def overhead(self, point: Point) -> float:
+        """A trial's seconds outside its epochs, as for loading a pretrained model."""
+        if point in self._overheads:
+            return self._overheads[point]
+        return statistics.median(self._latest or [0.0])
+
+    def gross_epoch_seconds(self, point: Point) -> float:
+        """With its share of the overhead."""
+        return self.epoch_seconds(point) + self.overhead(point) / self.epochs(point)
+
     def trial_seconds(self, point: Point, done: int = 0) -> float:
-        return _OVERHEAD_SECONDS + self.epoch_seconds(point) * max(self.epochs(point) - done, 1)
+        epochs = max(self.epochs(point) - done, 1)
+        return _TRIP_SECONDS + self.overhead(point) + self.epoch_seconds(point) * epochs
 
     def mean_trial_seconds(self) -> float:
         return statistics.fmean(map(self.trial_seconds, self._sample))

@@ -117,12 +117,13 @@ class Driver:
                 self.schedule.packing.halve(work, assignment.members)
                 self._end(assignment, work, None)
                 continue
-            self._losses[work.id] += 1
-            hopeless, report = self._losses[work.id] >= MOST_LOSSES, None
+            report = None
             if NO_MEMORY in cause and assignment.crowd > 1:
                 # All trials are lost with the one that Ray ends, so only one alone is to blame.
-                self._room, hopeless = min(self._room, assignment.crowd // 2), False
-            if not hopeless:
+                self._room = min(self._room, assignment.crowd // 2)
+            else:
+                self._losses[work.id] += 1
+            if self._losses[work.id] < MOST_LOSSES:
                 why = f" ({cause})" if assignment.order == "kill" else ""
                 self.display.say(f"Lost the worker of {work}{why}; it will go on elsewhere.")
             elif assignment.order == "kill":
@@ -158,8 +159,9 @@ class Driver:
             deaf = now - assignment.paused_at > 2 + min(2 * usual, OVERRUN * (budget or 0))
             if deaf or silent > self.schedule.longest_silence(work):
                 assignment.order = "kill"
+                hung = silent > max(work.long_silence, 5)
                 for trial in trials:
-                    self._cut_off(assignment, trial, silent if silent > max(5 * usual, 5) else 0)
+                    self._cut_off(assignment, trial, silent if hung else 0)
         self.display.refresh(self.schedule, [t for a in self._busy for t in a.trials.values()])
 
     def save_plans(self) -> None:

@@ -90,9 +90,8 @@ class Display:
             self._estimated = True
             self.say(f"This will take about {left[0]}.{left[1]}")
         for trial in running:
-            usual = trial.work.epoch_seconds
             silent = trial.silence(schedule.clock())
-            if not trial.warned and silent > max(10 * usual, _LONG_SILENCE):
+            if not trial.warned and silent > max(2 * trial.work.long_silence, _LONG_SILENCE):
                 trial.warned = True
                 self.say(f"{trial.work} has been silent for {duration(silent)}, and may hang.")
 

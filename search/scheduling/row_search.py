@@ -48,6 +48,11 @@ class Work:
         costs = self.search.costs
         return costs.epoch_seconds(self.need.point) * costs.slowdown(self.id)
 
+    @property
+    def long_silence(self) -> float:
+        """More than its epochs, and the work before and after them, can explain."""
+        return 5 * self.epoch_seconds + 2 * self.search.costs.overhead(self.need.point)
+
     def __str__(self) -> str:
         return f"{self.search.row} ({self.name})"
 
@@ -144,6 +149,8 @@ class RowSearch:
     def settle(self, work: Work) -> None:
         """Take back work that has ended. If the records still lack it, it is first in line."""
         del self.running[work.id]
+        if self.phase == "done":
+            return
         line = self._postponed if work.optional and not self.searching else self._queue
         line.insert(0, work.need)
         if work.id in self.abandoned:
@@ -242,18 +249,20 @@ class RowSearch:
             for need in self._queue:
                 if self.id(*need[:2], final) not in busy:
                     return need
-            if not self.searching or (asked := self.strategy.ask()) is None:
+            if not (self.searching and self._ask()):
                 return None
-            self._admit(asked.point)
-            self._queue.append(asked)
 
     def _ahead(self) -> Iterator[Need]:
         yield from list(self._queue)
         room = min(self.strategy.most_ahead() - len(self.running), _LONGEST_QUEUE)
-        while len(self._queue) < room and (asked := self.strategy.ask()) is not None:
+        while len(self._queue) < room and (asked := self._ask()):
+            yield asked
+
+    def _ask(self) -> Need | None:
+        if asked := self.strategy.ask():
             self._admit(asked.point)
             self._queue.append(asked)
-            yield asked
+        return asked
 
     def _drop_met(self) -> None:
         final = self.phase == "final runs"
@@ -298,5 +307,6 @@ class RowSearch:
         found, planned = tuple(self.records(point)), len(self._repeats[0])
         group = selection.Group(self.points[point], point.config, planned, found)
         self._begun[point] = self._standing(point)
-        if group.whole:
+        # A winner stands, though another row may still complete a config that both have.
+        if group.whole and self.phase in ("searching", "closing"):
             self.leader = selection.ranking([group, *filter(None, [self.leader])])[0]

@@ -59,7 +59,7 @@ class Schedule:
                 percentages=not (row.model.function or row.offer.minimize),
                 seconds_left=partial(self._share, search),
                 affordable=partial(self._affordable, search),
-                epoch_seconds=search.costs.epoch_seconds,
+                epoch_seconds=search.costs.gross_epoch_seconds,
                 workers=lambda: self.workers,
             )
             search.has_time = partial(self._has_time, search)
@@ -137,9 +137,8 @@ class Schedule:
             return math.inf
         trials = sum(len(s.row.repeats()) + len(s.row.repeats(final=True)) for s in self.searches)
         fair = self.budget * min(self.workers / trials, 0.5)  # Longer ones leave no full table.
-        usual = work.epoch_seconds
-        allowed = 0.0 if self.elapsed() > self.budget else fair / 2 if usual else fair
-        return max(5 * usual, allowed, 10.0)
+        allowed = 0.0 if self.elapsed() > self.budget else fair / 2 if work.epoch_seconds else fair
+        return max(work.long_silence, allowed, 10.0)
 
     def slack(self, least: bool = False) -> float:
         """The seconds for which the search can go on, and still end in time with a full table.

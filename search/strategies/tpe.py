@@ -31,7 +31,8 @@ class Tpe(Strategy):
         self._queue: deque[Need] = deque()
         axes = digest(repr(arena.space.axes))
         earlier = arena.memory.get("drawn", []) if arena.memory.get("axes") == axes else []
-        self.memory = {"axes": axes, "drawn": earlier}
+        admitted = [config for config in earlier if arena.space.admits(arena.space.nearest(config))]
+        self.memory = {"axes": axes, "drawn": admitted}
 
     def configs(self) -> int:
         space, wanted = self.arena.space, self.arena.samples or DEFAULT_SAMPLES

@@ -79,6 +79,8 @@ def test_workers_are_reused_also_after_they_stood_idle(calm):
     calls = (calm.out.parent / "calls").read_text()
     started = re.findall(r'execve\("[^"]*", \["[^"]*", "[^"]*default_worker\.py', calls)
     assert 1 <= len(started) <= 4  # Ray keeps a spare process for each core.
+    assert "--worker-preload-modules=ray.tune," in calls
+    assert "runtime-env-context" not in calls  # A worker with one is started only when asked for.
 
 
 def test_the_saved_config_trains_nothing_and_starts_no_ray(calm, monkeypatch, capsys):

@@ -2,16 +2,19 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from cptree.errors import InputError
+from search.backend.simulated import spend
 from search.scheduling.schedule import CLOSING_SECONDS
 from search.spec.options import parse_duration
 from search.strategies import STRATEGIES
-from tests.search.simulation import SMALL_SPACE, Curves, Simulation, epoch_seconds
+from tests.search.simulation import SMALL_SPACE, Curves, Played, Simulation, epoch_seconds
 
 every_strategy = pytest.mark.parametrize("search", STRATEGIES)
+FIVE = tuple(range(1000, 1005))
 
 
 def whole_groups(row):
@@ -170,3 +173,40 @@ def test_a_search_that_closed_on_a_gloomy_estimate_goes_on(search):
     launch.backend.run(launch.driver)
     assert_full_table(launch)
     assert sum(bool(row.records(point)) for point in row.points) > 3
+
+
+def pause_before_training(monkeypatch, seconds):
+    train = Played.train
+    monkeypatch.setattr(Played, "train", lambda m, t: (spend(seconds(t)), train(m, t))[1])
+
+
+@every_strategy
+def test_a_budget_counts_the_time_before_a_trials_epochs(search, monkeypatch):
+    pause_before_training(monkeypatch, lambda trial: 30)
+    launch = Simulation(search, 600, spaces=[SMALL_SPACE], final_seeds=FIVE, seconds=lambda p: 0.3)
+    assert_full_table(launch.run(probed=False))
+    assert launch.now < 1.05 * 600 and "silent" not in launch.log.getvalue()
+
+
+def test_the_last_final_run_may_hang_past_the_budget(monkeypatch):
+    pause_before_training(monkeypatch, lambda trial: 1e9 * (trial.seed == FIVE[-1]))
+    launch = Simulation("grid", 300, spaces=[SMALL_SPACE], final_seeds=FIVE, seconds=lambda p: 2)
+    finals = {r.seed: r.status for r in launch.run(probed=False).records.values() if r.final}
+    assert finals == dict.fromkeys(FIVE[:-1], "finished") | {FIVE[-1]: "timed_out"}
+
+
+@every_strategy
+def test_a_config_that_a_later_launch_rules_out_cannot_win(search):
+    first = Simulation(search, spaces=[SMALL_SPACE]).run()
+    smaller = replace(SMALL_SPACE, admits=lambda point: point.config["d"] < 300)
+    [row] = Simulation(search, spaces=[smaller], after=first).run().searches
+    assert (first.searches[0].winner.config["d"], row.winner.config["d"]) == (300, 200)
+
+
+def test_a_winner_stands_when_another_row_completes_a_better_config_for_both():
+    launch = Simulation("race", spaces=[SMALL_SPACE], seeds=(0,)).run()
+    [row] = launch.searches
+    winner, record = row.winner, next(r for r in launch.records.values() if not r.finished)
+    launch.records[record.id] = better = replace(record, status="finished", history=[(0, 99, 1, 0)])
+    row.note(better, record)
+    assert row.winner == winner
