@@ -111,18 +111,25 @@ def _values(task: Task, device: str) -> str:
         packed, alone = (
             [Trainer(task, model, x, 0, at) for x in _CHECKED] for at in (device, "cpu")
         )
-        pack = Pack(packed)
+        before, pack = [_state(trainer) for trainer in alone], Pack(packed)
         pack.train_on(order, 0)
         pack.hand_back()
-        for ours, theirs in zip(packed, alone, strict=True):
+        for ours, theirs, start in zip(packed, alone, before, strict=True):
             theirs.train_on(order, 0)
             what = f"{model.name} in a pack differs from a trial alone on the CPU"
-            largest = max(largest, require_close(_moved(ours), _moved(theirs), what))
+            found, expected = _state(ours), _state(theirs)
+            largest = max(largest, require_close(found, expected, what))
+            for name in expected:  # A step that is missing altogether is small beside the values.
+                if (found[name] - expected[name]).norm() > (
+                    expected[name] - start[name]
+                ).norm() / 20:
+                    raise RuntimeError(f"{what} in the steps of {name}")
     return f"five models, alone and in packs, agree with the CPU and autograd within {largest:.0e}"
 
 
-def _moved(trainer: Trainer) -> dict[str, torch.Tensor]:
-    return {f"the {name}": getattr(trainer.network, name).cpu() for name in ("weights", "vectors")}
+def _state(trainer: Trainer) -> dict[str, torch.Tensor]:
+    names = ("weights", "vectors")
+    return {f"the {name}": getattr(trainer.network, name).to("cpu", copy=True) for name in names}
 
 
 def _speed(task: Task, device: str, members: int) -> str:

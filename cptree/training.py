@@ -59,7 +59,7 @@ def use_one_thread() -> None:
 
 @final
 class Trainer:
-    """All randomness follows from the seed and the epoch's number, so resuming is exact."""
+    """All randomness follows from the seed and the epoch's number, so a CPU resumes exactly."""
 
     def __init__(
         self,

@@ -79,6 +79,8 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         if USER_HOME in os.environ:  # A local Ray has a home of its own, but caches are the user's.
             os.environ[HOME] = os.environ[USER_HOME]
+        if not config["request"][0]:  # Many functions take any GPU that they can see.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         log, path = tempfile.mkstemp()
         self._printed = open(path, "rb", buffering=0)  # noqa: SIM115, PTH123
         with contextlib.suppress(OSError):  # It goes with the worker, where the system allows.

@@ -68,7 +68,8 @@ def test_the_doctor_passes_the_cpu_and_names_an_unusable_card(old_card, capsys):
     assert all(any(x in line for line in lines) for x in (torch.__version__, "agree", "a second"))
 
 
-def test_the_doctor_finds_wrong_values_on_the_gpu_path(monkeypatch):
-    monkeypatch.setattr(portable, "forget_pair_backward", lambda *_: None)
+@pytest.mark.parametrize("kernel", ["forget_pair_backward", "adadelta_rows"])
+def test_the_doctor_finds_wrong_values_on_the_gpu_path(monkeypatch, kernel):
+    monkeypatch.setattr(portable, kernel, lambda *_: None)
     finding = next(doctor._device(doctor.sample_task(pairs=50), "cpu"))
     assert not finding.ok and "binary-sum in a pack differs" in finding.result

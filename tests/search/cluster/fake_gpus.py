@@ -35,6 +35,7 @@ def note(kind, trial=None):
             "pid": os.getpid(),
             "node": context.get_node_id(),
             "card": os.environ["CUDA_VISIBLE_DEVICES"] if trial.device == "cuda" else None,
+            "visible": os.environ.get("CUDA_VISIBLE_DEVICES"),
             "share": context.get_assigned_resources().get("GPU", 0),
             "old": on_the_old_node(),
         }

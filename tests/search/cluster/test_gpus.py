@@ -55,6 +55,7 @@ def test_spare_cores_train_too_and_no_trial_runs_twice(placed):
     started = [event for event in placed[0] if event["kind"] == "start"]
     assert len({event["node"] for event in started if event["card"] is None}) == 2
     assert len(started) == SEEDS
+    assert {event["visible"] for event in started if not event["share"]} == {""}
 
 
 def test_a_node_whose_card_runs_no_kernel_lends_only_its_core(placed):
