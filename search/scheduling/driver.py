@@ -51,6 +51,7 @@ class Driver:
         self.schedule, self.display, self._ledger = schedule, display, ledger
         self._busy: list[Assignment] = []
         self._shared: dict[object, Callable[[], Any]] = {}
+        self._warned = {""}
         self._losses: Counter[str] = Counter()
         self._room = math.inf  # for jobs at once: halved when memory runs out, then regained
         self._crashed_configs: dict[RowSearch, set[Point]] = {}
@@ -87,6 +88,9 @@ class Driver:
             self._ledger.study.append_log(next(iter(assignment.trials)), printed)
         fatal = ""
         for report in reports:
+            if report.warning not in self._warned:
+                self._warned.add(report.warning)
+                self.display.say(report.warning)
             if trial := assignment.trials.get(report.id):
                 self._ledger.save_checkpoint(trial.work, report)
                 if report.checkpoint:

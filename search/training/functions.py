@@ -13,8 +13,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cptree.devices import swap_torch_modes
 from cptree.errors import InputError
-from cptree.fingerprint import fingerprint, reached
+from cptree.fingerprint import code_of, fingerprint, reached
 from search.spec.options import Spec
 from search.spec.space import Axes, Config, Pace, Point, Space
 from search.training.data import Dataset
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from cptree.task import Task
 
 MAX_EPOCHS = 100
-_READS_DATA = re.compile(r"(?i)\b(\w*trial|t)\.data\b")
 
 
 class Function(Model):
@@ -38,9 +38,11 @@ class Function(Model):
         """`own` is a hash of the function's own code, and `sources` has the files it imports."""
         self.name, self._sources, self._load = name, sources, load
         trees = {module: ast.parse(sources.texts[path]) for module, path in sources.files.items()}
-        self.fingerprint = digest([own, {module: ast.unparse(t) for module, t in trees.items()}])
+        self.fingerprint = digest([own, {module: code_of(t) for module, t in trees.items()}])
         self._folder, self._path = Path.cwd(), [*map(str, sources.folders), *filter(None, sys.path)]
         self._train: Callable[[Trial], Any] | None = None
+        self._modes: Any = None  # of torch, as its top-level code left them
+        self._loaded: set[str] = set()  # the worker's modules, before this one's code last ran
 
     def offer(self, dataset: Dataset, spec: Spec, axes: Axes) -> Offer:
         metric = spec.metric or (dataset.task.metric if dataset.task else "score")
@@ -59,21 +61,34 @@ class Function(Model):
         sys.path += [entry for entry in self._path if entry not in sys.path]
         sys.argv[1:] = []  # They are the worker's, and a script may parse them when imported.
         self._sources.install()
+        self._loaded = set(sys.modules)
         try:
-            self._train = self._train or self._load()
+            if not self._train:
+                self._train, self._modes = self._load(), swap_torch_modes()
         except BaseException as error:
             raise InputError(f"cannot load {self.name}: {failure(error)['error']}") from error
 
     def train(self, trial: Trial) -> Any:
         assert self._train
-        return self._train(trial)
+        swap_torch_modes(self._modes)
+        try:
+            return self._train(trial)
+        finally:
+            swap_torch_modes()  # The worker's next trial may be another model's.
+            if missed := self._sources.missed(set(sys.modules) - self._loaded):
+                trial._add(
+                    warning=f"Warning: {self.name} imports {', '.join(missed[:3])}, which cptree "
+                    "could not tell from its source. After an edit there, choose a new --out."
+                )
 
 
 def from_file(path: Path, source: str, name: str) -> Function:
     """Nothing is run here, so this machine needs none of the function's libraries."""
     statements, sources = reached(source, name, True), Sources.around(path)
+    trial = [r"\w*trial", "t"]  # its likely names
     for found in (s for s in statements if isinstance(s, ast.FunctionDef) and s.name == name):
-        given = len(found.args.posonlyargs + found.args.args)
+        given = len(arguments := found.args.posonlyargs + found.args.args)
+        trial += (argument.arg for argument in arguments[:1])
         fits = given - len(found.args.defaults) <= 1 <= given or found.args.vararg
         if not (fits or found.decorator_list):
             raise InputError(f"{path.name}:{name} must take one argument, the trial")
@@ -84,7 +99,9 @@ def from_file(path: Path, source: str, name: str) -> Function:
     function = Function(name, fingerprint(source, name, True), sources, load)
     code = [*statements, *map(ast.parse, sources.texts.values())]
     function.keys = _keys(code)
-    function.reads_data = any(map(_READS_DATA.search, map(ast.unparse, code)))
+    function.reads_data = any(
+        re.search(rf"(?i)\b({'|'.join(trial)})\.data\b", ast.unparse(c)) for c in code
+    )
     # The whole file runs, with what only its other functions import.
     sources.gather(imported([ast.parse(source)], package))
     sources.add(module, path, source)

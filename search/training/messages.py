@@ -51,6 +51,7 @@ class Report:
     device: str = "cpu"
     error: str = ""
     traceback: str = ""
+    warning: str = ""  # for the user, once in a launch
     held: float = 0.0  # the share of its GPU that other processes held, when memory ran out
     test: float | None = None
     checkpoint: bytes | None = field(default=None, repr=False)  # if newer than the last one sent

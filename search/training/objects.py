@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import functools
-from collections.abc import Collection, Iterator
+import sys
+from collections.abc import Callable, Collection, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -29,9 +31,21 @@ def hash_object(root: Any, homes: Collection[str]) -> tuple[str, set[str]]:
             modules.add(value.__name__ if isinstance(value, ModuleType) else value.__module__)
             yield value.__name__
         else:
-            yield _hash_data(value)
+            yield _hash_data(value, inner)
 
-    return digest(list(parts(root))), modules
+    def inner(item: Any) -> Any:
+        """What stands for an item inside a library's object, such as a step of a pipeline."""
+        is_code = isinstance(item, FunctionType | type)
+        modules.add(home := item.__module__ if is_code else type(item).__module__)
+        if is_code and (home in homes or "<" in item.__qualname__):
+            return digest(list(parts(item)))
+        if hasattr(type(item), "is_leaf") and hasattr(item, "numpy"):
+            return item.numpy(force=True)  # A tensor's pickle holds its address.
+        return set(item) if isinstance(item, frozenset) else item  # joblib sorts only a set.
+
+    own = digest(list(parts(root)))
+    # `pk.nets` stands in the code as two names.
+    return own, {*filter(None, modules), *(n for n in [*sys.modules] if {*n.split(".")} <= modules)}
 
 
 def _inside(value: Any, at_home: bool) -> list[Any] | None:
@@ -60,18 +74,19 @@ def _inside(value: Any, at_home: bool) -> list[Any] | None:
 
 def _names(code: CodeType) -> list[str]:
     inner = (name for c in code.co_consts if isinstance(c, CodeType) for name in _names(c))
-    return [*code.co_names, *inner]
+    loads = (i for i in dis.get_instructions(code) if i.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    return [*dict.fromkeys(load.argval for load in loads), *inner]
 
 
-def _hash_data(value: Any) -> str:
+def _hash_data(value: Any, inner: Callable[[Any], Any]) -> str:
+    import cloudpickle
     from joblib.hashing import NumpyHasher
 
     class Hasher(NumpyHasher):
-        def save(self, item: Any) -> None:  # A tensor's pickle holds its address.
-            is_tensor = hasattr(type(item), "is_leaf") and hasattr(item, "numpy")
-            super().save(item.numpy(force=True) if is_tensor else item)
+        def save(self, item: Any) -> None:
+            super().save(inner(item))
 
     try:
         return str(Hasher().hash(value))
-    except Exception:
-        return type(value).__name__
+    except Exception:  # This hash may differ in the next process, but it misses no change.
+        return digest(cloudpickle.dumps(value).hex())

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import linecache
+import re
 import sys
 import tokenize
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.abc import SourceLoader
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_loader
 from pathlib import Path
 from typing import Any
 
 from cptree.errors import InputError
 
-_OURS = ("cptree", "tracking", "search")
+_NEVER = {"cptree", "tracking", "search", "", *sys.stdlib_module_names}  # the user's
+_DYNAMIC = re.compile(r"(?:(?:\w+\.)?import_module|__import__)\((?:f?')?(?P<start>(?<=')[\w.]*|)")
 
 
 def read_source(path: Path) -> str:
@@ -28,19 +31,25 @@ def read_source(path: Path) -> str:
     return source
 
 
+def is_installed(path: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
 def package_root(file: Path) -> Path:
     return next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
 
 
 def imported(statements: Iterable[ast.AST], package: str = "") -> Iterator[str]:
-    """Every name that may be a module."""
+    """Every name that may be a module. One that is put together as the code runs ends in `*`."""
     for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             above = package.rsplit(".", node.level - 1)[0] if node.level else ""
             module = ".".join(filter(None, [above, node.module]))
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            yield from (f"{module}.{alias.name}".removesuffix(".*") for alias in node.names)
+        elif isinstance(node, ast.Call) and (call := _DYNAMIC.match(ast.unparse(node))):
+            yield package * call["start"].startswith(".") + call["start"] + "*"
 
 
 @dataclass(eq=False)
@@ -56,25 +65,50 @@ class Sources(SourceLoader):
     def around(cls, file: Path | None) -> Sources:
         """Beside a file, beside the package that holds it, and in the working folder."""
         own = [file.parent, package_root(file)] if file else []
-        return cls([f for f in dict.fromkeys([*own, Path.cwd()]) if "-packages" not in str(f)])
+        return cls([f for f in dict.fromkeys([*own, Path.cwd()]) if not is_installed(f)])
 
     def add(self, module: str, path: Path, source: str) -> None:
         self.files[module], self.texts[str(path)] = str(path), source
 
     def gather(self, names: Iterable[str]) -> None:
         """Add those that lie in the folders, and what they import in turn."""
-        waiting = [name.split(".") for name in names]
-        for parts in waiting:
-            if parts[0] in (*_OURS, "", *sys.stdlib_module_names):
+        for name in names:
+            parts = name.split(".")
+            if parts[0] in _NEVER:
                 continue
-            for depth in range(1, len(parts) + 1):
-                module, place = ".".join(parts[:depth]), "/".join(parts[:depth])
-                endings = ("/__init__.py", ".py")
-                paths = (folder / f"{place}{end}" for folder in self.folders for end in endings)
-                if module not in self.files and (path := next(filter(Path.is_file, paths), None)):
-                    self.add(module, path, source := read_source(path))
-                    package = module if path.stem == "__init__" else module.rpartition(".")[0]
-                    waiting += (n.split(".") for n in imported([ast.parse(source)], package))
+            for module in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
+                for found, path in self._find(module):
+                    # What a name only might stand for need not be code that this Python reads.
+                    with contextlib.suppress(*[InputError] * (found != module)):
+                        self._take(found, path)
+
+    def missed(self, modules: Iterable[str]) -> list[str]:
+        """The files of those that were loaded from the user's project, but not from here."""
+        others = (n for n in modules if n not in self.files and n.split(".")[0] not in _NEVER)
+        files = (getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in others)
+        paths = (Path(file) for file in files if str(file).endswith(".py"))
+        return sorted(
+            str(path)
+            for path in paths
+            if any(path.resolve().is_relative_to(folder.parent) for folder in self.folders)
+            and not (is_installed(path) or ".cache" in path.parts)
+        )
+
+    def _find(self, module: str) -> Iterator[tuple[str, Path]]:
+        place, top = module.replace(".", "/"), module.partition(".")[0]
+        libraries = [entry for entry in sys.path if is_installed(Path(entry))]
+        for folder in self.folders:
+            # A package's own `yaml.py` is not the library, as a script's neighbour would be.
+            if not ((folder / "__init__.py").is_file() and PathFinder.find_spec(top, libraries)):
+                for path in [*folder.glob(f"{place}/__init__.py"), *folder.glob(f"{place}.py")]:
+                    name = ".".join(path.relative_to(folder).with_suffix("").parts)
+                    yield name.removesuffix(".__init__"), path
+
+    def _take(self, module: str, path: Path) -> None:
+        if module not in self.files and module.split(".")[0] not in _NEVER:
+            self.add(module, path, source := read_source(path))
+            package = module if path.stem == "__init__" else module.rpartition(".")[0]
+            self.gather(imported([ast.parse(source)], package))
 
     def install(self) -> None:
         """In place of another function's, which may have modules of the same names."""

@@ -21,6 +21,7 @@ from cptree.errors import DeviceFailed, Diverged, InputError
 from search.errors import SearchError
 from search.training.data import Data
 from search.training.messages import Checkpoint, Entry, Report, Request
+from search.training.sources import is_installed
 from tracking import predictions as stored
 
 if TYPE_CHECKING:
@@ -207,7 +208,7 @@ def failure(error: BaseException) -> dict[str, Any]:
     if not isinstance(error, SearchError | InputError):
         # The innermost line that is not in a library: in the user's code, or in ours.
         frames = traceback.extract_tb(error.__traceback__)
-        own = (f for f in reversed(frames) if "-packages" not in f.filename)
+        own = (f for f in reversed(frames) if not is_installed(Path(f.filename)))
         at = next((f for f in own if not f.filename.startswith(_PYTHON)), frames[-1])
         message = f"{type(error).__name__}: {message} ({Path(at.filename).name}, line {at.lineno})"
     trace = "".join(traceback.format_exception(error))

@@ -385,3 +385,109 @@ def test_planning_a_search_of_functions_imports_no_torch(folder):
 def test_a_likely_slip_is_pointed_out(flags, code, words, capsys):
     assert execute(["launch", "--dry-run", "--models=mine.py:climb", flags]) == code
     assert words in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("source", "edited"),
+    [
+        ("from known import ALL\nimport nets\ndef f(t): return ALL[0]", "nets.py"),
+        ("import importlib\ndef f(t): importlib.import_module('zoo.' + t.dataset)", "zoo/a.py"),
+        ("from importlib import import_module\ndef f(t): import_module(f'zoo.{t}')", "zoo/a.py"),
+        ("def f(t): return __import__(t.dataset).x", "nets.py"),
+        ("def f(t): return globals()[t.dataset]", "f.py"),
+    ],
+)
+def test_an_edit_to_what_a_function_reaches_without_naming_it_renames_it(folder, source, edited):
+    (folder / "zoo").mkdir()
+    (folder / "old.py").write_text("print 'no longer Python'")
+
+    def name(value):
+        (folder / "f.py").write_text(source)
+        (folder / edited).write_text((source if edited == "f.py" else "") + f"\nx = {value}")
+        return find_model("f.py:f").fingerprint
+
+    assert name(1) == name(1) != name(2)
+
+
+def test_docstrings_and_the_other_functions_imports_rename_nothing(folder):
+    def name(words):
+        (folder / "nets.py").write_text(f"x = '{words}'")
+        (folder / "helper.py").write_text(f"'{words}'\ntop = 1")
+        source = f"import nets\nfrom helper import *\ndef f(t):\n '{words}'\n t.eval()"
+        (folder / "f.py").write_text(source + "\ndef g(t): return nets.x")
+        return find_model("f.py:f").fingerprint
+
+    assert name("a") == name("b")
+
+
+def test_a_file_that_no_name_covers_is_pointed_out_once(folder):
+    (folder / "src").mkdir()
+    (folder / "src/far.py").write_text("x = 1")
+    body = "import sys, helper, sklearn\nsys.path.insert(0, 'src')\nimport far\nreturn far.x"
+    log = written(folder, body, seeds=3).run().log.getvalue()
+    del sys.modules["far"]
+    assert log.count("Warning") == log.count("far.py") == 1 and "helper" not in log
+
+
+def test_a_packages_own_file_does_not_hide_a_library(folder):
+    (package := folder / "my-packages/pk").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "yaml.py").write_text("import yaml\nx = yaml.safe_load('3')")
+    (package / "go.py").write_text("from . import yaml\ndef go(run): return yaml.x or run.data")
+    launch = Search(folder, models=f"{package}/go.py:go", seeds=1, final_seeds=0).run()
+    assert [record.validation for record in launch.records.values()] == [3]
+    assert find_model(f"{package}/go.py:go").reads_data
+
+
+def test_torchs_modes_pass_from_no_trial_to_the_next(folder):
+    import torch
+
+    (folder / "f.py").write_text(
+        "import torch\ntorch.set_default_dtype(torch.float64)\ndef f(t):\n"
+        "    x = torch.ones(1, requires_grad=True) * 2\n    torch.set_grad_enabled(False)\n"
+        "    return x.requires_grad * x.element_size()"
+    )
+    launch = Search(folder, models="f.py:f", seeds=2, final_seeds=0).run()
+    assert [record.validation for record in launch.records.values()] == [8, 8]
+    assert torch.is_grad_enabled() and torch.get_default_dtype() == torch.float32
+
+
+def notebook(cell):
+    exec(cell, variables := {"__name__": "__main__"})
+    return find_model(variables["f"]).fingerprint
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["step = Step(lambda x: x * {})", "def own(x): return x * {}\nstep = [Step(Step(own))]"],
+)
+def test_a_notebooks_code_inside_a_librarys_object_is_part_of_a_name(cell):
+    cell = f"from sklearn.preprocessing import FunctionTransformer as Step\n{cell}\n"
+    first, again, other = (notebook(cell.format(k) + "def f(t): return step") for k in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize("use", ["def f(t): book.nets.Net", "net = book.nets.Net()\ndef f(t): net"])
+def test_an_edit_to_a_module_of_a_notebooks_package_renames_it(folder, use):
+    (folder / "book").mkdir()
+    (folder / "book/__init__.py").touch()
+    sys.path.insert(0, str(folder))
+    names = set()
+    for value in (1, 2):
+        (folder / "book/nets.py").write_text(f"class Net: x = {value}")
+        names.add(notebook(f"import book.nets\n{use}"))
+    del sys.modules["book"], sys.modules["book.nets"]
+    assert len(names) == 2
+
+
+@pytest.mark.slow
+def test_a_restarted_notebook_with_other_variables_keeps_its_names():
+    def name(seed):
+        script = (
+            f"seed = {seed}\ndef f(t): return t.seed in {{'relu', 'gelu', 'tanh', 'silu'}}\n"
+            "from search.training.finding import find_model; print(find_model(f).fingerprint)"
+        )
+        environment = {"PYTHONPATH": str(CODE_ROOT), "PYTHONHASHSEED": str(seed)}
+        return subprocess.check_output([sys.executable, "-c", script], env=environment)
+
+    assert name(1) == name(2)
