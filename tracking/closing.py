@@ -41,7 +41,8 @@ def closing_report(
     study.save_page(page.as_html(report, pictures))
     if writer:
         writer.add_page()
-    if only is not None and {result.plan.key for result in report.results} != set(only):
+    shown = {result.plan.key for result in report.results}
+    if only is not None and (shown != set(only) or report.pending):
         report = assembly.assemble(study, only=only)
     table = text.as_text(report).rstrip()
     return Closing(table, export.document(report), study.page, report.complete)

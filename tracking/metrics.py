@@ -37,10 +37,19 @@ def _macro_f1(predictions: Array, targets: Array) -> float:
 
 
 def _mcc(predictions: Array, targets: Array) -> float:
-    from sklearn.metrics import matthews_corrcoef
-
-    with warnings.catch_warnings(action="ignore"):  # of a single class, which scores 0
-        return 100 * float(matthews_corrcoef(targets, predictions))
+    """scikit-learn's makes a matrix of all classes, too large where answers are free text."""
+    classes, codes = np.unique([predictions, targets], return_inverse=True)
+    answers, truths = codes.reshape(2, -1)
+    answered, true = (
+        np.bincount(c, minlength=len(classes)).astype(float) for c in (answers, truths)
+    )
+    count = float(len(targets))
+    spread = np.sqrt((count**2 - true @ true) * (count**2 - answered @ answered))
+    return (
+        100 * float((count * (answers == truths).sum() - answered @ true) / spread)
+        if spread
+        else 0.0
+    )
 
 
 def _pearson(predictions: Array, targets: Array) -> float:

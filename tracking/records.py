@@ -133,12 +133,31 @@ class TrialRecord:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> TrialRecord:
-        return opened(cls, data, "a trial record", FORMAT)
+        record = opened(cls, data, "a trial record", FORMAT)
+        if not all(map(math.isfinite, [*record.curve, record.test or 0, record.seconds])):
+            raise ValueError("it has a score or a time that is not finite")
+        return record
+
+
+@dataclass(frozen=True)
+class _VectorsShape:
+    kind: str | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class _SourceShape:
+    """What a report reads of `Task.source`."""
+
+    vectors: _VectorsShape = _VectorsShape()
+    parser: str | None = None
+    trees: str | None = None
+    coverage: float | None = None
 
 
 @dataclass(frozen=True)
 class _TaskShape:
-    source: Mapping[str, Any] = field(default_factory=dict)  # Task.source
+    source: _SourceShape = _SourceShape()
     pair: bool = False
     labels: tuple[Any, ...] | None = None
     score_range: tuple[float, float] | None = None
@@ -234,6 +253,7 @@ class Snapshot:
     records: Mapping[str, TrialRecord]  # by id, also those that no plan names any longer
     damaged: tuple[str, ...] = ()  # one line for each thing that could not be read
     replaced: tuple[Plan, ...] = ()  # earlier launches' plans that had a winner, the oldest first
+    lacks_rows: bool = False  # whether the latest plan of some row is among the damaged
 
     @classmethod
     def of(

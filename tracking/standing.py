@@ -27,7 +27,7 @@ class Standing:
         # A row's own plan goes before those that it replaced, whatever the clocks said.
         own = {plan.key: plan for plan in snapshot.plans if settled(plan, records)}
         shown: dict[tuple[str, str], Plan] = {}
-        for plan in _alike(own.get(plan.key, plan) for plan in known):
+        for plan in alike(own.get(plan.key, plan) for plan in known):
             if settled(plan, records) or plan in snapshot.plans:
                 shown.setdefault(plan.key, plan)
         latest = {plan.key for plan in current(snapshot.plans)}
@@ -61,17 +61,17 @@ def settled(plan: Plan, records: Records) -> bool:
     if plan.winner is None:
         return False
     finals = selection.group(plan, plan.winner, records, final=True)
-    ended = sum(run.status != "stopped" for run in finals.records)
+    ended = sum(run.status not in ("stopped", "timed_out") for run in finals.records)
     return ended == finals.planned and (bool(finals.finished) or not finals.planned)
 
 
 def current(plans: Sequence[Plan]) -> tuple[Plan, ...]:
     """Those that ran under the conditions of their task's latest launch."""
-    kept = {plan.key for plan in _alike(sorted(plans, key=lambda plan: -plan.created_at))}
+    kept = {plan.key for plan in alike(sorted(plans, key=lambda plan: -plan.created_at))}
     return tuple(plan for plan in plans if plan.key in kept)
 
 
-def _alike(plans: Iterable[Plan]) -> list[Plan]:
+def alike(plans: Iterable[Plan]) -> list[Plan]:
     """On each task, the plans whose scores can be set against those of the first."""
     found: dict[tuple[str, str], object] = {}
     kept = []

@@ -28,11 +28,13 @@ def status_of(study: Study, top: int = 1) -> dict[str, Any]:
     notes = [*standing.Standing.of(snapshot).notes, *(f"{line}." for line in snapshot.damaged)]
     if not running and Bookmark.of(study).behind:
         notes.append("MLflow may lack some runs; the next launch, report or ui sends them.")
+    trained = bool(rows) and all(row["complete"] for row in rows) and not snapshot.lacks_rows
     return {
         "study": str(study.folder),
         "running": running,
         "live": asdict(live) if live else None,
-        "complete": not running and _trained(rows) and study.reported,
+        "complete": not running and trained and study.reported,
+        "trained": trained,
         "cells": rows,
         "notes": notes,
     }
@@ -71,15 +73,11 @@ def _row(result: Result, top: int) -> dict[str, Any]:
         "strategy": plan.strategy,
         "configs_planned": plan.configs_planned,
         "finals_done": len(result.finals),
-        "finals_planned": len(repeats(plan.final_seeds, plan.folds)),
+        "finals_planned": result.finals_planned,
         "best": [{"config": dict(g.config), **spread(g.scores)} for g in result.whole[:top]],
         "failures": [{**failure(record), "fold": record.fold} for record in result.failures],
         "errors": list(plan.errors),
     }
-
-
-def _trained(rows: list[dict[str, Any]]) -> bool:
-    return bool(rows) and all(row["complete"] for row in rows)
 
 
 def _state(status: dict[str, Any]) -> str:
@@ -87,8 +85,13 @@ def _state(status: dict[str, Any]) -> str:
         return f"{status['running']} is running"
     if status["complete"]:
         return "complete; `cptree report` has the table"
-    if _trained(status["cells"]):
+    if status["trained"]:
         return "trained, but its report was not written; the same launch command writes it"
+    failures = (failed for row in status["cells"] for failed in row["failures"])
+    if any(failed["final"] and failed["status"] != "timed_out" for failed in failures):
+        return (
+            "unfinished: a final run failed, and a launch repeats it only if its record is deleted"
+        )
     return "unfinished, and no launch is running; the same launch command continues it"
 
 

@@ -11,7 +11,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -119,9 +119,10 @@ class Study:
         read = partial(self._read_all, damaged)
         # Plans first: a plan never names a winner whose search trials are not yet written.
         plans = read("plans", Plan.from_json, "the next launch rewrites it")
+        lacks_rows = bool(damaged)
         replaced = read("plans/replaced", Plan.from_json, "it can be deleted")
         trials = read("trials", TrialRecord.from_json, "its trial runs again") if records else []
-        return Snapshot.of(plans, trials, damaged, replaced)
+        return replace(Snapshot.of(plans, trials, damaged, replaced), lacks_rows=lacks_rows)
 
     def record(self, trial: str) -> TrialRecord | None:
         """None if it is missing or damaged."""
@@ -207,6 +208,10 @@ class Study:
     def save_winners(self, snapshot: Snapshot) -> None:
         """An index of the saved models, for programs that read nothing else of the study."""
         self.save_json("winners.json", winners.index(snapshot))
+
+    def update_winners(self, records: Mapping[str, TrialRecord]) -> None:
+        """During a launch, which has the records at hand."""
+        self.save_winners(replace(self.read(records=False), records=records))
 
     def save_json(self, name: str, data: Mapping[str, Any]) -> None:
         self._save(name, json.dumps({"format": FORMAT, **data}, default=dict).encode())

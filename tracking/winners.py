@@ -9,7 +9,7 @@ from tracking import selection
 from tracking.errors import StudyError
 from tracking.records import Plan, Snapshot, TrialRecord
 from tracking.selection import Records
-from tracking.standing import Standing
+from tracking.standing import Standing, alike
 
 FORMAT = 1
 """Of `winners.json`, which `cptree.load` reads without this module."""
@@ -18,7 +18,7 @@ FORMAT = 1
 def index(snapshot: Snapshot) -> dict[str, Any]:
     """The content of `winners.json`. A model's name stands for the best of its rows."""
     tasks = {}
-    plans = Standing.of(snapshot).shown
+    plans = _serving(snapshot)
     for dataset in dict.fromkeys(plan.dataset for plan in plans):
         if ranked := _ranked([p for p in plans if p.dataset == dataset], snapshot.records):
             folders = {plan.row: f"finals/{run.id}" for plan, run in ranked}
@@ -30,7 +30,7 @@ def index(snapshot: Snapshot) -> dict[str, Any]:
 
 def choose(snapshot: Snapshot, dataset: str | None, name: str | None) -> tuple[Plan, TrialRecord]:
     """The row with this name, or that model's best, or else the best of all; and its final run."""
-    plans = _of_task(Standing.of(snapshot).shown, dataset)
+    plans = _of_task(_serving(snapshot), dataset)
     named = [plan for plan in plans if name in (None, plan.row)]
     named = named or [plan for plan in plans if plan.model == name]
     if plans and not named:
@@ -46,6 +46,17 @@ def choose(snapshot: Snapshot, dataset: str | None, name: str | None) -> tuple[P
     return ranked[0]
 
 
+def _serving(snapshot: Snapshot) -> list[Plan]:
+    """A row's plan in the table or, if that has no saved model, its newest plan that has one."""
+    shown = Standing.of(snapshot).shown
+    others = sorted([*snapshot.plans, *snapshot.replaced], key=lambda plan: -plan.created_at)
+    trained = [p for p in (*shown, *others) if selection.best_final_run(p, snapshot.records)]
+    first: dict[tuple[str, str], Plan] = {}
+    for plan in (*trained, *shown):
+        first.setdefault(plan.key, plan)
+    return list(first.values())
+
+
 def _of_task(plans: Sequence[Plan], dataset: str | None) -> list[Plan]:
     tasks = sorted({plan.dataset for plan in plans})
     if dataset is None and len(tasks) > 1:
@@ -56,10 +67,15 @@ def _of_task(plans: Sequence[Plan], dataset: str | None) -> list[Plan]:
 
 
 def _ranked(plans: Sequence[Plan], records: Records) -> list[tuple[Plan, TrialRecord]]:
-    """Each row's best final run, in the order of the winners' mean validation scores."""
+    """Each row's best final run, in the order of the winners' mean validation scores.
+
+    Those whose scores cannot be set against the first row's come last.
+    """
     found = []
     for plan in plans:
         run, won = selection.best_final_run(plan, records), selection.winner(plan, records)
         if run and won and not plan.function:
             found.append((won.merit if won.scores else run.merit, plan, run))
-    return [(plan, run) for _, plan, run in sorted(found, key=lambda entry: -entry[0])]
+    rivals = alike(plan for _, plan, _ in found)
+    found.sort(key=lambda entry: (entry[1] not in rivals, -entry[0]))
+    return [(plan, run) for _, plan, run in found]

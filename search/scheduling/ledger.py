@@ -53,11 +53,13 @@ class Ledger:
 
     def save_plan(self, search: RowSearch, place: int) -> None:
         """If it has changed since this launch last saved it."""
-        state = len(search.points), search.searching, search.winner, len(search.errors)
+        state = len(search.points), search.phase, search.winner, len(search.errors)
         if self._saved.get(search) != (new := (state, {**self.about}, search.strategy.memory)):
             self._saved[search] = new
             self.study.save_plan(plan := self._plan(search, place))
             self.mirror.add_plan(plan)
+            if search.phase == "done":
+                self.study.update_winners(self.records)
             if search.winner and not search.cut_short:
                 for record in (r for point in search.points for r in search.records(point)):
                     if record.status == "stopped":

@@ -284,3 +284,9 @@ def test_folds_test_every_example_once_and_hide_it_from_the_search(tmp_path):
     tasks = [job.task() for job in launch.backend.jobs]
     assert sum(len(task.splits.get("test", ())) for task in tasks) == 150
     assert sum("test" in task.splits for task in tasks) == 3
+
+
+def test_the_index_of_winners_does_not_wait_for_the_report(tmp_path):
+    study = Launch(tmp_path, seeds=1, final_seeds=1).run().study
+    [task] = json.loads((study.folder / "winners.json").read_text())["tasks"].values()
+    assert study.folder / task["models"][task["best"]] == study.winner_folder()

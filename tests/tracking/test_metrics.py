@@ -34,3 +34,14 @@ def test_predictions_are_stored_with_whatever_comes_with_them():
     assert (found.predictions.tolist(), found.targets, found.texts) == ([1, 1], None, texts)
     with pytest.raises(ValueError, match="numbers or strings"):
         Predictions(np.array([{}, None])).to_bytes()
+
+
+@pytest.mark.parametrize("classes", [2, 7, 300])
+def test_mcc_is_scikit_learns(classes):
+    from sklearn.metrics import matthews_corrcoef
+
+    chance = np.random.default_rng(classes)
+    targets = chance.integers(classes, size=700)
+    answers = np.where(chance.random(700) < 0.6, targets, chance.integers(classes + 1, size=700))
+    expected = pytest.approx(100 * matthews_corrcoef(targets, answers))
+    assert METRICS["mcc"].score(answers.astype(str), targets.astype(str)) == expected

@@ -8,7 +8,9 @@ import pytest
 from tests.tracking.studies import make_plan, make_record, search
 from tracking import records, selection
 from tracking.errors import StudyError
+from tracking.report.assembly import assemble
 from tracking.standing import Standing
+from tracking.status import as_text, status_of
 
 WIDER = {"d": [10, 20, 40], "s": [0, 50]}
 
@@ -74,3 +76,48 @@ def test_the_lowest_mean_over_all_folds_wins_where_lower_is_better():
             found[id_] = replace(record, id=id_, fold=fold, minimize=True)
     leader = selection.leader(plan, found)
     assert (leader.config, leader.mean) == ({"d": 2}, pytest.approx(0.35))
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        {"final_seeds": ()},
+        {"model": "treenet", "data_hash": "other"},
+        {"model": "train", "function": True, "metric": "loss"},
+    ],
+)
+def test_a_saved_winner_stays_in_reach_whatever_is_launched_later(study, later):
+    search(study, make_plan(), 90)
+    run = study.winner_run()
+    search(study, make_plan(**later), 50)
+    assert study.winner_run(model="child-sum") == run
+    assert winners(study)["models"]["child-sum"] == f"finals/{run.id}"
+    assert winners(study)["best"] == ("treenet" if "data_hash" in later else "child-sum")
+
+
+def test_final_runs_that_timed_out_replace_no_result(study):
+    first = search(study, make_plan())
+    second = search(study, make_plan(data_hash="other"))
+    run = selection.final_runs(second, study.read().records)[-1]
+    study.save_record(replace(run, status="timed_out", test=None))
+    assert Standing.of(study.read()).shown == (first,)
+
+
+@pytest.mark.parametrize("source", [{"vectors": None}, {"coverage": "x"}, {"parser": []}])
+def test_a_study_that_has_lost_a_row_is_not_complete(study, source):
+    search(study, make_plan())
+    lost = search(study, make_plan(model="treenet"))
+    study.save_plan(replace(lost, task={"source": source}))
+    study.save_page("")
+    report = assemble(study)
+    assert [result.row for result in report.results] == ["child-sum"]
+    assert not report.complete and not status_of(study)["complete"]
+
+
+def test_a_score_that_is_not_finite_is_damage_and_a_failed_final_run_is_for_good(study):
+    plan = search(study, make_plan())
+    first, second, *_ = selection.final_runs(plan, study.read().records)
+    study.save_record(replace(first, test=float("nan")))
+    study.save_record(replace(second, status="diverged", test=None))
+    assert [first.id in line for line in study.read().damaged] == [True]
+    assert "only if its record is deleted" in as_text(status_of(study))

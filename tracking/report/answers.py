@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,7 +33,7 @@ class Answers:
         """None unless every final run has predictions that can be read."""
         try:
             runs = [Predictions.from_bytes(stored(run.id) or b"") for run in result.finals]
-        except (EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error):
+        except Exception:  # A damaged archive raises a dozen kinds.
             return None
         by_seed = result.whole_seeds
         sizes = {tuple(runs[index].predictions.shape for index in own) for own in by_seed}

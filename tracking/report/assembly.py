@@ -31,7 +31,7 @@ class Report:
     rows: list[str]
     earlier: list[Result]  # test results that the columns no longer hold
     notes: list[str]  # what a reader must know before trusting the tables
-    pending: bool  # whether a launch has yet to replace a result that is shown
+    pending: bool  # whether a launch has yet to replace a result that is shown, or a damaged plan
     layout: Layout
 
     @property
@@ -73,6 +73,7 @@ def assemble(
         ]
         notes += [f"{name}: {note}" if name else note for note in study_notes(snapshot)]
         pending |= any(only is None or plan.key in only for plan in Standing.of(snapshot).pending)
+        pending |= only is None and snapshot.lacks_rows
     found = _told_apart(found)
     rows = _rows(read.result for read in found)
     if found:

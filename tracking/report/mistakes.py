@@ -30,11 +30,12 @@ class Confusion:
         from sklearn.metrics import confusion_matrix
 
         classes, shown = _classes(answers)
-        counts = confusion_matrix(*_all_runs(answers), labels=classes) if shown[1:] else [[1]]
-        shares = 100 * np.divide(counts, np.sum(counts, axis=1, keepdims=True).clip(1))
+        runs, kept = _all_runs(answers), classes[shown]
+        counts = confusion_matrix(*runs, labels=kept) if shown[1:] else [[len(runs[0])]]
+        shares = 100 * np.divide(counts, (kept[:, None] == runs[0]).sum(1, keepdims=True).clip(1))
         caption = "The percentage of each true class that got each answer, over all final runs."
         labels = [answers.label(classes[index]) for index in shown]
-        return cls(labels, shares[np.ix_(shown, shown)], caption + _only(classes))
+        return cls(labels, shares, caption + _only(classes))
 
 
 @dataclass(frozen=True)

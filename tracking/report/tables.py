@@ -160,7 +160,7 @@ def _winners(report: Report) -> Table:
             wording.axes(result.config) or NOTHING,
             wording.spread(
                 result.validation_scores,
-                result.digits if result.rescored else column.digits,
+                _digits(report, result) if result.rescored else column.digits,
                 report.layout.plus_minus,
             ),
             *(
@@ -177,6 +177,10 @@ def _winners(report: Report) -> Table:
         f"Chosen by mean validation score{counted}. Configs: finished on every seed / planned."
     )
     return Table("winners", "Winning configs", caption, header, "lllrrrr", rows)
+
+
+def _digits(report: Report, result: Result) -> int:
+    return result.digits if report.layout.digits is None else report.layout.digits
 
 
 def _configs_behind(result: Result) -> str:
@@ -251,12 +255,12 @@ def _earlier(report: Report) -> Table:
             result.dataset,
             result.row,
             wording.axes(result.config) or NOTHING,
-            wording.spread(result.scores, result.digits, report.layout.plus_minus),
+            wording.spread(result.scores, _digits(report, result), report.layout.plus_minus),
             str(len(result.scores)),
             changes(result, report.results) or NOTHING,
         ]
         for result in report.earlier
     ]
     header = ["task", "model", "config", "test", "n", "ran with"]
-    caption = "Later launches replaced these, but their winners have seen the test set."
+    caption = "These were replaced, or never finished, but their winners have seen the test set."
     return Table("earlier", "Earlier test results", caption, header, "lllrrl", rows)

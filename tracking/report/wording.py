@@ -19,9 +19,9 @@ def digits_for(score: float | None) -> int:
 
 
 def number(score: float, digits: int, sign: str = "") -> str:
-    if score and (digits > 8 or abs(score) >= 1e9):
+    if score and (digits > 9 or abs(score) >= 1e9):
         return f"{score:{sign}.2e}"
-    return f"{score:{sign}z.{min(digits, 8)}f}"
+    return f"{score:{sign}z.{min(digits, 9)}f}"
 
 
 def figure(mean: float, std: float | None, digits: int = 1, plus_minus: bool = False) -> str:
