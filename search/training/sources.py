@@ -86,7 +86,7 @@ class Sources(SourceLoader):
         """The files of those that were loaded from the user's project, but not from here."""
         others = (n for n in modules if n not in self.files and n.split(".")[0] not in _NEVER)
         files = (getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in others)
-        paths = (Path(file) for file in files if str(file).endswith(".py"))
+        paths = (Path(file) for file in map(str, files) if file.endswith(".py"))
         return sorted(
             str(path)
             for path in paths
