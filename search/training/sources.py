@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import linecache
 import re
 import sys
@@ -18,7 +17,7 @@ from typing import Any
 
 from cptree.errors import InputError
 
-_NEVER = {"cptree", "tracking", "search", "", *sys.stdlib_module_names}  # the user's
+_NEVER = {"cptree", "tracking", "search", "", *sys.stdlib_module_names}  # a user's module
 _DYNAMIC = re.compile(r"(?:(?:\w+\.)?import_module|__import__)\((?:f?')?(?P<start>(?<=')[\w.]*|)")
 
 
@@ -72,15 +71,18 @@ class Sources(SourceLoader):
 
     def gather(self, names: Iterable[str]) -> None:
         """Add those that lie in the folders, and what they import in turn."""
-        for name in names:
-            parts = name.split(".")
-            if parts[0] in _NEVER:
+        waiting, tried = list(names), {""}
+        for name in waiting:
+            if name in tried or name.partition(".")[0] in _NEVER:
                 continue
-            for module in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
-                for found, path in self._find(module):
-                    # What a name only might stand for need not be code that this Python reads.
-                    with contextlib.suppress(*[InputError] * (found != module)):
-                        self._take(found, path)
+            tried.add(name)
+            waiting.append(name.rpartition(".")[0])
+            for module, path in self._find(name):
+                try:
+                    waiting += self._take(module, path)
+                except InputError:
+                    if module == name:  # What a name only might stand for need not be readable.
+                        raise
 
     def missed(self, modules: Iterable[str]) -> list[str]:
         """The files of those that were loaded from the user's project, but not from here."""
@@ -104,11 +106,12 @@ class Sources(SourceLoader):
                     name = ".".join(path.relative_to(folder).with_suffix("").parts)
                     yield name.removesuffix(".__init__"), path
 
-    def _take(self, module: str, path: Path) -> None:
-        if module not in self.files and module.split(".")[0] not in _NEVER:
+    def _take(self, module: str, path: Path) -> Iterator[str]:
+        """Add it if it is new, and give what it imports."""
+        if module not in self.files and module.partition(".")[0] not in _NEVER:
             self.add(module, path, source := read_source(path))
             package = module if path.stem == "__init__" else module.rpartition(".")[0]
-            self.gather(imported([ast.parse(source)], package))
+            yield from imported([ast.parse(source)], package)
 
     def install(self) -> None:
         """In place of another function's, which may have modules of the same names."""
