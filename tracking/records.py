@@ -232,6 +232,11 @@ class Plan:
     def configs_planned(self) -> int:
         return max(len(self.configs), self.samples or 0)
 
+    @property
+    def lists_grid(self) -> bool:
+        """Whether `configs` is the whole grid, and not only what a strategy has drawn from it."""
+        return self.strategy in ("grid", "race")
+
     def to_json(self) -> dict[str, Any]:
         return _to_json(self)
 

@@ -166,6 +166,15 @@ def test_a_grid_differs_from_the_papers_by_its_values_too(study, dataset):
     assert about_grids() == [f"{dataset}: the grid has values of d, s that the paper's lacks."]
 
 
+@pytest.mark.parametrize(
+    ("strategy", "smaller"), [("grid", True), ("race", True), ("auto", False), ("tpe", False)]
+)
+def test_the_configs_that_a_strategy_drew_are_not_taken_for_its_grid(study, strategy, smaller):
+    study.save_plan(make_plan("trec", "child-sum", grid={"d": (150, 200)}, strategy=strategy))
+    found = differences.from_paper(assemble(study).results)
+    assert any("not the size of the paper's" in line for line in found) == smaller
+
+
 @pytest.mark.slow
 def test_sampled_ranges_and_worded_axes_are_drawn(study):
     grid = {"lr": [10 ** (-n / 3) for n in range(4, 13)], "optimizer": ["adam", "adadelta"]}

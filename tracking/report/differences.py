@@ -52,7 +52,7 @@ def _in_data(result: Result) -> Iterator[str]:
     vectors = source.get("vectors", {})
     if vectors.get("kind") != "glove":
         name = vectors.get("name") or vectors.get("kind", "unknown")
-        yield f"the vectors are {name}, not GloVe 840B, so the scores are not comparable"
+        yield f"the vectors are {name}, not GloVe 840B, so the scores may not be comparable"
     else:
         yield "a word that GloVe lacks is also looked up by its cased spelling and by its pieces"
     parser = source.get("trees") or source.get("parser", "an unknown parser")
@@ -80,7 +80,7 @@ def _in_search(result: Result) -> Iterator[str]:
         yield f"configs were searched by {plan.strategy}, not by training the whole grid"
     elif result.configs_done < plan.configs_planned:
         yield "part of the grid has no result"
-    if plan.configs_planned != (81 if result.model.endswith("-cp") else 27):
+    if plan.lists_grid and plan.configs_planned != (81 if result.model.endswith("-cp") else 27):
         yield "the grid is not the size of the paper's (27 configs, or 81 for a CP model)"
     if len(plan.seeds) != 3:
         yield f"{count(len(plan.seeds), 'seed')} for each config, not 3"

@@ -39,9 +39,7 @@ def _span(scores: Sequence[float], like: Sequence[Group] = ()) -> Span:
 
 
 def _selected(column: Column) -> str:
-    if all(result.configs_done == result.plan.configs_planned for result in column.results) and all(
-        result.plan.strategy in ("grid", "race") for result in column.results
-    ):
+    if all(r.plan.lists_grid and r.configs_done == r.plan.configs_planned for r in column.results):
         return ""
     return " Only configs that finished on every seed count, and they are not a whole grid."
 
