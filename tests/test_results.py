@@ -12,14 +12,15 @@ from search.training.reported import find_winner
 DOCS = CODE_ROOT / "docs"
 CELLS = [
     pytest.param(path, cell, id=f"{path.stem}-{cell['dataset']}-{cell['model']}")
-    for path in (DOCS / "results/paper.json", DOCS / "results/tuned.json")
+    for path in sorted(DOCS.glob("results/*.json"))
     for cell in json.loads(path.read_text())["cells"]
 ]
 
 
 @pytest.mark.parametrize(("path", "cell"), CELLS)
 def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
-    asked = read_spec({"dataset": cell["dataset"], "models": cell["model"]})
+    # Some reports had their vectors from a file, which is not in the repository.
+    asked = read_spec({"dataset": cell["dataset"], "models": cell["model"], "vectors": "glove"})
     spec = find_winner(path, asked).beneath(asked)
     [row] = plan_rows(spec, Inputs.find(spec))
     [point] = row.space.grid
@@ -28,8 +29,19 @@ def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
 
 @pytest.mark.parametrize(("path", "cell"), CELLS)
 def test_the_page_quotes_each_score(path, cell):
-    seeds = 3 if cell["dataset"].startswith("sst") else 5
-    assert (cell["complete"], cell["split"], cell["n"]) == (True, "test", seeds)
+    assert (cell["complete"], cell["split"], cell["n"]) == (True, "test", 5)
     rows = (DOCS / "results.md").read_text().splitlines()
     figure = f"{cell['mean']:.1f} ({cell['std']:.1f})"
     assert any(cell["model"] in row and figure in row for row in rows)
+
+
+def test_the_readme_has_all_of_table_1():
+    reports = DOCS.glob("results/paper*.json")
+    cells = [cell for path in reports for cell in json.loads(path.read_text())["cells"]]
+    assert len(cells) == len({(cell["dataset"], cell["model"]) for cell in cells}) == 25
+    lines = (CODE_ROOT / "README.md").read_text().splitlines()
+    header, _, *rows = (line.split("|")[1:-1] for line in lines if line.count("|") == 7)
+    columns = [name.strip().lower().replace("sst-", "sst") for name in header]
+    table = {row[0].strip(" `"): dict(zip(columns, row, strict=True)) for row in rows}
+    for cell in cells:
+        assert f"{cell['mean']:.1f} ({cell['std']:.1f})" in table[cell["model"]][cell["dataset"]]
