@@ -19,8 +19,10 @@ CELLS = [
 
 @pytest.mark.parametrize(("path", "cell"), CELLS)
 def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
-    # Some reports had their vectors from a file, which is not in the repository.
-    asked = read_spec({"dataset": cell["dataset"], "models": cell["model"], "vectors": "glove"})
+    options = {"dataset": cell["dataset"], "models": cell["model"]}
+    if cell["task"]["source"]["vectors"]["kind"] == "file":  # It is not in the repository.
+        options["vectors"] = "glove"
+    asked = read_spec(options)
     spec = find_winner(path, asked).beneath(asked)
     [row] = plan_rows(spec, Inputs.find(spec))
     [point] = row.space.grid
