@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from cptree.errors import DeviceFailed
 
@@ -34,18 +33,6 @@ def device_errors() -> Iterator[None]:
         if meaning(error) is error:
             raise
         raise meaning(error) from error  # In a variable, it would keep the failed tensors alive.
-
-
-def swap_torch_modes(modes: Any = None) -> Any:
-    """Set torch's global modes, by default to its own, and return those that held."""
-    if not (torch := sys.modules.get("torch")):
-        return None
-    before = torch.is_grad_enabled(), torch.get_default_dtype(), str(torch.get_default_device())
-    gradients, dtype, device = modes or (True, torch.float32, "cpu")
-    torch.set_grad_enabled(gradients)
-    torch.set_default_dtype(dtype)
-    torch.set_default_device(None if device == "cpu" else device)  # A named one slows every call.
-    return before
 
 
 def use_full_precision() -> None:

@@ -1,33 +1,18 @@
-"""A hash of a class or function in a user's file, which ignores comments and unrelated code."""
+"""A hash of a class in a user's file, which ignores comments and unrelated code."""
 
 from __future__ import annotations
 
 import ast
-import copy
 import hashlib
-import re
-from collections.abc import Iterator
 from functools import cache
 
-_HARMLESS = re.compile(r"torch\.|functools\.|dataclass|cache|lru_cache")
-_REFLECTIVE = re.compile(r"(?<![\w.])(globals|eval|exec)\(|\bsys\.modules\b")
 _TYPING = ("annotation", "returns")
 
 
 @cache
-def fingerprint(source: str, name: str, function: bool = False) -> str:
-    text = "\n".join(map(code_of if function else ast.unparse, reached(source, name, function)))
+def fingerprint(source: str, name: str) -> str:
+    text = "\n".join(map(ast.unparse, reached(source, name)))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def code_of(tree: ast.AST) -> str:
-    """Without comments and docstrings."""
-    for node in ast.walk(tree := copy.deepcopy(tree)):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(
-            node
-        ):
-            del node.body[0]
-    return ast.unparse(tree)
 
 
 def mathematics(source: str, *names: str) -> str:
@@ -53,13 +38,10 @@ def _outline(node: object) -> object:
     return node
 
 
-def reached(source: str, name: str, function: bool = False) -> list[ast.stmt]:
-    """The definition of `name`, those that it reaches by name, and all other top-level code.
-
-    For a `function`, also what it may reach without naming it. Released cells' names lack that.
-    """
+def reached(source: str, name: str) -> list[ast.stmt]:
+    """The definition of `name`, those that it reaches by name, and all other top-level code."""
     statements = ast.parse(source).body
-    used = {name, *(_registered(statements) if function else ())}
+    used = {name}
     kept = set[int]()
     while new := {
         k
@@ -68,22 +50,7 @@ def reached(source: str, name: str, function: bool = False) -> list[ast.stmt]:
     }:
         kept |= new
         used |= {n.id for k in new for n in ast.walk(statements[k]) if isinstance(n, ast.Name)}
-    if function and any(_REFLECTIVE.search(ast.unparse(statements[k])) for k in kept):
-        return [statement for statement in statements if _defined(statement) != set()]
     return [statements[k] for k in sorted(kept)]
-
-
-def _registered(statements: list[ast.stmt]) -> Iterator[str]:
-    """What a decorator may have filed away, and modules that are imported only for their effect."""
-    named = {
-        n.id for statement in statements for n in ast.walk(statement) if isinstance(n, ast.Name)
-    }
-    for statement in statements:
-        decorators = map(ast.unparse, getattr(statement, "decorator_list", ()))
-        if any(not _HARMLESS.match(decorator) for decorator in decorators):
-            yield from _defined(statement) or ()
-        elif isinstance(statement, ast.Import | ast.ImportFrom):
-            yield from (_defined(statement) or set()) - named
 
 
 def _defined(statement: ast.stmt) -> set[str] | None:

@@ -6,11 +6,13 @@ from typing import Any
 
 from cptree.data.prepare import prepared
 from search.backend.cards import has_driver
+from search.backend.connection import Connection
 from search.backend.placement import Capacity, local_cores
 from search.backend.runtime import is_local
 from search.cluster.lasting import with_lasting_study
 from search.scheduling import planning
 from search.scheduling.progress import estimate
+from search.scheduling.reuse import Reuse
 from search.scheduling.rows import Inputs, plan_rows
 from search.scheduling.schedule import Schedule
 from search.spec.options import Spec
@@ -19,16 +21,20 @@ from tracking.study import Study
 
 def dry_run(spec: Spec, inputs: Inputs | None = None) -> tuple[list[str], dict[str, Any]]:
     """As lines and as JSON. Models are timed in this process, as one worker of this machine."""
-    inputs = (inputs or Inputs.find(spec)).prepared(prepared)
-    rows, snapshot = plan_rows(spec, inputs), Study(with_lasting_study(spec).out).read()
-    schedule = Schedule(spec, rows, snapshot.records, snapshot.plans)
+    study = Study(with_lasting_study(spec).out)
+    snapshot = study.read()
+    inputs = (inputs or Inputs.find(spec)).continuing(spec, snapshot.plans).prepared(prepared)
+    rows = plan_rows(spec, inputs)
+    with Connection(spec) as ray:
+        reuse = Reuse.of(spec, rows, snapshot, study.trace, ray.check)
+    schedule = Schedule(spec, rows, snapshot.records, snapshot.plans, reuse=reuse)
     capacity = Capacity.local(spec, spec.workers or local_cores())
     schedule.workers = max(capacity.total, 1)
     planning.probe(schedule, "cpu")
     schedule.start()
     if spec.workers or is_local(spec.address):  # A cluster's size is not known here.
         schedule.require_time()
-    lines, hours = planning.describe(spec, schedule, timed=True), None
+    lines, hours = [*reuse.lines, *planning.describe(spec, schedule, timed=True)], None
     unknown = [s.row for s in schedule.searches if s.phase != "done" and not s.costs.known]
     if schedule.done:
         lines, hours = [*lines, "Nothing is left to train."], 0.0

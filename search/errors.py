@@ -13,6 +13,10 @@ class SearchError(RuntimeError):
     exit_code = 1
 
 
+class DataWanted(BaseException):
+    """A function has asked for `trial.data`, so its task must be prepared after all."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the search. The message says how to continue."""
 

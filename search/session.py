@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from cptree.data.prepare import prepare
 from search.backend.cards import usable_cards
+from search.backend.connection import Connection
 from search.backend.placement import Capacity, local_cores
-from search.backend.reaper import reaping
-from search.backend.runtime import check_address, connected, environment, is_local
+from search.backend.runtime import check_address
 from search.backend.signals import Signals
 from search.cluster.lasting import with_lasting_study
+from search.errors import DataWanted
 from search.scheduling import planning
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
 from search.scheduling.progress import Display
+from search.scheduling.reuse import Reuse
 from search.scheduling.rows import Inputs, plan_rows
 from search.scheduling.schedule import Schedule
 from search.spec.options import Spec
 from tracking.closing import Closing, closing_report
 from tracking.live import Live
+from tracking.records import Snapshot
 from tracking.redaction import redact
 from tracking.study import Study
 from tracking.writer import MlflowWriter
@@ -54,26 +57,19 @@ def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = Non
             snapshot = study.read()
             for line in snapshot.damaged:
                 display.say(line)
-            inputs, started = _prepare(spec, inputs, started)
-            ledger = Ledger(
-                study, writer, snapshot, spec, command=redact(command, spec.tracking_uri)
-            )
-            rows, elapsed = plan_rows(spec, inputs), time.time() - started
-            schedule = Schedule(spec, rows, ledger.records, snapshot.plans, elapsed)
-            display.say(*planning.describe(spec, schedule))
-            _start(spec, schedule)
-            # Only now, so that a launch that is refused leaves the study as it was.
-            driver = Driver(schedule, ledger, display)
-            study.save_config(inputs.toml)
-            driver.save_plans()
-            if schedule.done:
-                display.say("Nothing is left to train.")
-            else:
-                study.save_live(Live("starting the workers", schedule.elapsed()))
-                _search(spec, driver, signals)
-            driver.save_plans()
+            inputs = inputs.continuing(spec, snapshot.plans)
+            command = redact(command, spec.tracking_uri)
+            search = partial(_search, spec, study, writer, display, signals, command)
+            try:
+                schedule = search(snapshot, *_prepare(spec, inputs, started))
+            except DataWanted:
+                display.say("A function uses trial.data, so the search starts again with it.")
+                for key in {p.key for p in study.read().plans} - {p.key for p in snapshot.plans}:
+                    study.drop_plan(key)
+                inputs = Inputs.find(spec, inputs.models, wanted=True)
+                schedule = search(study.read(), *_prepare(spec, inputs, started))
             study.save_live(Live("writing the report", schedule.elapsed()))
-            closing = closing_report(study, writer, [row.key for row in rows])
+            closing = closing_report(study, writer, [s.row.key for s in schedule.searches])
             display.say(f"Report: {closing.page}")
     return Ending(closing, _failure(schedule, closing))
 
@@ -98,32 +94,45 @@ def _prepare(spec: Spec, inputs: Inputs, started: float) -> tuple[Inputs, float]
     return inputs, started + (preparing if free else 0.0)
 
 
-def _start(spec: Spec, schedule: Schedule) -> None:
+def _start(spec: Spec, schedule: Schedule, local: bool) -> None:
     """A budget is refused before Ray starts. A cluster may grow, so it is taken to be large."""
-    local = Capacity.local(spec, local_cores()).total
-    schedule.workers = max(local, 1) if is_local(spec.address) else spec.workers or 1000
+    cores = Capacity.local(spec, local_cores()).total
+    schedule.workers = max(cores, 1) if local else spec.workers or 1000
     if spec.budget:
         planning.probe(schedule, "cpu")
     schedule.start()
     schedule.require_time()
 
 
-def _search(spec: Spec, driver: Driver, signals: Signals) -> None:
-    local, searches = is_local(spec.address), driver.schedule.searches
-    tasks = {search.row.dataset.name: search.row.dataset.task for search in searches}
-    shared = sum(task.vectors.nbytes for task in tasks.values() if task) * (spec.folds or 1)
-    libraries = ["ray.tune", *{name for search in searches for name in search.row.model.libraries}]
-    if 2 * driver.schedule.useful_workers() < driver.schedule.workers:
-        libraries = []  # Ray starts a process for every core, and most would hold them for nothing.
-    with reaping() as marks, contextlib.ExitStack() as stack:
-        stack.callback(driver.display.close)
-        with environment(marks):
-            scratch = stack.enter_context(connected(spec.address, spec.workers, shared, libraries))
-        from search.backend.survey import Survey
-        from search.backend.tune import run_on_tune
-
-        signals.install()
-        run_on_tune(driver, Survey(spec, local), scratch, signals.check)
+def _search(
+    spec: Spec,
+    study: Study,
+    writer: MlflowWriter,
+    display: Display,
+    signals: Signals,
+    command: str,
+    snapshot: Snapshot,
+    inputs: Inputs,
+    started: float,
+) -> Schedule:
+    ledger, rows = Ledger(study, writer, snapshot, spec, command=command), plan_rows(spec, inputs)
+    with Connection(spec) as ray:
+        reuse = Reuse.of(spec, rows, snapshot, study.trace, ray.check)
+        elapsed = time.time() - started
+        schedule = Schedule(spec, rows, ledger.records, snapshot.plans, elapsed, reuse=reuse)
+        display.say(*reuse.lines, *planning.describe(spec, schedule))
+        _start(spec, schedule, ray.local)
+        # Only now, so that a launch that is refused leaves the study as it was.
+        driver = Driver(schedule, ledger, display)
+        study.save_config(inputs.toml)
+        driver.save_plans()
+        if schedule.done:
+            display.say("Nothing is left to train.")
+        else:
+            study.save_live(Live("starting the workers", schedule.elapsed()))
+            ray.run(driver, signals)
+        driver.save_plans()
+    return schedule
 
 
 def _failure(schedule: Schedule, closing: Closing) -> str | None:

@@ -6,12 +6,14 @@ import contextlib
 import errno
 import os
 import re
+import shutil
 import uuid
 from pathlib import Path
 
 from tracking.errors import StudyError
 
 PARTIAL = ".partial"
+GAP = b"\n[The middle of this log is left out.]\n"
 
 
 def write_atomically(
@@ -35,13 +37,42 @@ def write_atomically(
         _sync_folder(path.parent)
 
 
-def append(path: Path, data: bytes, inside: Path) -> None:
+def append(path: Path, data: bytes, inside: Path, most: int) -> None:
+    """Beyond `most` bytes, the file keeps its start and its end."""
     try:
         _make_folder(path.parent, inside)
         with path.open("ab") as file:
-            file.write(data)
+            if file.tell() + len(data) <= most:
+                file.write(data)
+                return
+        whole = path.read_bytes() + data
     except OSError as error:
         raise write_failure(path, error) from error
+    # With room to spare, so that it is not rewritten for every line.
+    write_atomically(path, whole[: most // 4] + GAP + whole[-most // 2 :], inside, durable=False)
+
+
+def write_at(path: Path, data: bytes, inside: Path, offset: int) -> None:
+    try:
+        _make_folder(path.parent, inside)
+        with path.open("r+b" if offset else "wb") as file:
+            file.seek(offset)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise write_failure(path, error) from error
+
+
+def move_folder(folder: Path, to: Path) -> None:
+    """In place of what is there. One that does not exist leaves an empty folder."""
+    try:
+        shutil.rmtree(to, ignore_errors=True)
+        to.parent.mkdir(exist_ok=True)
+        folder.rename(to) if folder.exists() else to.mkdir()
+    except OSError as error:
+        raise write_failure(to, error) from error
+    _sync_folder(to.parent)
 
 
 def write_failure(path: Path, error: OSError) -> StudyError:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas
 
+from tracking import selection
 from tracking.records import Plan, Snapshot, TrialRecord
 from tracking.standing import Standing
 
@@ -22,10 +23,17 @@ def trials(snapshot: Snapshot) -> pandas.DataFrame:
     # Where several plans name a config, the last one here gives its row.
     plans = [*snapshot.replaced, *snapshot.plans, *shown]
     owners = {config: plan for plan in plans for config in plan.configs}
-    current = {config for plan in shown for config in plan.configs}
+    owners |= {trial: plan for plan in plans for trial in plan.trials.values()}
+    current = {trial for plan in shown for trial in selection.trials(plan)}
+    current |= {config for plan in shown if not plan.function for config in plan.configs}
     records = sorted(snapshot.records.values(), key=lambda record: (record.ended_at, record.id))
     keys = {key for r in records for key in r.config} | {key for p in plans for key in p.held}
-    lines = [_line(r, owners.get(r.config_id), r.config_id in current, keys) for r in records]
+    lines = [
+        _line(
+            r, owners.get(r.id, owners.get(r.config_id)), bool({r.id, r.config_id} & current), keys
+        )
+        for r in records
+    ]
     axes = sorted({name for line in lines for name in line} - {*_BEFORE, *_AFTER})
     frame = pandas.DataFrame(lines, columns=[*_BEFORE, *axes, *_AFTER])
     counts = dict.fromkeys(("fold", "best_epoch", "parameters"), "Int64")
@@ -42,7 +50,8 @@ def _line(record: TrialRecord, plan: Plan | None, current: bool, keys: set[str])
     }
     own |= {name: getattr(record, name) for name in (*_BEFORE, *_AFTER) if name not in own}
     # A row that leaves another row's axis alone still has a value for it.
-    values = {**record.settings, **(plan.held if plan else {}), **record.config}
+    read = {k: v for k, v in record.settings.items() if record.keys is None or k in record.keys}
+    values = {**read, **(plan.held if plan else {}), **record.config}
     axes = {key: value for key, value in values.items() if key in keys}
     # A function's axis may bear any name, such as `epochs` or `model`.
     return {f"config.{key}" if key in own else key: value for key, value in axes.items()} | own

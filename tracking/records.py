@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from tracking.stored import opened, validated
 
-FORMAT = 2
+FORMAT = 3
 """Of records and plans. It rises when an earlier release would misread them."""
 
 UNNAMED = "default"
@@ -39,6 +39,11 @@ def config_id(
 def trial_id_of(config: str, seed: int, final: bool, fold: int | None = None) -> str:
     """The trial of the config with this id."""
     return digest([config, int(seed), bool(final), *([] if fold is None else [fold])])
+
+
+def attempt_id(trial: str, attempt: int) -> str:
+    """A trial whose inputs have changed trains again under another id, so its old record stays."""
+    return digest([trial, attempt]) if attempt else trial
 
 
 def repeats(seeds: Iterable[int], folds: int | None) -> list[tuple[int, int | None]]:
@@ -93,6 +98,10 @@ class TrialRecord:
     minimize: bool = False  # whether a lower score is better
     logged: Mapping[str, tuple[float | None, ...]] = field(default_factory=dict)  # by epoch
     ended_at: float = field(default_factory=time.time)
+    trace: str = ""  # the id of what a function's trial read and wrote
+    keys: tuple[str, ...] | None = None  # of its settings, those that it read. None: all
+    attempt: int = 0  # how often it had trained before, on other inputs
+    files: tuple[str, ...] = ()  # the first few of those that the study keeps of it
 
     def __post_init__(self) -> None:
         if self.status not in get_args(Status):
@@ -213,6 +222,11 @@ class Plan:
     errors: tuple[str, ...] = ()  # a line for each trial that raised, and so has no record
     findings: Mapping[str, Any] = field(default_factory=dict)  # JSON, as in _FindingsShape
     memory: Mapping[str, Any] = field(default_factory=dict)  # JSON: the strategy's decisions
+    trials: Mapping[str, str] = field(default_factory=dict)  # those whose record has another id
+    unread: tuple[str, ...] = ()  # the axes that none of its search trials read
+    reused: tuple[str, ...] = ()  # what has changed since some of its trials ran
+    data_files: Mapping[str, str] = field(default_factory=dict)  # hashes: of a path -> its content
+    folder: str = field(default="", compare=False)  # where its study lay when it was read
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "row", self.row or self.model)
@@ -226,7 +240,10 @@ class Plan:
     @property
     def result(self) -> str:
         """Names the final runs that it stands for."""
-        return digest([self.key, self.winner, self.final_seeds, self.folds])
+        seeds, final = self.final_seeds or self.seeds, bool(self.final_seeds)
+        names = (trial_id_of(str(self.winner), s, final, f) for s, f in repeats(seeds, self.folds))
+        renamed = [self.trials[name] for name in names if name in self.trials]
+        return digest([self.key, self.winner, self.final_seeds, self.folds, *renamed])
 
     @property
     def configs_planned(self) -> int:

@@ -50,10 +50,21 @@ def deviation(scores: Sequence[float]) -> float | None:
 
 
 def group(plan: Plan, config: str, records: Records, final: bool = False) -> Group:
-    planned = repeats(plan.final_seeds if final else plan.seeds, plan.folds)
-    ids = (trial_id_of(config, seed, final, fold) for seed, fold in planned)
+    ids = trial_ids(plan, config, final)
     found = tuple(records[id_] for id_ in ids if id_ in records)
-    return Group(config, plan.configs[config], len(planned), found)
+    return Group(config, plan.configs[config], len(ids), found)
+
+
+def trial_ids(plan: Plan, config: str, final: bool = False) -> list[str]:
+    planned = repeats(plan.final_seeds if final else plan.seeds, plan.folds)
+    names = (trial_id_of(config, seed, final, fold) for seed, fold in planned)
+    return [plan.trials.get(name, name) for name in names]
+
+
+def trials(plan: Plan) -> dict[str, str]:
+    """The id of each trial that it counts, with that of its config."""
+    kinds = [*((config, False) for config in plan.configs), (plan.winner or "", True)]
+    return {id_: c for c, final in kinds if c for id_ in trial_ids(plan, c, final)}
 
 
 def groups(plan: Plan, records: Records) -> list[Group]:

@@ -90,7 +90,7 @@ def _conditions(plan: Plan) -> dict[str, object]:
         conditions["data"] = plan.data_hash
     if not plan.function:
         conditions["protocol"] = plan.protocol
-    return conditions
+    return conditions | dict(plan.data_files)
 
 
 def _earlier(known: Iterable[Plan], shown: Iterable[Plan], records: Records) -> list[Plan]:

@@ -8,9 +8,10 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,15 +19,20 @@ from typing import Any
 
 from tracking import predictions, winners
 from tracking.errors import StudyError
-from tracking.files import PARTIAL, append, slug, write_atomically
+from tracking.files import PARTIAL, append, move_folder, slug, write_at, write_atomically
 from tracking.live import Live
 from tracking.lock import Hold, holder
 from tracking.records import Plan, Snapshot, TrialRecord, digest
 from tracking.stored import Stored, WrongShape, opened
+from tracking.traces import Trace
 
 FORMAT = 1
 """Of the folder's layout, and of the files in it that carry no version of their own."""
 
+LARGEST_LOG = 2**21
+"""Bytes, of what one trial printed."""
+
+_FILES_NAMED = 20  # in a record
 _DESCRIPTION, _PAGE, _LIVE, _REPORT_DUE = "study.json", "report.html", "live.json", "report.due"
 
 
@@ -118,9 +124,9 @@ class Study:
         damaged: list[str] = []
         read = partial(self._read_all, damaged)
         # Plans first: a plan never names a winner whose search trials are not yet written.
-        plans = read("plans", Plan.from_json, "the next launch rewrites it")
+        plans = read("plans", self._plan, "the next launch rewrites it")
         lacks_rows = bool(damaged)
-        replaced = read("plans/replaced", Plan.from_json, "it can be deleted")
+        replaced = read("plans/replaced", self._plan, "it can be deleted")
         trials = read("trials", TrialRecord.from_json, "its trial runs again") if records else []
         return replace(Snapshot.of(plans, trials, damaged, replaced), lacks_rows=lacks_rows)
 
@@ -132,7 +138,7 @@ class Study:
 
     def save_plan(self, plan: Plan) -> None:
         """The plan that it replaces is kept if that had another result."""
-        name = f"{slug(plan.dataset)}.{slug(plan.row)}.{digest(plan.key)[:8]}"
+        name = _plan_name(plan.key)
         if not (self.folder / _REPORT_DUE).exists():
             self._save(_REPORT_DUE, b"")
         with contextlib.suppress(OSError, ValueError):
@@ -140,6 +146,38 @@ class Study:
             if old.winner and old.result != plan.result:
                 self.save_json(f"plans/replaced/{name}.{old.result[:8]}.json", old.to_json())
         self.save_json(f"plans/{name}.json", plan.to_json())
+
+    def drop_plan(self, key: tuple[str, str]) -> None:
+        (self.folder / f"plans/{_plan_name(key)}.json").unlink(missing_ok=True)
+
+    def save_trace(self, trace: Trace) -> None:
+        self.save_json(f"traces/{trace.id}.json", asdict(trace))
+
+    def trace(self, id_: str) -> Trace | None:
+        """None if it is missing or damaged."""
+        found = self.load_json(f"traces/{id_}.json", Trace)
+        return found if found and found.id == id_ else None
+
+    def save_parts(self, trial: str, parts: Iterable[tuple[str, int, bytes]]) -> None:
+        """Of the files that a trial wrote, each with its name and its offset there."""
+        for name, offset, content in parts:
+            own = f"own-{name}" if name == predictions.FILE else name
+            self._save(f"incoming/{trial}/{own}", content, partial(write_at, offset=offset))
+
+    def keep_parts(self, trial: str, final: bool) -> tuple[str, ...]:
+        """Put the files that have arrived in their place. Gives the first names."""
+        arrived = self._held_folder() / "incoming" / trial
+        files = [path.relative_to(arrived) for path in arrived.rglob("*") if path.is_file()]
+        move_folder(arrived, self.kept_folder(trial, final))
+        files.sort(key=lambda path: (len(path.parts), path))
+        return tuple(path.as_posix() for path in files[:_FILES_NAMED])
+
+    def drop_parts(self, trial: str) -> None:
+        shutil.rmtree(self.folder / "incoming" / trial, ignore_errors=True)
+
+    def drop_results(self, trial: str) -> None:
+        self.drop_checkpoint(trial)
+        shutil.rmtree(self.final_folder(trial), ignore_errors=True)
 
     def save_record(self, record: TrialRecord, files: Mapping[str, bytes] | None = None) -> None:
         """Store an outcome. Only a trial that may go on keeps its checkpoint.
@@ -170,7 +208,7 @@ class Study:
 
     def append_log(self, trial: str, data: bytes) -> None:
         """What a trial printed."""
-        self._save(_log(trial), data, append)
+        self._save(_log(trial), data, partial(append, most=LARGEST_LOG))
 
     def save_live(self, live: Live) -> None:
         """For `status`. A failure is left for the next record to report."""
@@ -194,6 +232,9 @@ class Study:
 
     def final_folder(self, trial: str) -> Path:
         return self.folder / "finals" / trial
+
+    def kept_folder(self, trial: str, final: bool) -> Path:
+        return self.final_folder(trial) if final else self.folder / "files" / trial
 
     def predictions(self, trial: str) -> bytes | None:
         return _content(self.final_folder(trial) / predictions.FILE)
@@ -261,6 +302,9 @@ class Study:
             "no trial is lost"
         )
 
+    def _plan(self, data: Any) -> Plan:
+        return replace(Plan.from_json(data), folder=str(self.folder))
+
     def _read_all(
         self, damaged: list[str], kind: str, parse: Callable[[Any], Any], remedy: str
     ) -> list[Any]:
@@ -276,9 +320,15 @@ class Study:
     def _remove_leftovers(self) -> None:
         """Of a launch that was killed."""
         (self.folder / _LIVE).unlink(missing_ok=True)
-        for folder in ("", "plans/", "plans/replaced/", "trials/", "checkpoints/", "finals/*/"):
+        for arrived in self.folder.glob(f"incoming/{'[0-9a-f]' * 20}"):
+            shutil.rmtree(arrived, ignore_errors=True)
+        for folder in ("", "*/", "plans/replaced/", "finals/*/"):
             for path in self.folder.glob(f"{folder}.{'?' * 32}{PARTIAL}"):
                 path.unlink(missing_ok=True)
+
+
+def _plan_name(key: tuple[str, str]) -> str:
+    return f"{slug(key[0])}.{slug(key[1])}.{digest(key)[:8]}"
 
 
 def _record(trial: str) -> str:

@@ -86,11 +86,11 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {cause(error)}") from None
 
 
-def digest(path: Path) -> str:
+def digest(path: Path, large: float = LARGE_FILE) -> str:
     """A file's SHA-256. That of a large file is remembered until the file changes."""
     with reading(path):
         stat = path.stat()
-        if stat.st_size < LARGE_FILE:
+        if stat.st_size < large:
             return _sha256(path)
         # Unlike the modification time, the change time cannot be set back by a copy.
         state = [str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]

@@ -6,7 +6,6 @@ import contextlib
 import logging
 import os
 import secrets
-import shutil
 import site
 import sys
 import tempfile
@@ -15,12 +14,11 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from search.backend import internals, signals
 from search.backend.joining import require_joinable
 from search.backend.placement import local_cores
 from search.errors import SearchError
+from search.isolation.scratch import scratch as temporary
 from search.training.code import CODE_ROOT, code_archive, code_version
 from tracking.redaction import redact
 
@@ -198,18 +196,7 @@ def _init(**arguments: Any) -> None:
         ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **arguments)
 
 
-@contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
+def _scratch() -> contextlib.AbstractContextManager[Path]:
     parent = Path(tempfile.gettempdir())
-    if len(str(parent)) > _LONGEST_TEMP and os.name == "posix":
-        parent = Path("/tmp")
-    for lock in parent.glob(f"{_PREFIX}*/in-use"):  # Left by launches that were killed.
-        with contextlib.suppress(OSError), FileLock(lock.with_name("lock"), timeout=0):
-            shutil.rmtree(lock.parent)
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-    try:
-        with FileLock(folder / "lock"):
-            (folder / "in-use").touch()
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    too_long = len(str(parent)) > _LONGEST_TEMP and os.name == "posix"
+    return temporary(_PREFIX, Path("/tmp") if too_long else parent)

@@ -78,9 +78,10 @@ class Simulated:
     def _play(self, assignment: Assignment, job: Job, start: float, pause: float) -> None:
         _time[0], told = start, [-math.inf]
 
-        def tell() -> None:
+        def tell() -> list[Report]:
             told[0], event = _time[0], (next(self._order), assignment, job, job.reports())
             heapq.heappush(self._events, (_time[0], *event))
+            return event[-1]
 
         def pausing() -> bool:
             if _time[0] - told[0] >= self.interval:
@@ -91,7 +92,8 @@ class Simulated:
         begun = [Report(request.id, "running") for request in job.requests]
         heapq.heappush(self._events, (start, next(self._order), assignment, job, begun))
         job.run(assignment.device, pausing, lambda: _time[0])
-        tell()
+        while any(report.parts and report.status == "running" for report in tell()):
+            pass
 
 
 def _kept(value: Any) -> Callable[[], Any]:
@@ -110,4 +112,4 @@ class Unwritten:
         self.checkpoints.pop(trial, None)
 
     def __getattr__(self, name: str) -> Callable[..., None]:
-        return lambda *arguments: None
+        return lambda *arguments, **named: None

@@ -13,6 +13,7 @@ from search.backend.examination import Examination
 from search.backend.placement import Capacity
 from search.errors import SearchError
 from search.scheduling.driver import Driver
+from search.scheduling.rows import Row
 from search.spec.options import Spec
 
 _SECONDS = 3.0
@@ -32,6 +33,7 @@ class Survey:
         self._requests: list[Any] = []
         self._nodes: list[dict[str, Any]] = []
         self._examination, self._started = Examination(spec), False
+        self._told = False  # that a row waits for a GPU
 
     def refresh(self, driver: Driver) -> None:
         now, packing = time.monotonic(), driver.schedule.packing
@@ -49,8 +51,10 @@ class Survey:
             self._require_gpus()
         if first or str(self.capacity) != str(before):
             driver.set_workers(self.capacity.total, str(self.capacity))
-        if self.capacity.total:
-            self._manned = now
+        if stranded := driver.schedule.stranded:
+            self._wait_for_a_gpu(stranded[0], driver, now)
+        elif self.capacity.total:
+            self._manned, self._told = now, False
         elif now - self._manned > _PATIENCE:
             raise SearchError(
                 "a trial needs a CPU core, and no node has offered one: start a worker"
@@ -58,7 +62,18 @@ class Survey:
         if first and self.capacity.total and ray.available_resources().get("CPU", 0) < 1:
             driver.display.say("Other jobs hold every core. The search starts when one is free.")
         if due and not self._local:
-            self._ask_for_more(min(driver.schedule.useful_workers(), self._spec.workers or 2**20))
+            useful = min(driver.schedule.useful_workers(), self._spec.workers or 2**20)
+            self._ask_for_more(
+                max(useful, self.capacity.total + 1) if stranded else useful, bool(stranded)
+            )
+
+    def _wait_for_a_gpu(self, row: Row, driver: Driver, now: float) -> None:
+        cause = f"the trials of {row} ran on a GPU, so the rest must too, and no worker has one"
+        if self._local or now - self._manned > _PATIENCE:
+            raise SearchError(f"{cause}: --device cpu trains them all again on cores")
+        if not self._told:
+            self._told = True
+            driver.display.say(f"Waiting, since {cause}.")
 
     def _require_gpus(self) -> None:
         """A cluster without workers may still be about to get some."""
@@ -77,11 +92,12 @@ class Survey:
                 "leave it out to train on CPUs"
             )
 
-    def _ask_for_more(self, useful: int) -> None:
+    def _ask_for_more(self, useful: int, stranded: bool) -> None:
         """At most to double, so that a search which ends early has not paid for a large cluster."""
         more = max(min(useful - self.capacity.total, max(self.capacity.total, 8)), 0)
         _, waiting = ray.wait(self._requests, num_returns=len(self._requests), timeout=0)
         for request in waiting[more:]:
             ray.cancel(request)
-        wanted = _wanted.options(num_gpus=self.capacity.share * (self._spec.device == "cuda"))
+        cuda = stranded or self._spec.device == "cuda"
+        wanted = _wanted.options(num_gpus=self.capacity.share if cuda else 0)
         self._requests = waiting[:more] + [wanted.remote() for _ in range(more - len(waiting))]

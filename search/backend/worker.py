@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import gc
 import os
 import queue
 import socket
-import sys
-import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
 
 from cptree.devices import release_memory
+from search.backend.output import Output
 from search.backend.runtime import HOME, USER_HOME
 from search.training.code import code_version
 from search.training.job import Job
@@ -81,12 +78,7 @@ class Worker(tune.Trainable):
             os.environ[HOME] = os.environ[USER_HOME]
         if not config["request"][0]:  # Many functions take any GPU that they can see.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        log, path = tempfile.mkstemp()
-        self._printed = open(path, "rb", buffering=0)  # noqa: SIM115, PTH123
-        with contextlib.suppress(OSError):  # It goes with the worker, where the system allows.
-            Path(path).unlink()
-        for stream in (1, 2):  # Not `sys.stdout` alone: C libraries and subprocesses print too.
-            os.dup2(log, stream)
+        self._printed = Output()
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._work, daemon=True).start()
         self.reset_config(config)
@@ -108,9 +100,7 @@ class Worker(tune.Trainable):
             return {"heard": Parcel(([refused], b""))}
         self._ended.wait(self._interval)
         reports = self._job.reports()
-        sys.stdout.flush()
-        printed = self._printed.read()
-        return {"heard": Parcel((reports, printed))}
+        return {"heard": Parcel((reports, self._printed.take()))}
 
     def _work(self) -> None:
         while True:

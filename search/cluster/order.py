@@ -66,7 +66,8 @@ def inputs_here(spec: Spec, dry_run: bool, say: Callable[[str], None]) -> Inputs
     if absent := [p for p in paths if p.startswith("/") and not os.path.exists(p)]:  # noqa: PTH110
         say(f"{absent[0]} is not on this machine, so the head looks for the data on its own disk.")
         return Inputs(models, ())
-    inputs = Inputs.find(spec, models, check=replace(spec, engine=None))  # DGL need not be here.
+    check = replace(spec, engine=None)  # DGL need not be here.
+    inputs = Inputs.find(spec, models, check, any(model.may_want_data for *_, model in models))
     requests = [dataset.request for dataset in inputs.datasets if dataset.request]
     # All or none, so that one machine's parser gives the whole table.
     if all(map(prepared, requests)) or any(Path(path).expanduser().exists() for path in paths):

@@ -18,7 +18,7 @@ from cptree.data.prepare import prepare
 from cptree.errors import InputError
 from cptree.settings import Settings
 from search.commands.search_options import to_spec, trial_options
-from search.errors import SearchError
+from search.errors import DataWanted, SearchError
 from search.scheduling.doubts import doubts
 from search.scheduling.ledger import record_of
 from search.scheduling.rows import Inputs, Row, plan_rows
@@ -26,7 +26,7 @@ from search.spec.options import Spec
 from search.spec.space import Point, Range
 from search.training.job import Job
 from search.training.messages import Request
-from tracking.records import TrialRecord
+from tracking.records import TrialRecord, trial_id_of
 from tracking.report import wording
 
 if TYPE_CHECKING:
@@ -72,14 +72,17 @@ def command(
     winner = _winner(report, asked)
     if seed is None:
         seed = next(iter(winner.scores)) if winner else 0
-    row = _row(asked, winner)
+    row = _row(asked, winner, wanted=False)
     point, device = _typical(row), "cpu" if row.model.function and not device else _device(device)
     shown = replace(
         point, config={**point.config, **({} if row.model.function else dict(point.identity))}
     )
     click.echo(f"Training {row} with {shown}, seed {seed}, on {device}.", err=True)
     with _printing_to_stderr():
-        record = _train(row, point, seed, test, device)
+        try:
+            record = _train(row, point, seed, test, device)
+        except DataWanted:
+            record = _train(_row(asked, winner, wanted=True), point, seed, test, device)
     result = {
         "validation": record.validation,
         **({"test": record.test} if test else {}),
@@ -103,13 +106,13 @@ def _winner(report: Path | None, spec: Spec) -> Reported | None:
     return find_winner(report, spec)
 
 
-def _row(asked: Spec, winner: Reported | None) -> Row:
+def _row(asked: Spec, winner: Reported | None, wanted: bool) -> Row:
     spec = winner.beneath(asked) if winner else asked
     spec = replace(spec, models=spec.models or (DEFAULT_MODEL,))
     for key, axis in spec.axes.items():
         if isinstance(axis, Range) or len(axis) > 1:
             raise InputError(f"train takes one value for {key}; `cptree launch` tries several")
-    inputs = Inputs.find(spec)
+    inputs = Inputs.find(spec, wanted=wanted)
     if len(inputs.datasets) > 1 or len(inputs.models) > 1:
         raise InputError("train takes one task and one model; `cptree launch` compares several")
     [row] = plan_rows(spec, inputs.prepared(prepare))
@@ -134,8 +137,10 @@ def _printing_to_stderr() -> Iterator[None]:
 
 
 def _train(row: Row, point: Point, seed: int, test: bool, device: str) -> TrialRecord:
-    request = Request("", row.dataset.name, point.settings, seed, None, test, point.pace.max_epochs)
-    job = Job(lambda: row.model, lambda: row.dataset.part(None, None, test), (request,))
+    id_, dataset = trial_id_of(row.config_id(point), seed, test), row.dataset
+    which = dataset.name, point.settings, seed, None, test
+    request = Request(id_, *which, point.pace.max_epochs, unread_data=dataset.readable)
+    job = Job(lambda: row.model, lambda: dataset.part(None, None, test), (request,), by_hand=True)
     shown: list[Any] = []
 
     def show_epochs() -> bool:
@@ -151,6 +156,10 @@ def _train(row: Row, point: Point, seed: int, test: bool, device: str) -> TrialR
     show_epochs()
     if (report := job.reports()[0]).status == "refused":
         raise InputError(report.error)
+    if report.status == "wants_data":
+        raise DataWanted
+    for folder in job.folders():
+        click.echo(f"trial.folder is {folder}", err=True)
     if report.status != "finished":
         if os.environ.get("CPTREE_TRACEBACK"):
             click.echo(report.traceback, err=True)

@@ -43,11 +43,8 @@ def _unread(key: str, axis: Axis, rows: Sequence[Row]) -> str:
 
 
 def _of_function(row: Row) -> Iterator[str]:
-    name, keys, metric = row.model.name, row.model.keys, row.offer.metric
+    metric = row.offer.metric
     if _LOSSES.search(metric) and not row.offer.minimize:
         yield f"Warning: the highest {metric} will win. If lower is better, add --minimize."
-    if keys is not None and (unused := sorted(row.space.axes.keys() - keys)):
-        reads = ", ".join(sorted(keys)) or "no key"
-        yield f"Warning: {name} seems to read {reads} of its config, and not {', '.join(unused)}."
     if row.folds and not row.dataset.request:
         yield "cptree has not read this data, so each function must split it by trial.fold."

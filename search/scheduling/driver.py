@@ -13,6 +13,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from cptree.errors import InputError
+from search.errors import DataWanted, SearchError
+from search.scheduling.consistency import Consistency
 from search.scheduling.ledger import Ledger, record_of
 from search.scheduling.progress import Display, Running
 from search.scheduling.row_search import RowSearch, Work
@@ -55,6 +57,12 @@ class Driver:
         self._losses: Counter[str] = Counter()
         self._room = math.inf  # for jobs at once: halved when memory runs out, then regained
         self._crashed_configs: dict[RowSearch, set[Point]] = {}
+        self._consistency = Consistency()
+        for search in schedule.searches:
+            for record in search.recorded.current:
+                trace, project = schedule.reuse.traces.get(record.trace), search.row.model.project
+                if trace and project and record.id not in schedule.reuse.accepted:
+                    self._consistency.add(project, record, trace)
 
     def set_workers(self, count: int, words: str) -> None:
         """At the start, and whenever a node joins or leaves."""
@@ -65,7 +73,7 @@ class Driver:
 
     def assign(self, device: str, share: Share, sharers: int = 1) -> tuple[Assignment, Job] | None:
         """For a free worker. One with a GPU may be told to use its core."""
-        work = self.schedule.take() if len(self._busy) < self._room else None
+        work = self.schedule.take(device) if len(self._busy) < self._room else None
         works, device = self.schedule.fill(work, device) if work else ([], device)
         self.save_plans()  # With the strategy's decision, before it has any effect.
         if not work:
@@ -95,7 +103,14 @@ class Driver:
                 self._ledger.save_checkpoint(trial.work, report)
                 if report.checkpoint:
                     self._losses.pop(report.id, None)
-                if report.status == "device_failed":
+                if report.parts:
+                    self._ledger.study.save_parts(report.id, report.parts)
+                    trial.heard_at = self.schedule.clock()
+                if report.status == "wants_data":
+                    raise DataWanted
+                if report.status == "lost":
+                    self._lose_process(assignment, trial.work, report)
+                elif report.status == "device_failed":
                     self._log_traceback(trial.work, report)
                     assignment.order, fatal = "kill", report.error
                 elif report.status == "out_of_memory":
@@ -170,12 +185,23 @@ class Driver:
 
     def save_plans(self) -> None:
         for place, search in enumerate(self.schedule.searches):
-            self._ledger.save_plan(search, place)
+            self._ledger.save_plan(search, place, self.schedule.reuse)
 
     def _request(self, work: Work) -> Request:
         point, checkpoint = work.need.point, self._ledger.study.checkpoint(work.id)
-        which = work.search.row.dataset.name, point.settings, work.seed, work.fold, work.final
-        return Request(work.id, *which, point.pace.max_epochs, work.need.epochs, checkpoint)
+        dataset, keep = work.search.row.dataset, work.final or self._ledger.keeps_all
+        which = dataset.name, point.settings, work.seed, work.fold, work.final
+        how_far = point.pace.max_epochs, work.need.epochs, checkpoint
+        return Request(work.id, *which, *how_far, keep, dataset.readable)
+
+    def _lose_process(self, assignment: Assignment, work: Work, report: Report) -> None:
+        """Its worker lives on."""
+        self._losses[work.id] += 1
+        if self._losses[work.id] < MOST_LOSSES:
+            self.display.say(f"Lost {work}, as {report.error}; it will go on.")
+            return self._end(assignment, work, None)
+        error = f"{report.error} {MOST_LOSSES} times, perhaps for lack of memory"
+        return self._end(assignment, work, replace(report, status="crashed", error=error))
 
     def _blame(self, assignment: Assignment, work: Work, report: Report) -> Report | None:
         """A lack of memory counts against a config only if its trial had the memory to itself."""
@@ -215,13 +241,17 @@ class Driver:
         if report and report.status not in ("crashed", "refused"):
             self._trained(work, report)
         else:
-            self._ledger.mirror.drop_running(work.id)
+            self._ledger.drop_running(work.id, ended=report is not None)
             if report:
                 self._crashed(work, report)
         self.schedule.settle(work)
 
     def _trained(self, work: Work, report: Report) -> None:
         record, before = _record(work, report), self._ledger.records.get(work.id)
+        project, trace = work.search.row.model.project, report.trace
+        if project and trace and (conflict := self._consistency.add(project, record, trace)):
+            self._ledger.withdraw(conflict.spoilt, conflict.cause)
+            raise SearchError(conflict.cause)
         if self._ledger.save_record(record, report):
             for search in self.schedule.searches:  # Rows may share trials.
                 search.note(record, before)
@@ -235,6 +265,8 @@ class Driver:
         if report.status == "refused":
             raise InputError(cause)
         search.abandoned.add(work.id)
+        if report.trace and not work.final:
+            search.saw(report.keys)
         search.errors.append(f"{work} failed: {cause}")
         log = f"; see {self._ledger.study.log_path(work.id)}" if report.traceback else ""
         self.display.say(search.errors[-1] + log)
@@ -253,4 +285,12 @@ class Driver:
 
 
 def _record(work: Work, report: Report) -> TrialRecord:
-    return record_of(work.search.row, work.need.point, work, report)
+    search, point = work.search, work.need.point
+    record = record_of(search.row, point, work, report)
+    if not search.row.model.project:
+        return record
+    attempt = search.recorded.attempt(
+        search.recorded.name(point, (work.seed, work.fold, work.final))
+    )
+    config = search.recorded.shown(point.settings, [record]) if record.finished else point.config
+    return replace(record, attempt=attempt, config=config)

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
+from search.scheduling.reuse import Reuse
 from search.scheduling.row_search import RowSearch, Work
 from search.scheduling.rows import Row
 from search.spec.options import Spec
 from search.spec.space import Point
 from search.training.code import code_version
 from search.training.messages import Report, Request
-from tracking.records import Plan, Snapshot, TrialRecord
+from tracking import selection
+from tracking.records import Plan, Snapshot, TrialRecord, digest
 from tracking.study import Study
+from tracking.traces import Trace
 from tracking.writer import MlflowWriter
 
 _PAUSED_BYTES = 2e9  # of checkpoints. SST's weigh 100 MB each, and a seed can give any again.
@@ -24,7 +29,8 @@ class Ledger:
     ) -> None:
         """`about` holds further fields that all plans of this launch share."""
         self.study, self.mirror = study, mirror
-        self.records = dict(snapshot.records)
+        self.records, self.keeps_all = dict(snapshot.records), spec.keep == "all"
+        self._traces: dict[str, Trace] = {}  # that this launch has saved
         self.about = about | {key: getattr(spec, key) for key in ("budget", "recipe", "baseline")}
         self.about |= {"strategy": spec.search, "code_version": code_version()}
         self._hardware = {plan.key: plan.hardware for plan in snapshot.plans}
@@ -44,19 +50,41 @@ class Ledger:
         """A trial that lost its checkpoint starts again, and may pause short of its record."""
         before = self.records.get(record.id)
         if before and record.status == "stopped" and len(record.history) <= len(before.history):
-            self.mirror.drop_running(record.id)
+            self.drop_running(record.id, ended=False)
             return False
+        if report.trace and record.trace not in self._traces:
+            self.study.save_trace(self._traces.setdefault(record.trace, report.trace))
+        if report.trace and (record.final or self.keeps_all):
+            record = replace(record, files=self.study.keep_parts(record.id, record.final))
         self.study.save_record(record, report.files)
         self.records[record.id] = record
         self.mirror.add_record(record)
         return True
 
-    def save_plan(self, search: RowSearch, place: int) -> None:
+    def drop_running(self, trial: str, ended: bool) -> None:
+        """It leaves no record."""
+        self.mirror.drop_running(trial)
+        if ended and self.keeps_all:
+            self.study.keep_parts(trial, final=False)
+        self.study.drop_parts(trial)
+
+    def withdraw(self, trials: Iterable[str], cause: str) -> None:
+        """Their scores may be wrong. A record without any takes their place, in MLflow too."""
+        for record in filter(None, map(self.records.get, trials)):
+            blank: Any = {"history": (), "logged": {}, "test": None, "files": (), "trace": ""}
+            record = replace(record, status="stopped", error=cause, **blank)
+            self.study.save_record(record)
+            self.study.drop_results(record.id)
+            self.mirror.add_record(record)
+
+    def save_plan(self, search: RowSearch, place: int, reuse: Reuse) -> None:
         """If it has changed since this launch last saved it."""
-        state = len(search.points), search.phase, search.winner, len(search.errors)
+        # A plan is dear to make, so it names the trials that stand for others in growing steps.
+        shape = len(search.points), search.unread, search.recorded.revision.bit_length()
+        state = shape, search.phase, search.winner, len(search.errors)
         if self._saved.get(search) != (new := (state, {**self.about}, search.strategy.memory)):
             self._saved[search] = new
-            self.study.save_plan(plan := self._plan(search, place))
+            self.study.save_plan(plan := self._plan(search, place, reuse))
             self.mirror.add_plan(plan)
             if search.phase == "done":
                 self.study.update_winners(self.records)
@@ -65,9 +93,10 @@ class Ledger:
                     if record.status == "stopped":
                         self._drop_checkpoint(record.id)
 
-    def _plan(self, search: RowSearch, place: int) -> Plan:
+    def _plan(self, search: RowSearch, place: int, reuse: Reuse) -> Plan:
         row, configs = search.row, search.strategy.configs() or 0
-        return Plan(
+        distinct, renamed = search.planned()
+        plan = Plan(
             dataset=row.dataset.name,
             model=row.model.name,
             row=row.name,
@@ -83,7 +112,9 @@ class Ledger:
             overridden=row.offer.overridden,
             max_parameters=row.max_parameters,
             settings=dict(row.space.nearest({}).settings),
-            configs={id_: point.config for point, id_ in search.points.items()},
+            configs=distinct,
+            trials=renamed,
+            unread=search.unread,
             samples=configs if configs > len(search.points) else None,
             seeds=row.seeds,
             final_seeds=row.final_seeds,
@@ -94,6 +125,30 @@ class Ledger:
             memory=search.strategy.memory,
             # A launch that trains nothing has no hardware of its own.
             **{"hardware": self._hardware.get(row.key, ""), **self.about},
+        )
+        return self._with_inputs(plan, row, reuse) if row.model.project else plan
+
+    def _with_inputs(self, plan: Plan, row: Row, reuse: Reuse) -> Plan:
+        project = row.model.project
+        assert project
+        if reuse.accepted:
+            causes = {
+                cause for id_ in selection.trials(plan) for cause in reuse.accepted.get(id_, ())
+            }
+            plan = replace(plan, reused=tuple(sorted(causes)))
+        if not plan.winner or plan.reused:
+            return plan
+        groups = (
+            selection.group(plan, plan.winner, self.records, final) for final in (False, True)
+        )
+        ids = {record.trace for group in groups for record in group.records}
+        traces = filter(None, (self._traces.get(id_) or reuse.traces.get(id_) for id_ in ids))
+        read = {k: v for trace in traces for k, v in trace.read.items() if k.startswith("file")}
+        return replace(
+            plan,
+            data_files={
+                digest([k.partition(":")[0], project.locate(k)]): v for k, v in read.items()
+            },
         )
 
     def _thin_checkpoints(self, search: RowSearch) -> None:
@@ -131,5 +186,7 @@ def record_of(row: Row, point: Point, which: Work | Request, report: Report) -> 
         final=which.final,
         minimize=row.offer.minimize,
         status=status,
+        trace=report.trace.id if report.trace else "",
+        keys=report.keys,
         **{name: getattr(report, name) for name in kept},
     )

@@ -40,7 +40,7 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
         f"({total['cached']:,} already in the study), then {count(finals, 'final run')}."
     )
     columns = [_configs] * (not uncapped) + [lambda search: _time(schedule, search)] * timed
-    table = [[*s.row.key, *(column(s) for column in columns), _axes(s.row)] for s in searches]
+    table = [[*s.row.key, *(column(s) for column in columns), _axes(s)] for s in searches]
     lines = ["  " + "  ".join(line).rstrip() for line in padded(table, f"ll{'r' * len(columns)}l")]
     if any(d.request and not (d.task or d.request.built_in) for d in (r.dataset for r in rows)):
         notes = ["Until your data is prepared, this plan takes it for single sentences."]
@@ -88,9 +88,9 @@ def _time(schedule: Schedule, search: RowSearch) -> str:
     return wording.duration(max(schedule.row_seconds(search), 1)) if known else ""
 
 
-def _axes(row: Row) -> str:
+def _axes(search: RowSearch) -> str:
     """And after them what its recipe fixes."""
-    axes = row.space.axes
+    row, axes = search.row, search.space.axes
     fixed = {key: (value,) for key, value in row.offer.fixed.items() if key not in axes}
     return " ".join(f"{key}={_values(axis)}" for key, axis in {**axes, **fixed}.items())
 

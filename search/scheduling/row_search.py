@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
@@ -12,11 +12,13 @@ from operator import itemgetter
 from typing import Any, Literal
 
 from search.scheduling.costs import Costs
+from search.scheduling.recorded import Recorded
+from search.scheduling.reuse import Reuse
 from search.scheduling.rows import Row
-from search.spec.space import Point
+from search.spec.space import Config, Point, Space
 from search.strategies import Curve, Need, Strategy
 from tracking import selection
-from tracking.records import TrialRecord, trial_id_of
+from tracking.records import TrialRecord
 
 Phase = Literal["searching", "closing", "final runs", "done"]
 """Closing completes one seed group, where a budget ended the search before any was whole."""
@@ -62,8 +64,13 @@ class RowSearch:
 
     strategy: Strategy  # from `adopt` on
 
-    def __init__(self, row: Row, records: Mapping[str, TrialRecord], costs: Costs) -> None:
-        self.row, self.costs = row, costs
+    def __init__(
+        self, row: Row, records: Mapping[str, TrialRecord], costs: Costs, reuse: Reuse
+    ) -> None:
+        self.row, self.costs, self.recorded = row, costs, Recorded(row, records, reuse)
+        self.device = self.recorded.device  # A function's trials all run on one kind.
+        self.unread = self.recorded.unread  # the axes that are left out of its space
+        self.space: Space = row.space.without(self.unread)
         self.phase: Phase = "searching"
         self.points: dict[Point, str] = {}  # every config in play, with its id
         self.leader: selection.Group | None = None
@@ -78,14 +85,14 @@ class RowSearch:
         self.resumable = True  # until a trial pauses without a checkpoint
         self._records = records
         self._repeats = row.repeats(), row.repeats(final=True)
-        self._ids: dict[Point, list[list[str]]] = {}  # of its search trials and its final runs
+        self._counted: set[str] = set()  # records, in `epochs` and `finished`
+        self._orphans: set[str] = set()  # running trials that an earlier strategy asked for
         self._by_id: dict[str, Point] = {}
         self._queue: list[Need] = []  # asked for, and not yet handed out
         self._chosen: Point | None = None  # for closing
         self._postponed: list[Need] = []  # the strategy's, while it closes
         self.has_time: Callable[[], bool] = lambda: False  # to go on after closing
         self._begun: dict[Point, tuple[int, float] | None] = {}  # with each one's standing
-        self._first = [min(row.space.sample, key=lambda point: point.pace.weight)]
         self._taken = 0
         self._pack_key = cache(row.offer.pack_key)
 
@@ -93,13 +100,19 @@ class RowSearch:
         """The configs of this row's space that have trials in the study."""
         row, key = self.row, (self.row.model.name, self.row.dataset.hash)
         records = (r for r in self._records.values() if (r.model, r.data_hash) == key)
-        found = {r.config_id: r.settings for r in sorted(records, key=lambda r: (r.ended_at, r.id))}
-        points = ((id_, row.space.nearest(settings)) for id_, settings in found.items())
-        return [p for id_, p in points if row.config_id(p) == id_ and row.space.admits(p)]
+        found = {r.config_id: r for r in sorted(records, key=lambda r: (r.ended_at, r.id))}
+        points = ((record, self.space.nearest(record.settings)) for record in found.values())
+        if row.model.project:  # Another config's trial may stand for it.
+            return [p for p in dict.fromkeys(p for _, p in points) if self.records(p)]
+        return [p for r, p in points if row.config_id(p) == r.config_id and row.space.admits(p)]
 
-    def adopt(self, strategy: Strategy) -> None:
-        self.strategy = strategy
-        for point in strategy.known_configs():
+    def adopt(
+        self, make: Callable[[Mapping[str, Any]], Strategy], memory: Mapping[str, Any]
+    ) -> None:
+        """`make` gives a strategy for the present `space`, from the last one's memory."""
+        self._make, self.strategy = make, make(memory)
+        self._first = [min(self.space.sample, key=lambda point: point.pace.weight)]
+        for point in self.strategy.known_configs():
             self._admit(point)
 
     @property
@@ -119,12 +132,14 @@ class RowSearch:
     def winner(self) -> Point | None:
         return self.leading_point if self.phase in ("final runs", "done") else None
 
-    def take(self, busy: Container[str]) -> Work | None:
+    def take(self, busy: Collection[str]) -> Work | None:
         """`busy` holds the running trials, some of which another row may share with this one."""
+        for work in (self.running[id_] for id_ in self._orphans):
+            busy = {*busy, self.id(self.space.nearest(work.need.point.settings), work.need.repeat)}
         need = self._next(busy)
         return need and self.hand_out(need)
 
-    def mates(self, work: Work, most: int, busy: Container[str]) -> list[Need]:
+    def mates(self, work: Work, most: int, busy: Collection[str]) -> list[Need]:
         """Needs that can share a job with this work. The strategy is asked ahead for them."""
         key = self._pack_key(work.need.point) if most and work.optional else None
         found: dict[Point, Need] = {}
@@ -152,20 +167,31 @@ class RowSearch:
         if self.phase == "done":
             return
         line = self._postponed if work.optional and not self.searching else self._queue
-        line.insert(0, work.need)
-        if work.id in self.abandoned:
+        if work.id in self._orphans:
+            self._orphans.remove(work.id)
+        else:
+            line.insert(0, work.need)
+        if work.id in self.abandoned and work.need.point in self.points:
             self._rank(work.need.point)
         self._drop_met()
         self.advance()
 
     def note(self, record: TrialRecord, before: TrialRecord | None) -> None:
         """Take in a record that has just joined the study, in place of `before`."""
+        self.recorded.add(record)
         if point := self._by_id.get(record.config_id):
             self.costs.add_record(point, record)
             if not record.final:
+                self._counted.add(record.id)
                 self.epochs += len(record.history) - (len(before.history) if before else 0)
                 self.finished += record.finished
                 self._rank(point)
+        self._follow_keys()
+
+    def saw(self, keys: Collection[str] | None) -> None:
+        """A trial that raised had read these, and other values of them may work."""
+        self.recorded.saw(keys)
+        self._follow_keys()
 
     def advance(self) -> None:
         """Go on to the next phase, for as long as this one has nothing to train."""
@@ -200,11 +226,26 @@ class RowSearch:
         self.phase, self.cut_short, self._queue = "done", True, []
 
     def id(self, point: Point, repeat: int, final: bool = False) -> str:
-        ids = self._ids.setdefault(point, [[], []])[final]
-        if not ids:
-            config = self.points.get(point) or self.row.config_id(point)
-            ids += (trial_id_of(config, seed, final, fold) for seed, fold in self._repeats[final])
-        return ids[repeat]
+        return self.recorded.id(point, (*self._repeats[final][repeat], final))
+
+    def planned(self) -> tuple[dict[str, Config], dict[str, str]]:
+        """Its distinct configs by id, and the trials whose records bear another name."""
+        if not self.row.model.project:
+            return {id_: point.config for point, id_ in self.points.items()}, {}
+        distinct: dict[tuple[str, ...], Point] = {}
+        for point in self.points:
+            ids = tuple(self.id(point, k) for k in range(len(self._repeats[0])))
+            distinct[ids] = point if point == self.winner else distinct.get(ids, point)
+        configs, renamed = {}, dict[str, str]()
+        for point in distinct.values():
+            kinds = (False, True) if point == self.winner else (False,)
+            repeats = [(*repeat, final) for final in kinds for repeat in self._repeats[final]]
+            named = {self.recorded.name(point, r): self.recorded.id(point, r) for r in repeats}
+            renamed |= {name: id_ for name, id_ in named.items() if name != id_}
+            ended = [r for r in map(self._records.get, named.values()) if r and r.finished]
+            config = self.recorded.shown(point.settings, ended) if ended else point.config
+            configs[self.points[point]] = config
+        return configs, renamed
 
     def records(self, point: Point) -> list[TrialRecord]:
         ids = (self.id(point, repeat) for repeat in range(len(self._repeats[0])))
@@ -242,7 +283,7 @@ class RowSearch:
         bar = self.leader.merit - _WITHIN_REACH * abs(self.leader.merit)
         return [p for p in points if (s := self._begun.get(p)) and s[0] and s[1] > bar]
 
-    def _next(self, busy: Container[str]) -> Need | None:
+    def _next(self, busy: Collection[str]) -> Need | None:
         final = self.phase == "final runs"
         while True:
             self._drop_met()
@@ -268,8 +309,19 @@ class RowSearch:
         final = self.phase == "final runs"
         for need in [n for n in self._queue if self.curve(*n[:2], final).reaches(n.epochs)]:
             self._queue.remove(need)
+            if self.row.model.project and not final:  # Another config's trial may have met it.
+                self._take_in(need.point)
             if self.searching:
                 self.strategy.tell(need)
+
+    def _follow_keys(self) -> None:
+        """Search only the axes that some trial has read. The strategy goes on as after a stop."""
+        if self.searching and self.recorded.unread != self.unread:
+            self.unread, self._orphans = self.recorded.unread, set(self.running)
+            self.space = self.row.space.without(self.unread)
+            self.points, self._by_id, self._begun, self._queue = {}, {}, {}, []
+            self.leader, self._taken = None, 0
+            self.adopt(self._make, self.strategy.memory)
 
     def _leave_search(self) -> None:
         if self.searching:
@@ -279,7 +331,7 @@ class RowSearch:
         """The begun configs that can still win, best first, and the cheapest of the others."""
         viable = [pair for pair in self._begun.items() if pair[1]]
         yield from (point for point, _ in sorted(viable, key=itemgetter(1), reverse=True))
-        rest = chain(self._first, self.points, self.row.space.sample)
+        rest = chain(self._first, self.points, self.space.sample)
         yield from islice((point for point in rest if point not in self._begun), 1)
 
     def _standing(self, point: Point) -> tuple[int, float] | None:
@@ -296,10 +348,16 @@ class RowSearch:
             return
         self.points[point] = self.row.config_id(point)
         self._by_id[self.points[point]] = point
-        for record in (found := self.records(point) if self._records else []):
-            self.costs.add_record(point, record, earlier=True)
-            self.epochs += len(record.history)
-            self.finished += record.finished
+        if self._records:
+            self._take_in(point)
+
+    def _take_in(self, point: Point) -> None:
+        for record in (found := self.records(point)):
+            if record.id not in self._counted:
+                self._counted.add(record.id)
+                self.costs.add_record(point, record, earlier=True)
+                self.epochs += len(record.history)
+                self.finished += record.finished
         if found:
             self._rank(point)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from cptree.data.request import DataRequest
@@ -19,7 +19,7 @@ from search.strategies import STRATEGIES
 from search.training.data import Dataset
 from search.training.finding import find_datasets, find_model
 from search.training.model import Model, Offer
-from tracking.records import config_id, repeats
+from tracking.records import Plan, TrialRecord, config_id, repeats
 from tracking.report import wording
 
 Models = Sequence[tuple[str | None, NamedRow, Model]]
@@ -39,6 +39,7 @@ class Row:
     folds: int | None = None
     held: Config = field(default_factory=dict)
     max_parameters: int | None = None
+    _ids: dict[Point, str] = field(default_factory=dict, init=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.name} on {self.dataset.name}"
@@ -55,9 +56,17 @@ class Row:
         return repeats(self.final_seeds if final else self.seeds, self.folds)
 
     def config_id(self, point: Point) -> str:
-        identity = dict(point.identity) | ({"--folds": self.folds} if self.folds else {})
-        name, code = self.model.name, self.model.fingerprint
-        return config_id(self.offer.protocol, self.dataset.hash, name, code, identity)
+        if point not in self._ids:
+            identity = dict(point.identity) | ({"--folds": self.folds} if self.folds else {})
+            model = self.model.name, self.model.fingerprint
+            self._ids[point] = config_id(self.offer.protocol, self.dataset.hash, *model, identity)
+        return self._ids[point]
+
+    def among(self, records: Iterable[TrialRecord]) -> list[TrialRecord]:
+        """A function's records that differ from this row's trials in their configs alone."""
+        key = self.model.name, self.dataset.hash
+        own = (record for record in records if (record.model, record.data_hash) == key)
+        return [r for r in own if self.config_id(self.space.point(r.settings)) == r.config_id]
 
 
 @dataclass(frozen=True)
@@ -69,12 +78,32 @@ class Inputs:
     toml: str = ""  # the specification, with the paths of the machine that found these
 
     @classmethod
-    def find(cls, spec: Spec, models: Models = (), check: Spec | None = None) -> Inputs:
-        """With every check that can be made before the data is read."""
+    def find(
+        cls, spec: Spec, models: Models = (), check: Spec | None = None, wanted: bool = False
+    ) -> Inputs:
+        """With every check that can be made before the data is read.
+
+        `wanted`: whether a function has asked for `trial.data`.
+        """
         models = models or find_models(spec)
-        datasets = find_datasets(spec, [model for *_, model in models])
+        datasets = find_datasets(spec, [model for *_, model in models], wanted)
         plan_rows(check or spec, cls(models, datasets))
         return cls(models, datasets, toml.write(spec, [d.name for d in datasets if not d.request]))
+
+    def continuing(self, spec: Spec, plans: Sequence[Plan]) -> Inputs:
+        """With what a study knows of its functions: whether they want data, and their names."""
+        functions = {model.name: model for *_, model in self.models if model.project}
+        own = [plan for plan in plans if plan.function and plan.model in functions]
+        own.sort(key=lambda plan: plan.created_at)
+        prepared = {plan.dataset for plan in own if "splits" in plan.task}
+        wanted = any(d.readable and DataRequest(d.name).name in prepared for d in self.datasets)
+        inputs = Inputs.find(spec, self.models, wanted=True) if wanted else self
+        # Format 2 put hashes of the code and of the data's file into a trial's name.
+        for plan in own:
+            functions[plan.model].fingerprint = plan.fingerprint
+        hashes = {plan.dataset: plan.data_hash for plan in own if "splits" not in plan.task}
+        datasets = [replace(d, stored_hash=hashes.get(d.name, "")) for d in inputs.datasets]
+        return replace(inputs, datasets=datasets)
 
     def prepared(self, prepare: Callable[[DataRequest], Task | None]) -> Inputs:
         ready = [
@@ -138,12 +167,11 @@ def _axes(spec: Spec, name: str | None, model: Model, models: Sequence[Model]) -
     tables += [(f"row.{name}", spec.named_rows[name].axes)] if name else []
     for place, table in tables:
         rivals = models if place == "set" else [model]
-        lenient = any(rival.function for rival in rivals)  # A function takes any key.
         for key, axis in table.items():
             unclaimed = not any(has(rival, key) for rival in rivals)
-            if has(model, key) or (unclaimed and model.function):
+            if has(model, key):
                 axes[model.spelling(key)] = axis
-            elif unclaimed and not (lenient or model.spelling(key) in KEYS):
+            elif unclaimed and model.spelling(key) not in KEYS:
                 known = [known for rival in rivals for known in rival.keys or ()]
                 raise InputError(f"{place}: {unknown_setting(key, [*known, *KEYS])}")
     return axes

@@ -7,15 +7,18 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from cptree.errors import InputError
 from search.scheduling.costs import Costs
 from search.scheduling.packing import Packing
+from search.scheduling.reuse import Reuse
 from search.scheduling.row_search import RowSearch, Work
 from search.scheduling.rows import Row
 from search.spec.options import Spec, show_duration
 from search.spec.space import Point
-from search.strategies import STRATEGIES, Arena
+from search.strategies import STRATEGIES, Arena, Strategy
+from tracking import selection
 from tracking.records import Plan, TrialRecord
 
 CLOSING_SECONDS = 10.0
@@ -37,33 +40,25 @@ class Schedule:
         plans: Sequence[Plan] = (),
         elapsed: float = 0.0,
         clock: Callable[[], float] = time.monotonic,
+        reuse: Reuse | None = None,
     ) -> None:
         """`plans` are the last launch's. `elapsed` is the part of the budget that has gone."""
         self.budget, self.workers, self.clock = spec.budget, 1, clock
-        self.packing = Packing(spec.pack)
+        self.packing, self.reuse = Packing(spec.pack), reuse or Reuse()
         self._start = clock() - elapsed
         self._since: dict[str, float] = {}  # of each running trial
         self._datasets = list(dict.fromkeys(row.dataset for row in rows))
         self.searches: list[RowSearch] = []
-        memories = {p.key: p.memory for p in plans if p.strategy == spec.search}
+        memories = {
+            plan.key: plan.memory
+            for plan in plans
+            if plan.strategy == spec.search and not self._is_outdated(plan)
+        }
         for row in rows:
-            search = RowSearch(row, records, Costs(row.space, partial(self._peers, row)))
-            arena = Arena(
-                row.space,
-                len(row.repeats()),
-                search.curve,
-                known=search.known(),
-                memory=memories.get(row.key, {}),
-                samples=spec.samples,
-                trials=spec.trials,
-                percentages=not (row.model.function or row.offer.minimize),
-                seconds_left=partial(self._share, search),
-                affordable=partial(self._affordable, search),
-                epoch_seconds=search.costs.gross_epoch_seconds,
-                workers=lambda: self.workers,
-            )
+            costs = Costs(row.space, partial(self._peers, row))
+            search = RowSearch(row, records, costs, self.reuse)
             search.has_time = partial(self._has_time, search)
-            search.adopt(STRATEGIES[spec.search](arena))
+            search.adopt(partial(self._strategy, spec, search), memories.get(row.key, {}))
             self.searches.append(search)
 
     def start(self) -> None:
@@ -85,8 +80,14 @@ class Schedule:
     def done(self) -> bool:
         return all(search.phase == "done" for search in self.searches)
 
-    def take(self) -> Work | None:
-        """The next stretch of training, or None while every row waits for its results."""
+    @property
+    def stranded(self) -> list[Row]:
+        """The rows that have begun on a GPU, while no worker has one."""
+        waiting = (s for s in self.searches if s.device == "cuda" and s.phase != "done")
+        return [] if self.packing.cards else [search.row for search in waiting]
+
+    def take(self, device: str = "cpu") -> Work | None:
+        """The next stretch of training for such a worker, or None while every row waits."""
         while not self.done:
             self.start()
             searching = [search for search in self.searches if search.searching]
@@ -94,7 +95,11 @@ class Schedule:
             line.sort(key=self._urgency, reverse=True)
             spare = self.slack() > 0
             for search in line + (sorted(searching, key=self._turn) if spare else []):
+                kind = search.device or ("cuda" if self.packing.cards else device)
+                if search.row.model.project and kind == "cuda" != device:
+                    continue
                 if work := search.take(self._since):
+                    search.device = kind if search.row.model.project else None
                     self._since[work.id] = self.clock()
                     return work
             if spare or not searching:
@@ -109,6 +114,7 @@ class Schedule:
         mates = search.mates(work, most - 1, self._since) if least <= most else []
         if 1 + len(mates) < least:
             mates, device = [], "cpu"
+        device = search.device or device
         works = [work, *map(search.hand_out, mates)]
         for member in works:
             self._since[member.id] = self.clock()
@@ -172,6 +178,29 @@ class Schedule:
             for s in self.searches
             if s.phase != "done"
         )
+
+    def _strategy(self, spec: Spec, search: RowSearch, memory: Mapping[str, Any]) -> Strategy:
+        row = search.row
+        arena = Arena(
+            search.space,
+            len(row.repeats()),
+            search.curve,
+            known=search.known(),
+            memory=memory,
+            samples=spec.samples,
+            trials=spec.trials,
+            percentages=not (row.model.function or row.offer.minimize),
+            seconds_left=partial(self._share, search),
+            affordable=partial(self._affordable, search),
+            epoch_seconds=search.costs.gross_epoch_seconds,
+            workers=lambda: self.workers,
+        )
+        return STRATEGIES[spec.search](arena)
+
+    def _is_outdated(self, plan: Plan) -> bool:
+        """Then its strategy's decisions rest on scores that no longer count."""
+        outdated = self.reuse.outdated
+        return bool(outdated) and not outdated.isdisjoint(selection.trials(plan))
 
     def _peers(self, row: Row) -> list[Costs]:
         """A function's weights say nothing about another function's."""

@@ -120,6 +120,12 @@ class Spec:
     budget: float | None = _option(parse_duration, "TIME", "End with a table after, say, 20m.")
 
     out: str = _option(os.fspath, "DIR", "The study's folder. Default study.", "study", local=True)
+    reuse: bool = _option(
+        _switch, None, "Keep trials whose inputs have changed.", False, local=True
+    )
+    keep: str = _choice(
+        ("finals", "all"), "Whose files stay. Default finals.", "finals", local=True
+    )
     tracking_uri: str | None = _option(str, "URI", "Default: mlflow.db in the study.", local=True)
     study: str | None = _option(parse_text, "NAME", "The MLflow experiment.", local=True)
     address: str | None = _option(str, "RAY", "A Ray cluster. Default: a local Ray.", local=True)

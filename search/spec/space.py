@@ -6,14 +6,15 @@ import contextlib
 import itertools
 import math
 import random
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cptree.errors import InputError
+from tracking.records import digest
 from tracking.report import wording
 
 Value = bool | int | float | str
@@ -127,6 +128,23 @@ class Space:
     axes: Axes
     point: Callable[[Config], Point]  # from a value for each axis
     admits: Callable[[Point], bool] = lambda point: True
+    declared: Axes | None = None  # all its axes, where some have been left out
+
+    @property
+    def signature(self) -> str:
+        """Tells whether a strategy's stored decisions were made on this space."""
+        return digest(repr(self.axes if self.declared is None else self.declared))
+
+    def without(self, keys: Collection[str]) -> Space:
+        """These axes keep their first value, and its configs do not show them."""
+        fixed = {key: self.levels[key][0] for key in keys}
+
+        def point(values: Config) -> Point:
+            whole = self.point({key: {**values, **fixed}[key] for key in self.axes})
+            return replace(whole, config={k: v for k, v in whole.config.items() if k not in fixed})
+
+        axes = {key: axis for key, axis in self.axes.items() if key not in fixed}
+        return Space(axes, point, self.admits, self.axes) if fixed else self
 
     @property
     def size(self) -> float:

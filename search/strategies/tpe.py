@@ -9,7 +9,6 @@ from typing import Any
 
 from search.spec.space import Axis, Point, Range, Space, Value
 from search.strategies.base import Arena, Need, Strategy
-from tracking.records import digest
 
 DEFAULT_SAMPLES = 20
 # Configs drawn at a time. With one worker these sizes give the draws that stored studies have.
@@ -29,9 +28,10 @@ class Tpe(Strategy):
         self._drawn: dict[Point, Any] = {}  # each with its Optuna trial
         self._untold: dict[Point, int] = {}
         self._queue: deque[Need] = deque()
-        axes = digest(repr(arena.space.axes))
+        axes = arena.space.signature
         earlier = arena.memory.get("drawn", []) if arena.memory.get("axes") == axes else []
-        admitted = [config for config in earlier if arena.space.admits(arena.space.nearest(config))]
+        distinct = {arena.space.nearest(config): config for config in earlier}
+        admitted = [config for point, config in distinct.items() if arena.space.admits(point)]
         self.memory = {"axes": axes, "drawn": admitted}
 
     def configs(self) -> int:

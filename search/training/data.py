@@ -21,11 +21,12 @@ class Dataset:
     name: str
     request: DataRequest | None = None
     task: Task | None = None  # once prepared
-    content: str = ""  # a hash of the file that a mere name stands for, if it does
+    readable: bool = False  # whether a mere name looks like a path, which cptree could prepare
+    stored_hash: str = ""  # under which a study already has a mere name
 
     @property
     def hash(self) -> str:
-        return self.task.data_hash if self.task else digest([self.name, self.content])
+        return self.task.data_hash if self.task else self.stored_hash or digest([self.name, ""])
 
     def part(self, fold: int | None, folds: int | None, final: bool) -> Task | None:
         """What a trial may see: the test split leaves the driver for final runs alone."""

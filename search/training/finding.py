@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ast
-import hashlib
 import os
 import sys
+import tokenize
 from collections.abc import Sequence
 from pathlib import Path
 
 from cptree.data.request import data_requests, is_reserved, split_datasets
 from cptree.errors import InputError
 from search.spec.options import ModelSource, Spec
-from search.training import functions
 from search.training.data import Dataset
+from search.training.function import model as functions
 from search.training.model import Model
-from search.training.sources import read_source
 from tracking.records import UNNAMED
 
 
@@ -33,15 +32,22 @@ def find_model(given: ModelSource) -> Model:
     file, _, name = (given + ":" * given.endswith(".py")).rpartition(":")
     if file.endswith(".py"):
         path = Path(file).expanduser()
-        if _is_function(path, source := read_source(path), name):
-            return functions.from_file(path.resolve(), source, name)
+        if _is_function(path, tree := _parse(path), name):
+            return functions.from_file(path.resolve(), tree, name)
     from search.training.trees import TreeModel
 
     return TreeModel(given)
 
 
-def _is_function(path: Path, source: str, name: str) -> bool:
-    tree = ast.parse(source)
+def _parse(path: Path) -> ast.Module:
+    try:
+        with tokenize.open(path) as stream:
+            return ast.parse(stream.read(), path.name)
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+
+
+def _is_function(path: Path, tree: ast.Module, name: str) -> bool:
     defined = {s.name: s for s in tree.body if isinstance(s, ast.FunctionDef | ast.ClassDef)}
     if name in defined:
         return isinstance(defined[name], ast.FunctionDef)
@@ -54,12 +60,15 @@ def _is_function(path: Path, source: str, name: str) -> bool:
     return not name[:1].isupper()  # Assigned or imported, so only its name can tell.
 
 
-def find_datasets(spec: Spec, models: Sequence[Model]) -> list[Dataset]:
-    """Not yet prepared. Among functions alone, a name need stand for nothing that cptree reads."""
+def find_datasets(spec: Spec, models: Sequence[Model], wanted: bool = False) -> list[Dataset]:
+    """Not yet prepared. Among functions alone, a name need stand for nothing that cptree reads.
+
+    `wanted`: whether one of them has asked for `trial.data`.
+    """
     given = spec.data.get("dataset")
     if not all(model.function for model in models):
         return [Dataset(request.name, request) for request in data_requests(**spec.data)]
-    reading = len(spec.data) > bool(given) or any(model.reads_data for model in models)
+    reading = len(spec.data) > bool(given) or wanted
     found: dict[str, Dataset] = {}
     for name in split_datasets(given or "") or [UNNAMED]:
         path = Path(name).expanduser()
@@ -68,13 +77,5 @@ def find_datasets(spec: Spec, models: Sequence[Model]) -> list[Dataset]:
             requests = data_requests(**{**spec.data, "dataset": name})
             found |= {request.dataset: Dataset(request.name, request) for request in requests}
         else:
-            found[name] = Dataset(name, content=_content(path))
+            found[name] = Dataset(name, readable=bool(given and meant))
     return list(found.values())
-
-
-def _content(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except (OSError, ValueError):
-        return ""

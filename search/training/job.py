@@ -5,9 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cptree.errors import InputError
+from search.training.function.runner import Followed
 from search.training.messages import Report, Request
 from search.training.model import Model
 from search.training.trial import Trial, failure
@@ -24,7 +26,9 @@ class Job:
     task: Callable[[], Task | None]
     requests: tuple[Request, ...]
     sharers: int = 1  # the most jobs on its GPU, itself included
+    by_hand: bool = False  # whether users' code runs in this process, and in its working folder
     _trials: list[Trial] = field(default_factory=list, init=False)
+    _followed: list[Followed] = field(default_factory=list, init=False)
     _failures: list[Report] = field(default_factory=list, init=False)
 
     def run(
@@ -34,6 +38,7 @@ class Job:
         try:
             model, task = self.model(), self.task()
             model.load(task, self.requests[0], device)
+            self.pausing = pausing
             self._surroundings = task, device, pausing, self._shared(clock)
             model.run(self, device)
         except BaseException as error:
@@ -47,9 +52,20 @@ class Job:
         self._trials.append(Trial(request, *self._surroundings))
         return self._trials[-1]
 
+    def follow(self, trial: Followed) -> None:
+        """One that has begun in another process."""
+        self._followed.append(trial)
+
     def reports(self) -> list[Report]:
         """Of the trials that have begun. Another thread may ask while it runs."""
-        return self._failures or [trial._poll() for trial in self._trials]
+        return self._failures or [
+            *map(Trial._poll, self._trials),
+            *map(Followed.poll, self._followed),
+        ]
+
+    def folders(self) -> list[Path]:
+        """Those that its trials in this process have asked for."""
+        return [trial._folder for trial in self._trials if trial._folder]
 
     def _shared(self, clock: Callable[[], float]) -> Callable[[], float]:
         """A clock that divides the time among the trials that run, so their seconds add up."""

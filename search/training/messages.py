@@ -13,6 +13,7 @@ import numpy as np
 
 from search.spec.space import Config
 from tracking.records import Epoch, Status
+from tracking.traces import Trace
 
 CHECKPOINT_FORMAT = 2
 
@@ -33,17 +34,28 @@ class Request:
     max_epochs: int = 100
     until: int | None = None  # pause after so many validation scores
     checkpoint: bytes | None = field(default=None, repr=False)
+    keep: bool = False  # whether the study wants the files that it writes
+    unread_data: bool = False  # whether its task is a file that cptree could prepare, and has not
+
+
+class Part(NamedTuple):
+    """Of a file that a trial wrote."""
+
+    name: str
+    offset: int
+    content: bytes
 
 
 @dataclass(frozen=True)
 class Report:
     """A trial so far. After a crash its row goes on; a refusal ends the launch, as bad input.
 
-    After "device_failed", its process can never use the GPU again.
+    After "device_failed", its process can never use the GPU again. One that was "lost" was killed
+    from outside. One that "wants_data" has asked for `trial.data` before that was prepared.
     """
 
     id: str
-    status: Status | Literal["running", "crashed", "refused", "device_failed"]
+    status: Status | Literal["running", "crashed", "refused", "device_failed", "lost", "wants_data"]
     entries: Sequence[Entry] = ()
     parameters: Mapping[str, int] = field(default_factory=dict)
     seconds: float = 0.0
@@ -56,6 +68,9 @@ class Report:
     test: float | None = None
     checkpoint: bytes | None = field(default=None, repr=False)  # if newer than the last one sent
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # of a final run
+    parts: Sequence[Part] = field(default=(), repr=False)  # that follow those sent before
+    trace: Trace | None = field(default=None, repr=False)  # of a function, at its end
+    keys: tuple[str, ...] | None = None  # of its config that it read. None: all
 
     @property
     def history(self) -> list[tuple[float | None, ...]]:

@@ -16,6 +16,7 @@ from search.training.trial import Trial
 if TYPE_CHECKING:
     from cptree.packs.speed import Speeds
     from cptree.task import Task
+    from search.isolation.project import Project
     from search.training.job import Job
 
 
@@ -41,11 +42,12 @@ class Model(ABC):
     """It travels to the workers, and so holds its code and no path that they must have."""
 
     name: str
-    fingerprint: str  # of its code
+    fingerprint = ""  # in its trials' names, such as a hash of a user's cell
     function = True  # whether it is a user's training function
-    reads_data = True  # whether it needs cptree to prepare a user's file
+    project: Project | None = None  # of code that is watched, whose trials record their inputs
+    may_want_data = False  # whether `submit` should send a user's file as a prepared task
     libraries: Collection[str] = ()  # slow ones, which a worker may import ahead
-    keys: Collection[str] | None = None  # the axes that it may read; None if that is not known
+    keys: Collection[str] | None = None  # the axes that it has; None if it takes any
 
     def spelling(self, key: str) -> str:
         return key

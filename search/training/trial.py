@@ -5,23 +5,23 @@ from __future__ import annotations
 import math
 import os
 import socket
+import tempfile
 import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cptree import devices
 from cptree.errors import DeviceFailed, Diverged, InputError
-from search.errors import SearchError
+from search.errors import DataWanted, SearchError
+from search.isolation.inside.places import is_installed, library
 from search.training.data import Data
 from search.training.messages import Checkpoint, Entry, Report, Request
-from search.training.sources import is_installed
 from tracking import predictions as stored
 
 if TYPE_CHECKING:
@@ -30,6 +30,12 @@ if TYPE_CHECKING:
 _CHECKPOINT_SHARE = 0.003  # of the time, in making them; the driver's write costs some more
 _SMALL_STATE = 2**16  # bytes, which are worth keeping after every epoch
 _PYTHON = (str(Path(os.__file__).parent), "<frozen")
+
+NO_SCORE = "it gave no score: return one, or call trial.report(validation=…)"
+NO_TEST_SCORE = (
+    "a final run gave no test score: call trial.report_test(…) if trial.final, "
+    "or launch with --final-seeds 0"
+)
 
 
 class Trial:
@@ -51,11 +57,12 @@ class Trial:
         device: str = "cpu",
         pausing: Callable[[], bool] = lambda: False,
         clock: Callable[[], float] = time.monotonic,
+        folder: Path | None = None,
     ) -> None:
-        self.config: dict[str, Any] = dict(request.config)
+        self.id, self._config, self._folder = request.id, dict(request.config), folder
         self.seed, self.fold, self.final = request.seed, request.fold, request.final
         self.dataset, self.device = request.dataset, device
-        self.data = Data(task) if task else None
+        self._data = Data(task) if task else None
         self._request, self._pausing, self._clock = request, pausing, clock
         self._report = Report(request.id, "running", host=socket.gethostname(), device=device)
         self._start_from(Checkpoint.from_bytes(request.checkpoint))
@@ -66,6 +73,27 @@ class Trial:
         self._due: deque[bytes] = deque(maxlen=1)  # for another thread to take
         self._started = self._mark = self._kept_at = clock()
         self._interval = self._least = float(os.environ.get("CPTREE_CHECKPOINT_SECONDS", 20))
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._config
+
+    @config.setter
+    def config(self, values: dict[str, Any]) -> None:
+        self._config = values
+
+    @property
+    def data(self) -> Data | None:
+        """The task as cptree prepared it."""
+        if self._request.unread_data:
+            raise DataWanted
+        return self._data
+
+    @property
+    def folder(self) -> Path:
+        """It belongs to this trial alone. A final run's is kept in the study."""
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="cptree-trial-"))
+        return self._folder
 
     def epochs(self) -> Iterator[int]:
         """1, 2, … to --max-epochs, or on from `restored`. It ends early when the search says so."""
@@ -129,8 +157,8 @@ class Trial:
         self, predicted: np.ndarray, targets: Any, probabilities: np.ndarray | None = None
     ) -> None:
         known: Mapping[str, Any] = {} if targets is None else {"targets": _array(targets)}
-        if self.data and targets is None:
-            test = self.data.test
+        if self._data and targets is None:
+            test = self._data.test
             known = {"targets": test.targets, "lengths": test.lengths, "texts": test.joined}
         if predicted.shape != (wanted := (len(known.get("targets", predicted)),)):
             raise SearchError(f"the predictions have the shape {predicted.shape}, not {wanted}")
@@ -160,8 +188,8 @@ class Trial:
 
     def _run(self, train: Callable[[Trial], Any]) -> None:
         try:
-            self._close(self._ending(train(self)))
-        except BaseException as error:  # `sys.exit` too, which would take the worker along.
+            self._close(self._ending(_returned(train, self)))
+        except BaseException as error:
             self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
@@ -178,12 +206,9 @@ class Trial:
         if not self._entries and returned is not None:
             self.report(returned)
         if not (self._entries or self._paused):
-            raise SearchError("it gave no score: return one, or call trial.report(validation=…)")
+            raise SearchError(NO_SCORE)
         if self.final and self._report.test is None:
-            raise SearchError(
-                "a final run gave no test score: call trial.report_test(…) if trial.final, "
-                "or launch with --final-seeds 0"
-            )
+            raise SearchError(NO_TEST_SCORE)
         return {"status": "stopped" if self._paused else "finished"}
 
     def _poll(self) -> Report:
@@ -194,10 +219,22 @@ class Trial:
         return replace(report, entries=entries, checkpoint=checkpoint if wanted else None)
 
 
+def _returned(train: Callable[[Trial], Any], trial: Trial) -> Any:
+    """Many scripts end in `sys.exit(0)`."""
+    try:
+        return train(trial)
+    except SystemExit as ending:
+        if ending.code:
+            raise
+        return None
+
+
 def failure(error: BaseException) -> dict[str, Any]:
     """The fields of the report of a trial that raised."""
-    if isinstance(error, KeyboardInterrupt) and current_thread() is main_thread():
+    if isinstance(error, KeyboardInterrupt):
         raise error
+    if isinstance(error, DataWanted):
+        return {"status": "wants_data"}
     meant = devices.meaning(error)
     message = " ".join(str(meant).split())
     if isinstance(error, Diverged):
@@ -208,8 +245,9 @@ def failure(error: BaseException) -> dict[str, Any]:
     if not isinstance(error, SearchError | InputError):
         # The innermost line that is not in a library: in the user's code, or in ours.
         frames = traceback.extract_tb(error.__traceback__)
-        own = (f for f in reversed(frames) if not is_installed(Path(f.filename)))
-        at = next((f for f in own if not f.filename.startswith(_PYTHON)), frames[-1])
+        called = [f for f in reversed(frames) if not f.filename.startswith(_PYTHON)]
+        users = (f for f in called if not is_installed(f.filename))
+        at = next(users, next((f for f in called if not library(f.filename)), frames[-1]))
         message = f"{type(error).__name__}: {message} ({Path(at.filename).name}, line {at.lineno})"
     trace = "".join(traceback.format_exception(error))
     status = "device_failed" if isinstance(meant, DeviceFailed) else "crashed"

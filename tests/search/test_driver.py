@@ -16,12 +16,15 @@ from search.scheduling import planning
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
 from search.scheduling.progress import Display
+from search.scheduling.reuse import Reuse
 from search.scheduling.rows import Inputs, plan_rows
 from search.scheduling.schedule import Schedule
 from search.spec.reading import read_spec
 from tests.search.tiny import tiny_files
 from tracking import selection
 from tracking.predictions import Predictions
+from tracking.report import export
+from tracking.report.assembly import assemble
 from tracking.study import Study
 
 SET = {"bs": 25, "d": [4, 5], "s": 0, "min_updates": 0, "patience": 2}
@@ -35,14 +38,17 @@ class Search:
         self.study, self.log = Study(folder / "study"), io.StringIO()
         snapshot, self.backend = self.study.read(), Simulated(spec.workers or 2, interval=0)
         ledger = Ledger(self.study, Unwritten(), snapshot, spec)
-        rows = plan_rows(spec, Inputs.find(spec).prepared(prepare))
-        self.schedule = Schedule(spec, rows, ledger.records, snapshot.plans, 0, self.backend.clock)
+        rows = plan_rows(spec, Inputs.find(spec).continuing(spec, snapshot.plans).prepared(prepare))
+        self.reuse = reuse = Reuse.of(spec, rows, snapshot, self.study.trace)
+        clock = self.backend.clock
+        self.schedule = Schedule(spec, rows, ledger.records, snapshot.plans, 0, clock, reuse)
         self.display = Display("grid", Console(file=self.log, force_terminal=terminal, width=200))
         self.driver = Driver(self.schedule, ledger, self.display)
 
     def run(self, mishap=lambda request, report: None):
         self.backend.mishap = lambda job, reports: mishap(job.requests[0], reports[0])
         with self.study.writing():
+            self.study.save_config("")
             self.schedule.start()
             self.schedule.require_time()
             self.backend.run(self.driver)
@@ -60,6 +66,11 @@ class Search:
     @property
     def records(self):
         return self.study.read().records
+
+    @property
+    def cells(self):
+        """The table, by row."""
+        return {cell["row"]: cell for cell in export.document(assemble(self.study))["cells"]}
 
     @property
     def results(self):

@@ -84,7 +84,7 @@ def test_workers_are_reused_also_after_they_stood_idle(calm):
 
 
 def test_the_saved_config_trains_nothing_and_starts_no_ray(calm, monkeypatch, capsys):
-    monkeypatch.setattr("search.session.connected", None)
+    monkeypatch.setattr("search.backend.connection.connected", None)
     before, config = Study(calm.out).read().records, calm.out / "study.toml"
     table = search.run(config=config, out=calm.out)
     assert list(table["scores"]) == [cell["scores"] for cell in calm.table()]

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # This project is not among them: MLflow would ask a package index for its name.
 _MODEL_REQUIREMENTS = ["nltk", "numba", "numpy", "pandas", "pydantic", "safetensors", "torch"]
+LARGEST_FILES = 100 * 10**6
+"""Bytes that go with one final run, of the files that it wrote. The study has them all."""
 
 
 class Artifacts:
@@ -24,13 +26,15 @@ class Artifacts:
     def of_trial(self, trial: str, run_id: str) -> None:
         self._file(self._study.final_folder(trial) / predictions.FILE, run_id)
         self._file(self._study.log_path(trial), run_id)
+        if self._is_function(trial):
+            self._kept_files(self._study.final_folder(trial), run_id)
 
     def of_study(self, run_id: str) -> None:
         self._file(self._study.page, run_id)
 
     def of_winner(self, trial: str, run_id: str) -> None:
         saved = self._study.final_folder(trial)
-        if not (saved / "model.json").is_file():  # as with a training function
+        if not (saved / "model.json").is_file() or self._is_function(trial):
             return
         from mlflow import pyfunc
 
@@ -45,6 +49,20 @@ class Artifacts:
             )
             if self._study.exists:  # MLflow would make a folder again that has just been moved
                 self._client.log_artifacts(run_id, str(model), "model")
+
+    def _is_function(self, trial: str) -> bool:
+        """Whether its folder holds what a user's code wrote, whatever those files are called."""
+        record = self._study.final_folder(trial).is_dir() and self._study.record(trial)
+        return bool(record and record.trace)
+
+    def _kept_files(self, folder: Path, run_id: str) -> None:
+        """The smallest first, as many as fit."""
+        files = (p for p in folder.rglob("*") if p.is_file() and p != folder / predictions.FILE)
+        room = LARGEST_FILES
+        for size, file in sorted((file.stat().st_size, file) for file in files):
+            if (room := room - size) >= 0:
+                place = Path("files", file.parent.relative_to(folder)).as_posix()
+                self._client.log_artifact(run_id, str(file), place)
 
     def _file(self, file: Path, run_id: str) -> None:
         if file.is_file():

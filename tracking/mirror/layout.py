@@ -67,17 +67,21 @@ class Layout:
         """Where several plans have a config, the first names its trials."""
         self._labels = {id(plan): names.Labels(plan) for plan in plans}
         self._plans = {config: plan for plan in reversed(plans) for config in plan.configs}
+        # A function's trial may stand for another config than the one that it was run with.
+        renaming = (plan for plan in reversed(plans) if plan.trials)
+        self._trials = {t: (p, c) for p in renaming for t, c in selection.trials(p).items()}
         self._axes = {key for plan in plans for config in plan.configs.values() for key in config}
 
     def trial(self, record: TrialRecord) -> Run:
-        plan = self._plans.get(record.config_id)
+        own = self._plans.get(record.config_id), record.config_id
+        plan, config = self._trials.get(record.id, own)
         row = plan.row if plan else record.model
-        label = self._label(plan, record.config_id) if plan else names.label(record.config)
+        label = self._label(plan, config) if plan else names.label(record.config)
         repeat = {"seed": record.seed} | ({} if record.fold is None else {"fold": record.fold})
         which = "final " * record.final + " ".join(f"{k} {n}" for k, n in repeat.items())
         params = _params(record, {**record.settings, **record.config}) | repeat
         tags = {"outcome": record.status, "trial_id": record.id, "device": record.device}
-        tags |= {"host": record.host, "error": record.error}
+        tags |= {"host": record.host, "error": record.error, "attempt": str(record.attempt or "")}
         logged = {names.metric(name): curve for name, curve in record.logged.items()}
         return Run(
             key=trial_key(record.id),

@@ -24,8 +24,17 @@ def study_notes(snapshot: Snapshot) -> list[str]:
 def column_notes(column: Column) -> Iterator[str]:
     for result in column.results:
         yield from (f"{column.name}, {result.row}: {note}." for note in _of_result(result))
-    for notes in (_of_scores, _of_comparisons, _of_recipes):
+    for notes in (_of_axes, _of_scores, _of_comparisons, _of_recipes):
         yield from (f"{column.name}: {note}." for note in notes(column))
+
+
+def kept_files(column: Column) -> Iterator[str]:
+    """Of the final run that was best on validation."""
+    for result in column.results:
+        best = max(result.finals, key=lambda run: run.merit, default=None)
+        if best and best.files:
+            names = ", ".join(best.files[:5]) + ", …" * (len(best.files) > 5)
+            yield f"{column.name}, {result.row}: {names} in finals/{best.id} (seed {best.seed})"
 
 
 def findings(column: Column) -> Iterator[str]:
@@ -61,6 +70,9 @@ def _of_result(result: Result) -> Iterator[str]:
         yield f"{count(failed, 'trial')} {outcome(status)}"
     if result.earlier_winners:
         yield f"the test set was also seen by {count(result.earlier_winners, 'earlier winner')}"
+    if result.plan.reused:
+        causes = ", ".join(result.plan.reused[:5]) + ", …" * (len(result.plan.reused) > 5)
+        yield f"--reuse kept trials that may no longer hold, because of {causes}"
     if most := result.plan.max_parameters:
         yield f"held to at most {most:,} composition parameters"
 
@@ -69,6 +81,13 @@ def _errors(plan: Plan) -> Iterator[str]:
     if plan.errors:
         first = plan.errors[0].rstrip(".")[:200]
         yield f"{count(len(plan.errors), 'trial')} ended in an error, such as {first}"
+
+
+def _of_axes(column: Column) -> Iterator[str]:
+    plans = [result.plan for result in column.results]
+    read = {key for p in plans for config in p.configs.values() for key in config.keys() - p.unread}
+    if unread := distinct(key for plan in plans for key in plan.unread if key not in read):
+        yield f"no search trial read {unread}, so no value of it was chosen"
 
 
 def _of_scores(column: Column) -> Iterator[str]:

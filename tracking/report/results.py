@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from tracking import selection
 from tracking.metrics import METRICS
-from tracking.records import Config, Plan, Snapshot, TrialRecord, repeats
+from tracking.records import Config, Plan, Snapshot, TrialRecord, repeats, trial_id_of
 from tracking.report import published, wording
 from tracking.selection import Group
 from tracking.standing import Standing
@@ -34,14 +35,23 @@ class Result:
         winner = selection.winner(plan, records)
         finals = selection.group(plan, plan.winner, records, True).records if plan.winner else ()
         tested = {
-            record.config_id
+            (record.config_id, record.attempt)
             for record in records.values()
             if record.test is not None
             and (record.model, record.data_hash) == (plan.model, plan.data_hash)
         }
-        others = {p.winner for p in (*snapshot.plans, *snapshot.replaced) if p.key != plan.key}
+        # Those of other rows, and its own present one.
+        plans = [plan, *(p for p in (*snapshot.plans, *snapshot.replaced) if p.key != plan.key)]
+        runs = (
+            r
+            for p in plans
+            if p.winner
+            for r in selection.group(p, p.winner, records, True).records
+        )
+        tested -= {(run.config_id, run.attempt) for run in runs}
+        tested -= {(p.winner or "", 0) for p in plans if not p.trials}
         chosen = winner or next(iter(selection.ranking(groups)), None)
-        return cls(plan, groups, chosen, finals, len(tested - others - {plan.winner}), plan.row)
+        return cls(plan, groups, chosen, finals, len(tested), plan.row)
 
     @property
     def dataset(self) -> str:
@@ -132,7 +142,14 @@ class Result:
 
     @property
     def settings(self) -> Config:
-        return self.runs[0].settings if self.runs else self.plan.settings
+        if not self.runs:
+            return self.plan.settings
+        return self.config if self.runs[0].trace else self.runs[0].settings
+
+    @property
+    def folders(self) -> list[str]:
+        """Of the final runs' kept files."""
+        return [str(Path(self.plan.folder, "finals", run.id)) for run in self.finals]
 
     @property
     def parameters(self) -> Config:
@@ -153,7 +170,8 @@ class Result:
 
     @cached_property
     def records(self) -> list[TrialRecord]:
-        return [record for group in self.groups for record in group.records] + [*self.final_records]
+        searched = {record.id: record for group in self.groups for record in group.records}
+        return [*searched.values(), *self.final_records]
 
     @property
     def failures(self) -> list[TrialRecord]:
@@ -203,7 +221,7 @@ def _lost_plans(known: Iterable[Plan], snapshot: Snapshot) -> Iterator[Plan]:
     lost = defaultdict(list)
     for run in sorted(snapshot.records.values(), key=lambda run: (run.ended_at, run.id)):
         if run.test is not None and run.id not in named:
-            lost[run.config_id, run.fold is None].append(run)
+            lost[run.config_id, run.fold is None, run.attempt].append(run)
     for runs in lost.values():
         run = runs[0]
         yield Plan(
@@ -215,6 +233,7 @@ def _lost_plans(known: Iterable[Plan], snapshot: Snapshot) -> Iterator[Plan]:
             configs={run.config_id: run.config},
             winner=run.config_id,
             seeds=(),
+            trials={trial_id_of(r.config_id, r.seed, True, r.fold): r.id for r in runs},
             final_seeds=tuple(sorted({run.seed for run in runs})),
             folds=None if run.fold is None else 1 + max(run.fold or 0 for run in runs),
             recipe="",

@@ -25,7 +25,12 @@ def changes(earlier: Result, shown: Sequence[Result]) -> str:
     changed = {name: value for name, value in then.items() if value and value != now.get(name)}
     if "trees" in changed or "vectors" in changed:
         changed.pop("data", None)
-    return ", ".join(f"{name} {value}" for name, value in changed.items())
+    words = [f"{name} {value}" for name, value in changed.items()]
+    traces = {run.trace for r in shown if r.plan.key == earlier.plan.key for run in r.runs}
+    attempts = {run.attempt for r in shown if r.plan.key == earlier.plan.key for run in r.runs}
+    if attempts and earlier.runs[0].attempt not in attempts and earlier.runs[0].trace not in traces:
+        words.append("earlier code or inputs")
+    return ", ".join(words)
 
 
 def _conditions(plan: Plan) -> dict[str, str]:

@@ -64,6 +64,9 @@ def remarks(report: Report) -> dict[str, list[str]]:
     departures = differences.from_paper(report.results) if report.layout.paper else []
     lists = {
         "Behind each winner": [line for c in report.columns for line in notes.findings(c)],
+        "Files in the study, of each row's best final run on validation": [
+            line for column in report.columns for line in notes.kept_files(column)
+        ],
         "Notes": report.notes,
         "Differences from the paper": departures,
     }

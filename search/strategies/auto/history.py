@@ -10,7 +10,6 @@ import numpy as np
 
 from search.spec.space import Point
 from search.strategies.base import Arena, Curve, Need
-from tracking.records import digest
 
 _STAGE_GROWTH = 2.5
 _MOST_STAGES = 5
@@ -38,7 +37,7 @@ class History:
         self.trials: list[Trial] = []
         self.groups: dict[Point, dict[int, Trial]] = {}  # by repeat
         self.resumable = True
-        self._axes = digest(repr(arena.space.axes))
+        self._axes = arena.space.signature
         self.earlier = arena.memory if arena.memory.get("axes") == self._axes else {}
         self.lengths: list[int] = []  # of the first trials to finish
         self.length = 1.0  # of a whole training, in epochs
@@ -115,6 +114,7 @@ class History:
             point = arena.space.nearest(config)
             # A trial that is gone had raised an error, or its code or data have changed since.
             wanted = repeat < arena.repeats and arena.space.admits(point)
+            wanted &= repeat not in self.groups.get(point, {})  # It may have lost an axis.
             if wanted and (running or arena.curve(point, repeat).reaches(1)):
                 trial = self._add(point, repeat)
                 trial.epochs, trial.extra, trial.running = epochs, extra, running

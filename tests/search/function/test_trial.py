@@ -14,7 +14,6 @@ from search.cli import execute
 from search.training.code import CODE_ROOT
 from search.training.finding import find_model
 from search.training.messages import Checkpoint
-from search.training.sources import Sources
 from tests.search.planned import planned
 from tests.search.test_driver import Launch, Search
 from tests.search.tiny import tiny_files
@@ -42,15 +41,14 @@ def other(trial):
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    """Here the functions run in the tests' own process, which must not keep their modules."""
+    """`cptree train` runs a function in the tests' own process, which must stay as it was."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [*sys.argv])
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(sys, "meta_path", [*sys.meta_path])
     (tmp_path / "mine.py").write_text(CLIMB)
     (tmp_path / "helper.py").write_text("def top(x):\n    return 1 - abs(x - 3) / 10")
-    yield tmp_path
-    Sources([]).install()
+    return tmp_path
 
 
 def climb(folder, **values):
@@ -100,26 +98,6 @@ def test_a_lost_worker_changes_nothing(folder, saves):
     assert sum(bool(request.checkpoint) for request in rough.trainings) == saves * len(lost)
 
 
-def test_an_edit_renames_only_the_trials_of_the_function_that_it_reaches(folder):
-    def names():
-        return [find_model(f"mine.py:{name}").fingerprint for name in ("climb", "other")]
-
-    first = names()
-    (folder / "mine.py").write_text("# a remark\n" + CLIMB)
-    (folder / "unrelated.py").write_text("x = 1")
-    assert names() == first
-    (folder / "helper.py").write_text("from deep.er import top")
-    (folder / "deep").mkdir()
-    (folder / "deep/er.py").write_text("top = abs")
-    second = names()
-    (folder / "deep/er.py").write_text("top = float")
-    third = names()
-    (folder / "mine.py").write_text(CLIMB.replace("0.1", "0.2"))
-    fourth = names()
-    assert len({first[0], second[0], third[0]}) == 3 and first[1] == second[1] == third[1]
-    assert fourth[0] == third[0] and fourth[1] != third[1]
-
-
 def test_it_runs_as_it_was_when_the_launch_began(folder):
     launch = climb(folder)
     for name in ("mine.py", "helper.py"):
@@ -145,7 +123,7 @@ def test_a_closure_is_named_by_its_code_and_by_the_data_that_it_holds(folder):
 
     same, *others = [make(np.ones(3)), make(np.ones(4)), make(np.ones(3), 2)]
     others.append(functools.partial(make, np.ones(3)))
-    names = [find_model(train).fingerprint for train in (make(np.ones(3)), same, *others)]
+    names = [find_model(train).project.entry for train in (make(np.ones(3)), same, *others)]
     assert names[0] == names[1] and len(set(names)) == 4
     launch = Search(folder, models=[same], set={"x": [1, 2]}, seeds=1, final_seeds=0).run()
     assert sorted(record.validation for record in launch.records.values()) == [4, 5]
@@ -236,15 +214,15 @@ def test_a_final_run_keeps_its_test_score_when_its_worker_is_lost(folder):
 
 
 def test_a_checkpoint_that_its_function_cannot_read_is_not_offered_again(folder):
-    body = "assert not trial.restored\nreturn 1"
-    first = written(folder, body)
-    [row] = first.schedule.searches
-    with first.study.writing():
-        first.study.save_checkpoint(row.id(*row.points, 0), Checkpoint(0, [], b"old").to_bytes())
-    assert first.run().errors and len(written(folder, body).run().records) == 1
+    body = (
+        "assert not trial.restored\nfor k in trial.epochs():\n    trial.report(k), trial.save(b'x')"
+    )
+    first = written(folder, body, max_epochs=3)
+    first.run(lambda request, report: len(report.entries) == 2 and not request.checkpoint and "x")
+    assert first.errors and len(written(folder, body, max_epochs=3).run().records) == 1
 
 
-def test_a_function_in_a_package_is_renamed_by_an_edit_to_that_package(folder):
+def test_a_function_in_a_package_trains_again_after_an_edit_to_that_package(folder):
     (folder / "pk").mkdir()
     (folder / "pk/__init__.py").touch()
     (folder / "pk/go.py").write_text(
@@ -256,15 +234,6 @@ def test_a_function_in_a_package_is_renamed_by_an_edit_to_that_package(folder):
         (folder / "pk/b.py").write_text(f"y = {y}")
         scores = Search(folder, models="pk/go.py:go", seeds=1, final_seeds=0).run().records
     assert sorted(record.validation for record in scores.values()) == [11, 12, 22]
-
-
-def test_what_a_decorator_registers_is_part_of_a_name(folder):
-    def name(size):
-        source = f"from r import add, ALL\n@add\nclass A: n = {size}\ndef f(t): return ALL['A'].n"
-        (folder / "f.py").write_text(source)
-        return find_model("f.py:f").fingerprint
-
-    assert name(1) != name(2)
 
 
 def test_an_object_is_named_by_its_state_and_by_its_tensors_values():
@@ -280,7 +249,7 @@ def test_an_object_is_named_by_its_state_and_by_its_tensors_values():
             def train(self, trial):
                 return self.data[0][0]
 
-        return find_model(Experiment().train).fingerprint
+        return find_model(Experiment().train).project.entry
 
     assert name(1) == name(1) and len({name(1), name(2), name(1, 2)}) == 3
 
@@ -304,22 +273,15 @@ def test_a_file_that_cannot_be_used_is_bad_input(folder, source, cause):
         Search(folder, models="one.py:one").run()
 
 
-def test_an_axis_goes_to_the_models_that_read_it(folder):
-    (folder / "any.py").write_text("def whole(trial):\n    return dict(**trial.config)")
-    models = "child-sum,mine.py:climb,any.py:whole"
-    rows = planned(dataset="listops", models=models, set={"x": "1,2", "d": "4,5"})
+def test_a_function_is_offered_every_axis_and_a_tree_model_its_own(folder):
+    rows = planned(
+        dataset="listops", models="child-sum,mine.py:climb", set={"x": "1,2", "d": "4,5"}
+    )
     assert "x" not in rows["child-sum"].space.axes
-    assert (list(rows["climb"].space.axes), list(rows["whole"].space.axes)) == (["x"], ["x", "d"])
+    assert list(rows["climb"].space.axes) == ["x", "d"]
 
 
-def test_a_task_may_be_any_name_and_a_files_content_names_its_trials(folder):
-    def hashes():
-        return planned(dataset="images,table.bin", models="mine.py:other")["other"].dataset.hash
-
-    (folder / "table.bin").write_bytes(b"\0")
-    before = hashes()
-    (folder / "table.bin").write_bytes(b"\1")
-    assert hashes() != before
+def test_a_task_may_be_any_name(folder):
     launch = written(folder, "return len(trial.dataset) + bool(trial.data)", dataset="a,bb").run()
     assert {r.dataset: r.validation for r in launch.records.values()} == {"a": 1, "bb": 2}
 
@@ -376,7 +338,6 @@ def test_planning_a_search_of_functions_imports_no_torch(folder):
     ("flags", "code", "words"),
     [
         ("--metric=val_loss", 0, "add --minimize"),
-        ("--set=y=1,2", 0, "climb seems to read x of its config, and not y"),
         ("--folds=3", 0, "split it by trial.fold"),
         ("--set=x=[1,2]", 2, "with commas alone"),
         ("--models=mine.py", 2, "it has climb, other"),
@@ -387,48 +348,6 @@ def test_a_likely_slip_is_pointed_out(flags, code, words, capsys):
     assert words in "".join(capsys.readouterr())
 
 
-@pytest.mark.parametrize(
-    ("source", "edited"),
-    [
-        ("from known import ALL\nimport nets\ndef f(t): return ALL[0]", "nets.py"),
-        ("import importlib\ndef f(t): importlib.import_module('zoo.' + t.dataset)", "zoo/a.py"),
-        ("from importlib import import_module\ndef f(t): import_module(f'zoo.{t}')", "zoo/a.py"),
-        ("def f(t): return __import__(t.dataset).x", "nets.py"),
-        ("def f(t): return globals()[t.dataset]", "f.py"),
-    ],
-)
-def test_an_edit_to_what_a_function_reaches_without_naming_it_renames_it(folder, source, edited):
-    (folder / "zoo").mkdir()
-    (folder / "old.py").write_text("print 'no longer Python'")
-
-    def name(value):
-        (folder / "f.py").write_text(source)
-        (folder / edited).write_text((source if edited == "f.py" else "") + f"\nx = {value}")
-        return find_model("f.py:f").fingerprint
-
-    assert name(1) == name(1) != name(2)
-
-
-def test_docstrings_and_the_other_functions_imports_rename_nothing(folder):
-    def name(words):
-        (folder / "nets.py").write_text(f"x = '{words}'")
-        (folder / "helper.py").write_text(f"'{words}'\ntop = 1")
-        source = f"import nets\nfrom helper import *\ndef f(t):\n '{words}'\n t.eval()"
-        (folder / "f.py").write_text(source + "\ndef g(t): return nets.x")
-        return find_model("f.py:f").fingerprint
-
-    assert name("a") == name("b")
-
-
-def test_a_file_that_no_name_covers_is_pointed_out_once(folder):
-    (folder / "src").mkdir()
-    (folder / "src/far.py").write_text("x = 1")
-    body = "import sys, helper, sklearn\nsys.path.insert(0, 'src')\nimport far\nreturn far.x"
-    log = written(folder, body, seeds=3).run().log.getvalue()
-    del sys.modules["far"]
-    assert log.count("Warning") == log.count("far.py") == 1 and "helper" not in log
-
-
 def test_a_packages_own_file_does_not_hide_a_library(folder):
     (package := folder / "my-packages/pk").mkdir(parents=True)
     (package / "__init__.py").touch()
@@ -436,7 +355,6 @@ def test_a_packages_own_file_does_not_hide_a_library(folder):
     (package / "go.py").write_text("from . import yaml\ndef go(run): return yaml.x or run.data")
     launch = Search(folder, models=f"{package}/go.py:go", seeds=1, final_seeds=0).run()
     assert [record.validation for record in launch.records.values()] == [3]
-    assert find_model(f"{package}/go.py:go").reads_data
 
 
 def test_torchs_modes_pass_from_no_trial_to_the_next(folder):
@@ -454,7 +372,7 @@ def test_torchs_modes_pass_from_no_trial_to_the_next(folder):
 
 def notebook(cell):
     exec(cell, variables := {"__name__": "__main__"})
-    return find_model(variables["f"]).fingerprint
+    return find_model(variables["f"]).project.entry
 
 
 @pytest.mark.parametrize(
@@ -467,25 +385,12 @@ def test_a_notebooks_code_inside_a_librarys_object_is_part_of_a_name(cell):
     assert first == again != other
 
 
-@pytest.mark.parametrize("use", ["def f(t): book.nets.Net", "net = book.nets.Net()\ndef f(t): net"])
-def test_an_edit_to_a_module_of_a_notebooks_package_renames_it(folder, use):
-    (folder / "book").mkdir()
-    (folder / "book/__init__.py").touch()
-    sys.path.insert(0, str(folder))
-    names = set()
-    for value in (1, 2):
-        (folder / "book/nets.py").write_text(f"class Net: x = {value}")
-        names.add(notebook(f"import book.nets\n{use}"))
-    del sys.modules["book"], sys.modules["book.nets"]
-    assert len(names) == 2
-
-
 @pytest.mark.slow
 def test_a_restarted_notebook_with_other_variables_keeps_its_names():
     def name(seed):
         script = (
             f"seed = {seed}\ndef f(t): return t.seed in {{'relu', 'gelu', 'tanh', 'silu'}}\n"
-            "from search.training.finding import find_model; print(find_model(f).fingerprint)"
+            "from search.training.finding import find_model; print(find_model(f).project.entry)"
         )
         environment = {"PYTHONPATH": str(CODE_ROOT), "PYTHONHASHSEED": str(seed)}
         return subprocess.check_output([sys.executable, "-c", script], env=environment)

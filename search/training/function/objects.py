@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dis
 import functools
-import sys
 from collections.abc import Callable, Collection, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -12,9 +11,8 @@ from typing import Any
 from tracking.records import digest
 
 
-def hash_object(root: Any, homes: Collection[str]) -> tuple[str, set[str]]:
-    """Of the code and data that it reaches in the modules `homes`; and the others that it uses."""
-    modules: set[str] = set()
+def hash_object(root: Any, homes: Collection[str]) -> str:
+    """Of the code and data that it reaches in the modules `homes`, all of which travel with it."""
     seen: dict[int, Any] = {}
 
     def parts(value: Any) -> Iterator[Any]:
@@ -23,29 +21,24 @@ def hash_object(root: Any, homes: Collection[str]) -> tuple[str, set[str]]:
         seen[id(value)] = value
         at_home = getattr(value, "__module__", None) in homes
         if isinstance(value, CodeType):
-            modules.update(value.co_names)  # An import inside it is among these.
             yield value.co_code.hex(), value.co_names
         if (inside := _inside(value, at_home)) is not None:
             yield len(inside), [part for item in inside for part in parts(item)]
         elif isinstance(value, ModuleType | FunctionType | type):
-            modules.add(value.__name__ if isinstance(value, ModuleType) else value.__module__)
-            yield value.__name__
+            yield getattr(value, "__module__", None), value.__name__
         else:
             yield _hash_data(value, inner)
 
     def inner(item: Any) -> Any:
         """What stands for an item inside a library's object, such as a step of a pipeline."""
         is_code = isinstance(item, FunctionType | type)
-        modules.add(home := item.__module__ if is_code else type(item).__module__)
-        if is_code and (home in homes or "<" in item.__qualname__):
+        if is_code and (item.__module__ in homes or "<" in item.__qualname__):
             return digest(list(parts(item)))
         if hasattr(type(item), "is_leaf") and hasattr(item, "numpy"):
             return item.numpy(force=True)  # A tensor's pickle holds its address.
         return set(item) if isinstance(item, frozenset) else item  # joblib sorts only a set.
 
-    own = digest(list(parts(root)))
-    # `pk.nets` stands in the code as two names.
-    return own, {*filter(None, modules), *(n for n in [*sys.modules] if {*n.split(".")} <= modules)}
+    return digest(list(parts(root)))
 
 
 def _inside(value: Any, at_home: bool) -> list[Any] | None:

@@ -1,0 +1,227 @@
+"""What a process and its children do to files, and which of that makes an input."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from search.isolation import hashes
+from search.isolation.hashes import ABSENT, Stamp
+from search.isolation.inside import places
+from search.isolation.project import CHANGING
+from tracking.traces import Write
+
+_MANY_FILES = 64  # of one suffix in one folder, from which on they are one input
+_TEMPORARY_MODE = 0o700  # of a folder from mkdtemp
+
+
+class Place(NamedTuple):
+    path: str  # absolute, as the user knows it
+    relative: bool  # whether it was reached from the working folder, and so through the view
+
+
+class Input(NamedTuple):
+    kind: str
+    place: Place
+    value: str
+    detail: str = ""
+
+
+class _Read(NamedTuple):
+    source: str
+    stamp: Stamp | None
+    value: str
+
+
+class Accesses:
+    def __init__(self, scratch: str) -> None:
+        self._scratch = scratch
+        self.libraries: set[tuple[str, str]] = set()
+        self.texts: dict[Place, bytes] = {}  # of Python files, as they were read
+        self.listings: dict[Place, str] = {}
+        self.scored = False  # What a trial writes after a score is no download.
+        self.loading = True  # Top-level code does the same for every trial.
+        self._read: dict[Place, _Read] = {}
+        self._counts: Counter[tuple[Place, str]] = Counter()
+        self._groups: dict[tuple[Place, str], str] = {}
+        self._seen: dict[Place, str] = {}  # whether each existed, when first looked for
+        self._links: dict[Place, str] = {}
+        self._written: dict[Place, Write] = {}
+        self._reread: set[Place] = set()
+        self._updated: dict[Place, _Read] = {}  # opened for reading and writing
+        self._touched: set[Place] = set()  # the folders in which it wrote, and those above
+        self._temporary: set[str] = set()
+        self._inherited: set[str] = set()  # the temporary folders of top-level code
+
+    def for_a_trial(self) -> Accesses:
+        """It begins with all that top-level code has read."""
+        own = copy.copy(self)
+        vars(own).update({name: copy.copy(value) for name, value in vars(self).items()})
+        own.loading, own._inherited = False, set(self._temporary)
+        own._touched = {p for p in self._touched if not self.is_temporary(p.path)}
+        return own
+
+    @property
+    def left_traces(self) -> bool:
+        """Whether the trial wrote where the next fork of the same process would find it."""
+        return any(Place(folder, False) in self._touched for folder in self._inherited)
+
+    def used_library(self, path: str) -> None:
+        if (found := places.library(path)) and path.endswith((".py", ".pyc", ".so", ".pyd")):
+            self.libraries.add(found)
+
+    def read(self, place: Place, source: str) -> None:
+        if place in self._read or self._is_ignored(place.path):
+            return
+        if not (stamp := hashes.stamp(source)):
+            self.looked(place)
+        elif place in self._written and not place.relative:
+            self._reread.add(place)
+        elif place.path.endswith(".py"):
+            with open(source, "rb") as file:
+                self.texts.setdefault(place, file.read())
+        elif (group := _group(place)) not in self._groups:
+            self._read[place] = _Read(source, stamp, hashes.of_file(source))
+            self._counts[group] += 1
+            if self._counts[group] >= _MANY_FILES and group[0] not in self._touched:
+                self._groups[group] = hashes.of_files(group[0].path, group[1])
+
+    def looked(self, place: Place) -> None:
+        if place not in self._seen and not self._is_ignored(place.path):
+            self._seen[place] = hashes.of_existence(place.path)
+
+    def missed(self, place: Place) -> None:
+        self._seen.setdefault(place, ABSENT)
+
+    def listed(self, place: Place) -> None:
+        if place not in self.listings and not self._is_ignored(place.path):
+            self.listings[place] = hashes.of_listing(place.path)
+
+    def followed(self, link: Place) -> None:
+        if link not in self._links and not self._is_ignored(link.path):
+            self._links[link] = hashes.of_link(link.path)
+
+    def wrote(self, place: Place, flags: int, existed: bool) -> None:
+        self._touch(place)
+        if place.relative:
+            self._written[place] = "replaced"
+        elif self._is_ignored(place.path) or not (existed or flags & (os.O_CREAT | os.O_TRUNC)):
+            return
+        elif flags & os.O_APPEND:
+            self._written.setdefault(place, "appended")
+        elif flags & os.O_EXCL and self._seen.get(place) != ABSENT:
+            self._temporary.add(place.path)
+        elif existed and flags & os.O_RDWR and not flags & os.O_TRUNC:
+            if place not in self._written and (stamp := hashes.stamp(place.path)):
+                value = hashes.of_file(place.path)
+                self._updated.setdefault(place, _Read(place.path, stamp, value))
+        else:
+            filling = self.loading or (not self.scored and self._is_filling(place))
+            self._written[place] = "made" if filling else "replaced"
+
+    def made_folder(self, place: Place, mode: int) -> None:
+        self._touch(place)
+        self._touched.add(place)
+        if mode == _TEMPORARY_MODE and not (place.relative or os.path.exists(place.path)):
+            self._temporary.add(place.path)
+
+    def removed(self, place: Place) -> None:
+        self._touch(place)
+        if self._written.get(place) == "made" and not self.loading:
+            self._written[place] = "replaced"
+        self._seen.pop(place, None)
+
+    def has_written(self, place: Place) -> bool:
+        return place in self._written
+
+    def is_temporary(self, path: str) -> bool:
+        return not self._temporary.isdisjoint(_upwards(path)) or places.beneath(path, self._scratch)
+
+    def touched(self, folder: Place) -> bool:
+        return folder in self._touched
+
+    def rewritten(self) -> list[str]:
+        """The user's files that it first read and then replaced by a relative path."""
+        return sorted(place.path for place in self._read if place.relative and self._is_own(place))
+
+    def inputs(self) -> Iterator[Input]:
+        """But for code, libraries and listings."""
+        for (folder, suffix), value in self._groups.items():
+            same = hashes.of_files(folder.path, suffix) == value
+            yield Input("files", folder, value if same else CHANGING, suffix)
+        for place, (source, stamp, value) in self._read.items():
+            if _group(place) not in self._groups and (place.relative or place not in self._written):
+                same = hashes.stamp(source) == stamp or hashes.of_file(source) == value
+                yield Input("file", place, value if same else CHANGING)
+        for place, (_, stamp, value) in self._updated.items():
+            if hashes.stamp(place.path) == stamp:
+                yield Input("file", place, value)
+        for place in self._reread:
+            if self._written[place] == "made" and hashes.stamp(place.path):
+                yield Input("made", place, hashes.of_file(place.path))
+        for place, value in self._seen.items():
+            # An answer that changed was waited for, or was the trial's own doing.
+            if self._decides(place) and hashes.of_existence(place.path) == value:
+                yield Input("exists", place, value)
+        yield from (Input("link", link, value) for link, value in self._links.items())
+
+    def writes(self) -> Iterator[tuple[str, Write]]:
+        """Those that other trials can see."""
+        for place, how in self._written.items():
+            read = place in self._reread or place in self._read
+            if not place.relative and (read or os.path.exists(place.path)):
+                yield place.path, "reread" if how == "replaced" and read else how
+        for place, (_, stamp, _) in self._updated.items():
+            if hashes.stamp(place.path) != stamp:
+                yield place.path, "appended" if _takes_turns(place.path) else "reread"
+
+    def read_beneath(self, folder: Place) -> bool:
+        read = (*self._read, *self.texts)
+        return any(places.beneath(place.path, folder.path) for place in read)
+
+    def _is_filling(self, place: Place) -> bool:
+        """Whether it is a cache: the trial writes it once, after finding it missing."""
+        if places.is_cache(place.path):
+            return True
+        missing = (self._seen.get(Place(path, False)) == ABSENT for path in _upwards(place.path))
+        return place not in self._written and any(missing)
+
+    def _decides(self, place: Place) -> bool:
+        """Whether it can matter that this exists."""
+        if self._is_own(place) or place in self._read or place in self.texts:
+            return False
+        searched = os.environ.get("PATH", "").split(os.pathsep)
+        of_programs = os.path.dirname(place.path) in searched or ".so" in place.path
+        return place.relative or not (of_programs or places.is_cache(place.path))
+
+    def _is_own(self, place: Place) -> bool:
+        return place in self._written or place in self._touched
+
+    def _touch(self, place: Place) -> None:
+        folders = _upwards(os.path.dirname(place.path))
+        self._touched.update(Place(folder, place.relative) for folder in folders)
+
+    def _is_ignored(self, path: str) -> bool:
+        return places.is_bookkeeping(path) or places.is_installed(path) or self.is_temporary(path)
+
+
+def _upwards(path: str) -> Iterator[str]:
+    yield path
+    while (above := os.path.dirname(path)) != path:
+        yield (path := above)
+
+
+def _group(place: Place) -> tuple[Place, str]:
+    return Place(os.path.dirname(place.path), place.relative), os.path.splitext(place.path)[1]
+
+
+def _takes_turns(path: str) -> bool:
+    """A lock, or a database that several processes can log to."""
+    try:
+        with open(path, "rb") as file:
+            return path.endswith((".lock", "-shm", "-wal")) or file.read(15) == b"SQLite format 3"
+    except OSError:
+        return True

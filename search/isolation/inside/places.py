@@ -1,0 +1,70 @@
+"""Whose a path is: the user's, a library's or the system's."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+_OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
+_LIBRARY = re.compile(r"(.*?[/\\](?:site|dist)-packages)(?:[/\\]__pycache__)?(?:[/\\]([^/\\]*)|$)")
+_SYSTEM = re.compile(
+    r"/(proc|sys|etc|run|s?bin|lib\w*|System|Library|var/(run|cache|lib/sss)|dev(?!/shm/(?!sem\.))"
+    r"|usr(/local)?/(s?bin|lib\w*|include|cuda[^/]*|share/(locale|zoneinfo|fonts|ca-cert\w*)))(/|$)"
+)
+_PYTHON = re.compile(r"/lib(64)?/python3(\.\d+t?(/|$)|\d+\.zip)|/bin/python[\d.]*(\._pth)?$")
+# Version control, trackers' own stores, and what compilers and font managers keep.
+_BOOKKEEPING = re.compile(
+    r"[/\\](\.(git|gitconfig|nv|triton|fonts)|__pycache__|fontconfig|torchinductor_\w+"
+    r"|torch/kernels|fontlist-[^/]*|pyvenv\.cfg|pybuilddir\.txt|mlflow\.db[-\w]*|mlruns|wandb)"
+    r"([/\\]|$)"
+)
+_CACHE = re.compile(r"[/\\](\.cache|Caches|\.keras|\.config)([/\\]|$)")
+_CACHE_VARIABLES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME")
+_OF_PYTHON = ("bin", "lib", "lib64", "include", "ssl", "conda-meta", "Lib", "DLLs", "Scripts")
+_INSTALLED = tuple(
+    os.path.join(folder, name, "")
+    for folder, names in (
+        (sys.prefix, _OF_PYTHON),
+        (sys.base_prefix, _OF_PYTHON),
+        (_OURS, ("cptree", "tracking", "search")),
+    )
+    for name in names
+)
+
+
+def beneath(path: str, folder: str) -> bool:
+    """Or the folder itself."""
+    return (path + os.sep).startswith(os.path.join(folder, ""))
+
+
+def library(path: str) -> tuple[str, str] | None:
+    """The folder of installed packages that holds it, and its entry there."""
+    found = _LIBRARY.match(path)
+    return (found[1], found[2] or "") if found else None
+
+
+def is_installed(path: str) -> bool:
+    """As part of the system, of Python, of a library or of cptree."""
+    known = _SYSTEM.match(path) or _PYTHON.search(path) or _LIBRARY.match(path)
+    return bool(known) or (path + os.sep).startswith(_INSTALLED)
+
+
+def is_bookkeeping(path: str) -> bool:
+    return bool(_BOOKKEEPING.search(path))
+
+
+def is_cache(path: str) -> bool:
+    """Where libraries keep their downloads."""
+    chosen = filter(None, map(os.environ.get, _CACHE_VARIABLES))
+    return bool(_CACHE.search(path)) or any(beneath(path, folder) for folder in chosen)
+
+
+def under(root: str, path: str) -> str:
+    """The place of an absolute path in a folder that stands for the whole file system."""
+    return (root + os.path.splitdrive(path)[1]).rstrip(os.sep)
+
+
+def outside(root: str, path: str) -> str:
+    """The reverse of `under`. Any other path stays as it is."""
+    return (path[len(root) :] or os.sep) if beneath(path, root) else path

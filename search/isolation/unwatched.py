@@ -1,0 +1,55 @@
+"""What a trial may have read, on a system that shows only what Python itself opens."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from search.isolation import hashes
+from search.isolation.accesses import Accesses, Place
+from search.isolation.inside.places import beneath, under
+from search.isolation.tracing import Notes
+from search.isolation.view import View
+
+# Native code has no use for these, and people edit them while a search runs.
+_NO_DATA = re.compile(r".*\.(py|ipynb|md|rst|tex|bib|pdf|html)")
+
+
+def before(accesses: Accesses, folders: list[str]) -> None:
+    """Native code and other programs may read any file of the project, so all of them count."""
+    for top in folders:
+        for path in _files(top):
+            accesses.read(Place(path, True), path)
+
+
+def after(accesses: Accesses, notes: Notes, view: View) -> None:
+    for path, flags, existed in notes["opened"]:
+        entry = os.path.realpath(path)  # A linked folder leads out of the view.
+        own = beneath(entry, view.root)
+        place = notes.place(path) if own or not beneath(path, view.root) else Place(entry, False)
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            if not existed:
+                accesses.missed(place)
+            accesses.wrote(place, flags, existed)
+        elif not (
+            own and (accesses.has_written(place) or os.path.exists(under(view.loaded, place.path)))
+        ):
+            accesses.used_library(path)
+            accesses.read(place, place.path)
+    for place in notes.places("listed"):
+        accesses.listed(place)
+
+
+def _files(top: str) -> Iterator[str]:
+    waiting, seen = [top], set()
+    for folder in waiting:
+        names = hashes.names_in(folder)
+        if (real := os.path.realpath(folder)) in seen or {"pyvenv.cfg", "conda-meta"} & {*names}:
+            continue
+        seen.add(real)
+        for path in (os.path.join(folder, name) for name in names):
+            if os.path.isdir(path):
+                waiting.append(path)
+            elif not _NO_DATA.fullmatch(path):
+                yield path

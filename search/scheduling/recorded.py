@@ -1,0 +1,98 @@
+"""Which record stands for each of a row's trials.
+
+Mostly it is the one that bears the trial's name. But a function's trial takes a new name for each
+attempt, so that outdated records stay, and configs that differ only in keys that a finished trial
+never read are all that trial.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping
+
+from search.scheduling.reuse import Reuse
+from search.scheduling.rows import Row
+from search.spec.space import Config, Point
+from tracking.records import TrialRecord, attempt_id, trial_id_of
+
+Repeat = tuple[int, int | None, bool]  # seed, fold, and whether it is a final run
+Keys = tuple[str, ...] | None  # that a trial read. None: all
+
+
+class Recorded:
+    def __init__(self, row: Row, records: Mapping[str, TrialRecord], reuse: Reuse) -> None:
+        self._reuse = reuse
+        self._names: dict[tuple[Point, Repeat], str] = {}
+        self._standing: dict[tuple[Point, Repeat], str] = {}  # Once found, it stays.
+        self._ended: dict[Keys, dict[tuple[str, Repeat], tuple[int, str]]] = {}
+        self._order = itertools.count()
+        self._row, self._watched = row, row.model.project is not None
+        self._read: set[str] | None = set()  # by any search trial
+        self._knows_keys = False
+        self.device: str | None = None  # of a function's trials so far
+        self.revision = 0  # It rises with each trial that stands for another.
+        own = row.among(records.values()) if self._watched else []
+        self.current = [record for record in own if record.id not in reuse.outdated]
+        for record in sorted(
+            self.current, key=lambda r: (r.id in reuse.accepted, r.ended_at, r.id)
+        ):
+            self.add(record)
+
+    @property
+    def unread(self) -> tuple[str, ...]:
+        """The axes that no search trial has read, once one has finished."""
+        read = self._read if self._knows_keys else None
+        return () if read is None else tuple(k for k in self._row.space.axes if k not in read)
+
+    def add(self, record: TrialRecord) -> None:
+        if not (self._watched and self._row.among([record])):
+            return
+        keys, self.device = self.keys(record), self.device or record.device
+        if not record.final and (record.trace or record.finished):
+            self.saw(keys)
+            self._knows_keys |= record.finished
+        if record.status in ("finished", "diverged"):
+            which = _values(record.settings, keys), (record.seed, record.fold, record.final)
+            self._ended.setdefault(keys, {}).setdefault(which, (next(self._order), record.id))
+
+    def saw(self, keys: Iterable[str] | None) -> None:
+        self._read = None if keys is None or self._read is None else self._read.union(keys)
+
+    def keys(self, record: TrialRecord) -> Keys:
+        return self._reuse.keys.get(record.id, record.keys)
+
+    def id(self, point: Point, repeat: Repeat) -> str:
+        trial = point, repeat
+        if self._ended and (id_ := self._standing.get(trial) or self._find(point, repeat)):
+            return id_
+        if trial not in self._names:
+            name = self.name(point, repeat)
+            self._names[trial] = attempt_id(name, self.attempt(name))
+        return self._names[trial]
+
+    def name(self, point: Point, repeat: Repeat) -> str:
+        seed, fold, final = repeat
+        return trial_id_of(self._row.config_id(point), seed, final, fold)
+
+    def attempt(self, name: str) -> int:
+        return next(k for k in itertools.count() if attempt_id(name, k) not in self._reuse.outdated)
+
+    def shown(self, config: Config, records: Iterable[TrialRecord]) -> Config:
+        """Without the keys that none of these read."""
+        read = [self.keys(record) for record in records]
+        return {k: v for k, v in config.items() if any(keys is None or k in keys for keys in read)}
+
+    def _find(self, point: Point, repeat: Repeat) -> str | None:
+        """The earliest that would have trained alike, so that every launch finds the same."""
+        found = (
+            ended.get((_values(point.settings, k), repeat)) for k, ended in self._ended.items()
+        )
+        if earliest := min(filter(None, found), default=None):
+            self._standing[point, repeat] = earliest[1]
+            self.revision += earliest[1] != self._names.get((point, repeat))
+        return earliest and earliest[1]
+
+
+def _values(config: Config, keys: Keys) -> str:
+    """A key that it asked for in vain counts too, and 1 is not 1.0."""
+    return repr([(key, config.get(key)) for key in (sorted(config) if keys is None else keys)])

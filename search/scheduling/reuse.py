@@ -1,0 +1,140 @@
+"""Which of a study's trials still stand: those whose inputs are as they were."""
+
+from __future__ import annotations
+
+import socket
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from search.isolation.project import Project, describe, is_inherited
+from search.scheduling.consistency import is_trials_own
+from search.scheduling.rows import Row
+from search.spec.options import Spec
+from tracking import selection
+from tracking.records import Snapshot, TrialRecord
+from tracking.report.wording import count
+from tracking.traces import Trace
+
+Changes = Mapping[str, Sequence[str]]
+"""For each trace, the inputs that have changed."""
+
+Check = Callable[[Project, Mapping[str, Trace]], Mapping[str, Changes]]
+"""What each host that runs trials finds."""
+
+UNKNOWN = "inputs that were not recorded"
+_DEVICE = "the kind of device"
+_NAMED = 4  # changes in one line
+
+
+def check_here(project: Project, traces: Mapping[str, Trace]) -> dict[str, Changes]:
+    known: dict[str, str] = {}
+    return {socket.gethostname(): {k: project.changes(t, known) for k, t in traces.items()}}
+
+
+@dataclass
+class Reuse:
+    outdated: set[str] = field(default_factory=set)  # records that no longer count
+    accepted: dict[str, list[str]] = field(default_factory=dict)  # by --reuse, with what changed
+    traces: dict[str, Trace] = field(default_factory=dict)  # by their own ids
+    keys: dict[str, tuple[str, ...]] = field(default_factory=dict)  # for records that lack them
+    lines: list[str] = field(default_factory=list)  # for the user
+
+    @classmethod
+    def of(
+        cls,
+        spec: Spec,
+        rows: Sequence[Row],
+        snapshot: Snapshot,
+        stored: Callable[[str], Trace | None],
+        check: Check = check_here,
+    ) -> Reuse:
+        reuse = cls()
+        own = {row: row.among(snapshot.records.values()) for row in rows if row.model.project}
+        wanted = {record.trace for records in own.values() for record in records}
+        reuse.traces = {id_: trace for id_ in wanted - {""} if (trace := stored(id_))}
+        for row, records in own.items():
+            changed = reuse._changes(row, records, check)
+            standing = [record for record in records if not changed[record.id]]
+            _keep_to_one_device(spec, standing or records, records, changed)
+            reuse._decide(spec, records, changed)
+            reuse._tell(row, snapshot, changed)
+            reuse.keys |= _keys_of_format_2(row, records, snapshot)
+        return reuse
+
+    def _changes(self, row: Row, records: list[TrialRecord], check: Check) -> dict[str, list[str]]:
+        project = row.model.project
+        assert project
+        traces = {r.trace: self.traces[r.trace] for r in records if r.trace in self.traces}
+        hosts = check(project, traces) if traces else {}
+        written = {path: how for t in self.traces.values() for path, how in t.wrote.items()}
+
+        def changes(record: TrialRecord) -> list[str]:
+            if record.trace not in traces:
+                return [UNKNOWN]
+            # Its own host knows best. Nodes differ in many variables that nobody reads.
+            judges = [hosts[record.host]] if record.host in hosts else hosts.values()
+            found = [judge[record.trace] for judge in judges]
+            keys = {k for some in found for k in some}
+            keys -= {k for k in keys if is_inherited(k) and not all(k in some for some in found)}
+            named = (describe(k) for k in keys if not is_trials_own(project, k, written))
+            return sorted(set(named))
+
+        return {record.id: changes(record) for record in records}
+
+    def _decide(
+        self, spec: Spec, records: list[TrialRecord], changed: dict[str, list[str]]
+    ) -> None:
+        """Under --reuse, a trial's latest record counts unless one of its others is unchanged."""
+        attempts = defaultdict(list)
+        for record in sorted(records, key=lambda record: record.attempt):
+            attempts[record.config_id, record.seed, record.fold, record.final].append(record)
+        for tried in attempts.values():
+            stale = [record for record in tried if changed[record.id]]
+            finished = [record for record in stale if record.finished]
+            if spec.reuse and finished and not any(r.finished and r not in stale for r in tried):
+                self.accepted[finished[-1].id] = changed[finished[-1].id]
+            self.outdated |= {record.id for record in stale} - self.accepted.keys()
+
+    def _tell(self, row: Row, snapshot: Snapshot, changed: dict[str, list[str]]) -> None:
+        """Of the trials that the row's last launch counted."""
+        plans = [plan for plan in snapshot.plans if plan.key == row.key]
+        counted = {id_ for plan in plans for id_ in selection.trials(plan)}
+        finished = [id_ for id_ in changed if id_ in counted and snapshot.records[id_].finished]
+        for ids, kept in ((self.outdated, False), (self.accepted, True)):
+            if stale := [id_ for id_ in finished if id_ in ids]:
+                causes = {cause for id_ in stale for cause in changed[id_]}
+                why = "the study did not record what they read" if UNKNOWN in causes else ""
+                why = why or f"{in_words(causes)} changed"
+                trials = count(len(stale), "trial")
+                self.lines.append(
+                    f"{row}: keeping {trials} by --reuse, although {why}."
+                    if kept
+                    else f"{row}: training {trials} again, since {why}. --reuse would keep them."
+                )
+
+
+def in_words(causes: Iterable[str]) -> str:
+    named = sorted(causes, key=lambda cause: (cause.startswith("the "), cause))
+    if len(named) > _NAMED:
+        named[_NAMED - 1 :] = [f"{len(named) - _NAMED + 1} more"]
+    return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
+
+
+def _keep_to_one_device(
+    spec: Spec, best: list[TrialRecord], records: list[TrialRecord], changed: dict[str, list[str]]
+) -> None:
+    latest = max(best, key=lambda record: record.ended_at, default=None)
+    kind = latest.device if latest and spec.device == "auto" else spec.device
+    for record in records:
+        changed[record.id] += [_DEVICE] if record.device != kind else []
+
+
+def _keys_of_format_2(
+    row: Row, records: list[TrialRecord], snapshot: Snapshot
+) -> dict[str, tuple[str, ...]]:
+    """Such a trial was given only the axes that it seemed to read, of those that were searched."""
+    if not (untraced := [record for record in records if not record.trace]):
+        return {}
+    searched = {key for r in snapshot.records.values() if not r.trace for key in r.config}
+    return {r.id: tuple(sorted({*r.settings, *row.space.axes.keys() - searched})) for r in untraced}

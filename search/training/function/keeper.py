@@ -1,0 +1,218 @@
+"""The process that looks after a function's trials for one worker, and outlives none of them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from search.isolation.sandbox import Sandbox
+from search.isolation.scratch import OF_TRIALS, scratch
+from search.training.function import bundle
+from search.training.function.bundle import Bundle
+from search.training.function.channel import Channel, News, Pausing, Start, command
+from search.training.function.program import Program
+from search.training.messages import Report
+from search.training.trial import NO_SCORE, NO_TEST_SCORE
+from tracking.traces import Trace
+
+_FROM_OUTSIDE = (-signal.SIGTERM, -9)  # as from a scheduler, or for lack of memory
+_CHECKPOINT_SHARE = 0.02  # of the time, in bundling them
+
+
+class _Worker:
+    """It is heard on a thread, so that its end is noticed also while a trial hangs."""
+
+    def __init__(self, channel: Channel, gone: Callable[[], None]) -> None:
+        inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.send, self.receive = channel.send, inbox.get
+
+        def listen() -> None:
+            with contextlib.suppress(EOFError):
+                while True:
+                    inbox.put(channel.receive())
+            gone()
+
+        threading.Thread(target=listen, daemon=True).start()
+
+
+class _Keeper:
+    def __init__(self, program: Program, sandbox: Sandbox, folder: Path, worker: _Worker) -> None:
+        self._program, self._sandbox, self._worker = program, sandbox, worker
+        self._own = folder / "trials"
+        self._host: Channel | None = None
+        self._task: bytes | None = None
+
+    def run(self, start: Start) -> News:
+        """Gives the last news of the trial, and sends the others."""
+        self._task = start.task or self._task
+        if not self._host:
+            if refusal := self._load():
+                return News(refusal)
+            start = replace(start, task=self._task)
+        assert self._host
+        shutil.rmtree(self._own, ignore_errors=True)
+        (folder := self._own / (start.request.id or "trial")).mkdir(parents=True)
+        self._sandbox.begin(self._forks, self._working_folder)
+        self._folder, self._began, self._due = folder, time.monotonic(), 0.0
+        self._host.send(self._restored(replace(start, folder=str(folder))))
+        report = Report(start.request.id, "running")
+        try:
+            while not (isinstance(news := self._host.receive(), News) and news.ends):
+                if isinstance(news, Pausing):
+                    self._worker.send(news)
+                    self._host.send(self._worker.receive())
+                    continue
+                report = news.added_to(report)
+                self._sandbox.accesses.scored |= bool(report.entries)
+                self._worker.send(self._with_bundle(news))
+                if news.waits:
+                    self._host.send(None)
+            ending = dict(news.fields)
+        except EOFError:
+            ending = self._death(report, start)
+        return self._end(ending, start)
+
+    def _load(self) -> dict[str, Any] | None:
+        """Start a host. Gives the fields of a report if that fails."""
+        process = self._sandbox.start(command("host"))
+        host = Channel(process.stdout, process.stdin)
+        try:
+            answer = host.ask((self._program, self._sandbox.enter()))
+        except EOFError:
+            if (code := process.wait()) in _FROM_OUTSIDE:
+                return {"status": "lost", "error": _cause(code)}
+            answer = {"error": _cause(code)}
+        if isinstance(answer, dict):
+            cause = f"cannot load {self._program.name}: {answer['error']}"
+            return {**answer, "status": "refused", "error": cause}
+        self._host, (self._forks, self._working_folder) = host, answer
+        self._sandbox.loaded()
+        return None
+
+    def _restored(self, start: Start) -> Start:
+        """With its checkpoint, unless something that the trial had read has changed since."""
+        found = Bundle.from_bytes(start.request.checkpoint)
+        if found and self._sandbox.project.changes(found.trace):
+            found = None
+        self._earlier = (found.trace, found.keys) if found else (Trace(), ())
+        if not found:
+            return replace(start, request=replace(start.request, checkpoint=None))
+        for name, content in found.written.items():
+            self._sandbox.put(name, content)
+        for name, content in found.folder.items():
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._folder / name).write_bytes(content)
+        request = replace(start.request, checkpoint=found.state)
+        return replace(start, request=request, generators=found.generators)
+
+    def _with_bundle(self, news: News) -> News:
+        """The trial waits meanwhile, so that its files are those of this epoch."""
+        if news.checkpoint is None:
+            return news
+        began, packed = time.monotonic(), None if news.checkpoint else b""
+        if news.checkpoint and (news.urgent or began >= self._due):
+            packed = self._bundle(news.checkpoint, news)
+            self._due = began + (time.monotonic() - began) / _CHECKPOINT_SHARE
+        return News(checkpoint=packed)
+
+    def _bundle(self, state: bytes, news: News) -> bytes | None:
+        files = self._sandbox.written(), _files_in(self._folder)
+        with contextlib.suppress(OSError):  # A thread of the trial's has moved one.
+            if (
+                sum(Path(p).stat().st_size for some in files for p in some.values())
+                > bundle.LARGEST
+            ):
+                return b""
+            written, folder = ({k: Path(p).read_bytes() for k, p in some.items()} for some in files)
+            return Bundle(state, *self._observed(), news.generators, written, folder).to_bytes()
+        return None
+
+    def _observed(self) -> tuple[Trace, tuple[str, ...] | None]:
+        notes, (trace, earlier) = self._sandbox.notes(), self._earlier
+        keys = {key for (key,) in notes["key"]}
+        # Native code can take a dict's items unseen.
+        if earlier is None or None in keys or (notes["config"] and not keys):
+            return trace | self._sandbox.trace(notes), None
+        return trace | self._sandbox.trace(notes), tuple(sorted({*keys, *earlier}))
+
+    def _death(self, report: Report, start: Start) -> dict[str, Any]:
+        assert self._sandbox.process
+        code, self._host = self._sandbox.process.wait(), None
+        ending = {"status": "crashed", "seconds": time.monotonic() - self._began}
+        if code:
+            return ending | {
+                "status": "lost" if code in _FROM_OUTSIDE else "crashed",
+                "error": _cause(code),
+            }
+        if not report.entries or (start.request.final and report.test is None):
+            return ending | {"error": NO_TEST_SCORE if report.entries else NO_SCORE}
+        return ending | {"status": "finished"}  # by os._exit(0), after its scores
+
+    def _end(self, ending: dict[str, Any], start: Start) -> News:
+        try:
+            if not (self._host and self._forks) or self._sandbox.accesses.left_traces:
+                raise EOFError
+            self._host.receive()
+            self._sandbox.end_children()
+        except EOFError:
+            self._host = None
+            self._sandbox.stop()
+        trace, keys = self._observed()
+        ending |= {"trace": trace, "keys": keys}
+        if rewritten := self._sandbox.accesses.rewritten():
+            name = self._sandbox.project.name(rewritten[0], relative=True)
+            ending["warning"] = (
+                f"{self._program.name} reads {name} before it writes it, so each trial starts from "
+                "the file that is there now. If a run by hand left it, move it away."
+            )
+        wanted = start.request.keep and ending["status"] != "lost"
+        return News(ending, outbox=self._outbox() if wanted else {})
+
+    def _outbox(self) -> dict[str, str]:
+        """One folder for both kinds of file. `trial.folder` has the first choice of names."""
+        found = _files_in(self._folder)
+        taken = {*found, *(str(above) for name in found for above in PurePosixPath(name).parents)}
+        for name, path in self._sandbox.written().items():
+            kept = PurePosixPath(*("parent" if part == ".." else part for part in name.split("/")))
+            clash = str(kept) in taken or any(str(above) in found for above in kept.parents)
+            found[f"working-folder/{kept}" if clash else str(kept)] = path
+        return found
+
+
+def _files_in(folder: Path) -> dict[str, str]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): str(path) for path in files}
+
+
+def _cause(code: int) -> str:
+    if code >= 0:
+        return f"its process ended with exit code {code}"
+    return f"its process died of signal {-code} ({signal.strsignal(-code)})"
+
+
+def main() -> None:
+    channel = Channel.to_parent()
+    program, project = channel.receive()
+    with scratch(OF_TRIALS) as folder:
+        sandbox = Sandbox(project, folder)
+
+        def leave() -> None:
+            sandbox.close()
+            shutil.rmtree(folder, ignore_errors=True)
+            os._exit(0)
+
+        keeper = _Keeper(program, sandbox, folder, worker := _Worker(channel, leave))
+        try:
+            while True:
+                worker.send(keeper.run(worker.receive()))
+        finally:
+            sandbox.close()
