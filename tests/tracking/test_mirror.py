@@ -116,6 +116,8 @@ def test_a_writer_that_dies_after_any_call_doubles_nothing(study, monkeypatch):
     from mlflow import MlflowClient
 
     search(study, make_plan(**SMALL))
+    # With its driver's name, the file counts as any other database and is written by calls.
+    uri = give_database(study).replace("sqlite:", "sqlite+pysqlite:")
 
     def dying(call):
         def wrapper(*arguments, **options):
@@ -129,9 +131,8 @@ def test_a_writer_that_dies_after_any_call_doubles_nothing(study, monkeypatch):
     for kind in itertools.islice(kinds, 18):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(MlflowClient, kind, dying(getattr(MlflowClient, kind)))
-            copy_to_mlflow(study)
-    copy_to_mlflow(study)
-    uri = give_database(study)
+            copy_to_mlflow(study, uri=uri)
+    copy_to_mlflow(study, uri=uri)
     assert_mirrored(study, uri)
     assert len(connect(uri).search_runs(["1"], run_view_type=3)) == 6  # deleted ones too
     for run in runs_of(uri, "trial"):

@@ -1,6 +1,7 @@
-"""Which runs MLflow still lacks, and writing them one at a time.
+"""Which runs MLflow still lacks, and writing them.
 
 Its methods that return an iterator yield after each run, with the number of trials left.
+Runs may wait to be written together, but not beyond the end of the iterator.
 """
 
 from __future__ import annotations
@@ -11,9 +12,11 @@ from dataclasses import replace
 from functools import partial
 
 from tracking import selection
-from tracking.mirror import layout
+from tracking.mirror import database, layout
 from tracking.mirror.artifacts import Artifacts
+from tracking.mirror.calls import Calls
 from tracking.mirror.experiment import Experiment
+from tracking.mirror.internals import Tables
 from tracking.mirror.names import varying
 from tracking.mirror.target import Target
 from tracking.mirror.view import views
@@ -39,7 +42,9 @@ class Copier:
         self._artifacts = Artifacts(self._client, self._study, self._target.model_loader)
 
     def open(self) -> None:
-        self._experiment = Experiment(self._client, self._id, self._study.id)
+        file = database.path_of(self._target.uri_for(self._study))
+        writes = Tables(file, self._id) if file else Calls(self._client, self._id)
+        self._experiment = Experiment(self._client, self._id, self._study.id, writes)
         self._records = dict(self._study.read().records)
         self._waiting = dict.fromkeys(sorted(self._records, key=self._ended_at))
         self.note_plans()
@@ -69,6 +74,7 @@ class Copier:
                 self._put_trial(record)
                 self._summarise(record)
             yield len(self._waiting)
+        self._experiment.flush()
 
     def progress(self) -> Iterator[int]:
         """Write what changes all the time: the plans, and the trials that are running."""
@@ -97,6 +103,7 @@ class Copier:
         for plan in (*standing.shown, *standing.left_out):
             self._put_winner(plan)
             yield 0
+        self._experiment.flush()
         if self._experiment.artifact_failure:
             raise self._experiment.artifact_failure
 
@@ -118,6 +125,7 @@ class Copier:
             else:
                 self._experiment.remove(key)
             yield 0
+        self._experiment.flush()
 
     def _is_running(self, trial: str) -> bool:
         """The study may already hold a later state than the launch has told of."""

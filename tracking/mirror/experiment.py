@@ -8,10 +8,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tracking.mirror import layout
+from tracking.mirror.calls import Calls, Change
 from tracking.mirror.connection import all_runs
+from tracking.mirror.internals import Tables
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+
+Attach = Callable[[str], None]
+"""Logs a run's artifacts, given its id."""
+
+_VALUES_OF_A_RUN = 40  # about so many params, tags and scores, beside its curves
 
 
 @dataclass(slots=True)
@@ -37,10 +44,15 @@ class Experiment:
     """A run is whole when it has its revision tag and its last status; both are written last.
 
     So a writer may die between any two calls, and the next one completes that same run.
+    After an exception, make a new one: this one may know of writes that were undone.
     """
 
-    def __init__(self, client: MlflowClient, experiment: str, owner: str) -> None:
-        self._client, self._id, self._owner = client, experiment, owner
+    def __init__(
+        self, client: MlflowClient, experiment: str, owner: str, writes: Calls | Tables
+    ) -> None:
+        self._client, self._owner, self._writes = client, owner, writes
+        self._queue: dict[str, tuple[layout.Run, Attach | None]] = {}
+        self._queued_values = 0
         self.artifact_failure: Exception | None = None
         self._known: dict[str, _Known] = {}
         for run in sorted(all_runs(client, experiment), key=lambda r: r.info.status == "RUNNING"):
@@ -48,6 +60,7 @@ class Experiment:
 
     def running(self) -> list[str]:
         """The keys of the runs that this study has left RUNNING."""
+        self.flush()
         return [
             key
             for key, known in self._known.items()
@@ -58,30 +71,43 @@ class Experiment:
         self._delete(self._known[key])
         del self._known[key]
 
-    def put(self, run: layout.Run, attach: Callable[[str], None] | None = None) -> None:
-        """`attach` logs the artifacts, given the run's id."""
-        known, revision = self._known.get(run.key), run.revision
+    def put(self, run: layout.Run, attach: Attach | None = None) -> None:
+        """The run may wait for others, until `flush` at the latest."""
+        self._queue[run.key] = run, attach
+        self._queued_values += _VALUES_OF_A_RUN + sum(map(len, run.curves.values()))
+        # The other kinds have large files, and a writer that must stop waits for all of a batch's.
+        if self._queued_values > self._writes.room or run.tags["kind"] not in ("trial", "summary"):
+            self.flush()
+
+    def flush(self) -> None:
+        queue, self._queue, self._queued_values = self._queue, {}, 0
+        due = [(run, attach) for run, attach in queue.values() if self._make_way(run)]
+        if not due:
+            return
+        with self._writes.together():  # artifacts need a run that MLflow's client can see
+            attaching = [(self._find_or_create(run), attach) for run, attach in due if attach]
+        lacking = {known.run_id for known, attach in attaching if not self._attach(known, attach)}
+        with self._writes.together():
+            for run, _ in due:
+                known = self._find_or_create(run)
+                # Without its revision, a run is put again by the next writer.
+                self._fill(known, run, "" if known.run_id in lacking else run.revision)
+
+    def _make_way(self, run: layout.Run) -> bool:
+        """Remove what cannot become this run. Returns whether anything is left to write."""
+        known = self._known.get(run.key)
         if known and not known.can_become(run):
             self.remove(run.key)
-            known = None
-        if known and (known.revision, known.status) == (revision, run.status):
-            return
-        known = known or self._create(run)
+            return True
+        return not known or (known.revision, known.status) != (run.revision, run.status)
+
+    def _attach(self, known: _Known, attach: Attach) -> bool:
         try:
-            if attach:
-                attach(known.run_id)
-        except Exception as error:
-            # A broken artifact store must not hold up the runs. Without its revision, this one
-            # is put again by the next writer.
-            self.artifact_failure, revision = error, ""
-        if known.name != run.name:
-            self._client.update_run(known.run_id, name=run.name)
-        self._fill(known, run, revision)
-        if run.status != "RUNNING":
-            self._client.set_terminated(known.run_id, run.status, _milliseconds(run.ended_at))
-        elif known.status != "RUNNING":
-            self._client.update_run(known.run_id, "RUNNING")
-        known.name, known.status, known.revision = run.name, run.status, revision
+            attach(known.run_id)
+        except Exception as error:  # a broken artifact store must not hold up the runs
+            self.artifact_failure = error
+            return False
+        return True
 
     def _learn(self, run: Any) -> None:
         tags = run.data.tags
@@ -106,22 +132,20 @@ class Experiment:
             self._client.set_terminated(known.run_id, "KILLED")
         self._client.delete_run(known.run_id)
 
-    def _create(self, run: layout.Run) -> _Known:
-        tags = {
-            layout.KEY_TAG: run.key,
-            layout.LINEAGE_TAG: run.lineage,
-            layout.OWNER_TAG: self._owner,
-        }
-        created = self._client.create_run(self._id, _milliseconds(run.started_at), tags, run.name)
-        known = _Known(created.info.run_id, run.name, "RUNNING", run.lineage, self._owner)
-        self._known[run.key] = known
-        return known
+    def _find_or_create(self, run: layout.Run) -> _Known:
+        if run.key not in self._known:
+            tags = {
+                layout.KEY_TAG: run.key,
+                layout.LINEAGE_TAG: run.lineage,
+                layout.OWNER_TAG: self._owner,
+            }
+            run_id = self._writes.create(run.name, _milliseconds(run.started_at), tags)
+            self._known[run.key] = _Known(run_id, run.name, "RUNNING", run.lineage, self._owner)
+        return self._known[run.key]
 
     def _fill(self, known: _Known, run: layout.Run, revision: str) -> None:
-        from mlflow.entities import Metric, Param, RunTag
-
         points = [
-            Metric(name, value, _epoch_time(run, step), step)
+            (name, value, _epoch_time(run, step), step)
             for name, curve in run.curves.items()
             for step, value in enumerate(curve[known.epochs :], known.epochs + 1)
             if value is not None
@@ -129,18 +153,21 @@ class Experiment:
         # Of several values the run table shows the one with the latest time.
         now, epochs = _milliseconds(time.time()), max(run.epochs, known.epochs)
         scalars = {**run.metrics, "epochs": epochs or None}
-        points += [Metric(k, value, now, 0) for k, value in scalars.items() if value is not None]
+        points += [(key, value, now, 0) for key, value in scalars.items() if value is not None]
         tags = {**run.tags, layout.OWNER_TAG: self._owner}
         tags |= {} if run.stored is None else layout.pack(run.stored)
         if run.epochs == epochs:
             tags[layout.CURVE_TAG] = known.curve = run.beginning(epochs)
-        params = [Param(*param) for param in run.params.items()]
-        *listed, mark = (RunTag(*tag) for tag in {**tags, layout.REVISION_TAG: revision}.items())
-        if len(points) < 800 and max(len(params), len(tags)) < 90:  # one request, tags stored last
-            self._client.log_batch(known.run_id, points, params, [*listed, mark])
-        else:
-            self._client.log_batch(known.run_id, points, params, listed)
-            self._client.log_batch(known.run_id, tags=[mark])
+        change = Change(
+            name=None if known.name == run.name else run.name,
+            points=points,
+            params=run.params,
+            tags={**tags, layout.REVISION_TAG: revision},
+            status=None if known.status == run.status == "RUNNING" else run.status,
+            ended_at=None if run.status == "RUNNING" else _milliseconds(run.ended_at),
+        )
+        self._writes.change(known.run_id, change)
+        known.name, known.status, known.revision = run.name, run.status, revision
         known.epochs, known.owner = epochs, self._owner
 
 
