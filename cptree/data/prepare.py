@@ -21,7 +21,7 @@ from cptree.data.vectors import sources
 from cptree.errors import InputError
 from cptree.task import Task
 
-RECIPE, EARLIER_RECIPE = 6, 5
+RECIPE, EARLIER_RECIPE = 7, 6
 """Raised when some files come to give another task. An earlier task is checked, or made anew."""
 
 POOR_COVERAGE = 0.8

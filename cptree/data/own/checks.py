@@ -12,6 +12,7 @@ from cptree.data.messages import counted, listed, quoted
 from cptree.data.own.entries import Entry
 from cptree.data.own.numbers import readings
 from cptree.data.own.table import few_places
+from cptree.data.own.targets import label_lists
 from cptree.errors import InputError
 
 Splits = Mapping[str, Sequence[Example]]
@@ -26,6 +27,17 @@ def check_alike(entries: Sequence[Entry]) -> None:
             raise InputError(
                 f"{entry.place}: pairs and single sentences are mixed; see {entries[0].place}"
             )
+
+
+def check_single_labels(entries: Sequence[Entry], scored: bool) -> None:
+    lists = label_lists([entry.target for entry in entries], scored)
+    if own := [entry for entry in entries if entry.target in lists]:
+        raise InputError(
+            f"{own[0].place}: a row has several labels, {quoted(own[0].target)} "
+            f"({counted(len(own), 'row')} in all); keep one in each"
+            + ". If these are scores with a decimal comma, name their column with --score-column"
+            * all(map(readings, lists))
+        )
 
 
 def check_shared_classes(entries: Sequence[Entry], names: Mapping[str, str]) -> None:

@@ -12,7 +12,8 @@ from cptree.data.messages import listed, quoted
 from cptree.data.own import names
 from cptree.data.own.names import Wanted, plain
 from cptree.data.own.sentences import tree_reader
-from cptree.data.own.table import NESTED, Row, Table
+from cptree.data.own.table import NESTED, Column, Row, Table
+from cptree.data.own.targets import MANY_CLASSES
 from cptree.errors import InputError
 
 _TARGET_FLAGS = "--label-column or --score-column"
@@ -47,7 +48,11 @@ def choose(table: Table, wanted: Wanted, aside: Collection[int], labelled: bool)
     target = _named_target(table, wanted, taken) if labelled else None
     if len({*taken, target}) <= len(taken):
         raise InputError(f"{table.path}: the column flags name one column twice")
-    usual = () if wanted.text_column else _usual_sentences(table, {*taken, target})
+    misnamed = _misnamed(table, {*taken, target, *aside})
+    usual = () if wanted.text_column else _usual_sentences(table, {*taken, target}, misnamed)
+    if len(usual) == 1 and not flagged and plain(table.name(usual[0])) in names.QUESTIONS:
+        passages = [k for k in called(table, names.PASSAGES) if table.columns[k].full]
+        usual += tuple(k for k in passages if k != target and _has_sentences(table, k))[:1]
     notes = []
     if labelled and target is None:
         target = _likely_target(table, {*taken, *usual, *aside}, bool(usual or wanted.text_column))
@@ -58,10 +63,12 @@ def choose(table: Table, wanted: Wanted, aside: Collection[int], labelled: bool)
     if wanted.text_column:
         found: tuple[int, ...] = ()
     else:
-        found = usual or _likely_sentences(table, {*taken, target, *aside})
+        found = usual or _likely_sentences(table, {*taken, target, *aside, *misnamed})
         if not 1 <= len(found) <= 2 - len(flagged):
             raise _missing(table, "sentence", _TEXT_FLAGS, InputError)
-        notes += _text_doubts(table, found, guessed=not usual)
+        if not usual:
+            notes += _text_doubts(table, found)
+        notes += _left_out(table, found, {*taken, target, *aside}, misnamed, wanted)
     sentences = (*((column,) for column in found), *flagged)
     parses = _parses(table, sentences, target, wanted)
     if parses and found and not flagged:
@@ -127,14 +134,39 @@ def _is_id(table: Table, column: int) -> bool:
     return bool(named_so) or table.columns[column].ids
 
 
-def _usual_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
-    def one(choices: Sequence[str]) -> tuple[int, ...]:
-        found = [k for k in called(table, choices) if k not in taken]
+def _has_text(column: Column) -> bool:
+    """Rather than a few flags, or codes such as `doc17`."""
+    flags = column.repeats and column.distinct <= MANY_CLASSES and _brief(column.cells)
+    return not flags and most(
+        column.cells, lambda cell: " " in cell or not (cell.isascii() and re.search(r"\d", cell))
+    )
+
+
+def _has_sentences(table: Table, index: int) -> bool:
+    column = table.columns[index]
+    spaced = most(column.cells, lambda cell: " " in cell and not _TIME.fullmatch(cell))
+    return (spaced or column.unspaced) and _has_text(column)
+
+
+def _misnamed(table: Table, taken: set[int | None]) -> set[int]:
+    """Columns with a sentence's name and no text, if another has sentences to read instead."""
+    free = {k: column for k, column in enumerate(table.columns) if k not in taken}
+    if not any(column.full and _has_sentences(table, k) for k, column in free.items()):
+        return set()
+    tokens = {k for k, column in free.items() if column.wordy and not column.full}
+    named_so = {*called(table, names.SENTENCES)} & free.keys()
+    return {k for k in named_so - tokens if not _has_text(free[k])}
+
+
+def _usual_sentences(table: Table, taken: set[int | None], misnamed: set[int]) -> tuple[int, ...]:
+    def one(choices: Sequence[str], but: Collection[int] = misnamed) -> tuple[int, ...]:
+        found = [k for k in called(table, choices) if k not in taken and k not in but]
         return _one(table, found, "--text-column, or join them as in --text-column title+text")
 
     for first, second in names.PAIRS:
-        if one([first]) and one([second]):
-            return one([first]) + one([second])
+        # Half of a pair may be a word or two, such as a topic.
+        if one([first], ()) and one([second], ()) and (one([first]) or one([second])):
+            return one([first], ()) + one([second], ())
     tokens = tuple(k for k in called(table, ["tokens"]) if table.rows[0][k].startswith(NESTED))
     return one(names.TREES) or one(names.TEXTS) or tokens
 
@@ -153,8 +185,8 @@ def _likely_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
     return tuple(found)
 
 
-def _text_doubts(table: Table, found: Sequence[int], guessed: bool) -> list[str]:
-    if len(found) == 2 and guessed:
+def _text_doubts(table: Table, found: Sequence[int]) -> list[str]:
+    if len(found) == 2:
         first, second = (re.sub(r"\d|(?<![a-z])[ab]$", "", table.name(k).lower()) for k in found)
         joined = "+".join(map(table.flag, found))
         doubt = (
@@ -163,14 +195,37 @@ def _text_doubts(table: Table, found: Sequence[int], guessed: bool) -> list[str]
             f"--text-column {table.flag(found[1])} reads one alone"
         )
         return [] if first and first == second else [doubt]
-    if guessed and plain(table.name(found[0])) in names.SENTENCES:
+    if plain(table.name(found[0])) in names.SENTENCES:
         return [f"{table.title(found[0])} is named as half of a pair, and was read alone"]
-    return [
-        f"left out {table.title(k)}; --text-column {table.flag(k)}+{table.flag(found[0])} "
-        "joins it to the text"
-        for k in called(table, ("title", "subject", "body", "abstract"))
-        if len(found) == 1 and k not in found and table.columns[k].wordy
-    ]
+    return []
+
+
+def _left_out(
+    table: Table, found: Sequence[int], taken: set[int | None], misnamed: set[int], wanted: Wanted
+) -> list[str]:
+    """Trees have a warning of their own, and the text of those that are read is not lost."""
+    notes, first = [], table.flag(found[0])
+    for k in (k for k in range(table.width) if k not in found and k not in taken):
+        own = table.flag(k)
+        if k in misnamed and table.columns[k].cells:
+            notes.append(
+                f"took the sentences from {table.title(found[0])}, as {table.title(k)} holds "
+                f"{listed(table.columns[k].cells, 3)}; --text-column {own} reads that instead"
+            )
+        elif (
+            _has_sentences(table, k)
+            and not table.columns[k].trees
+            and {*found}.isdisjoint(_parses(table, [(k,)], None, wanted))
+        ):
+            notes.append(
+                f"left out {table.title(k)}; --text-column {own}+{first} "
+                + (
+                    f"--second-column {table.flag(found[1])} joins it to the first sentence"
+                    if len(found) > 1
+                    else f"joins it to the text, and --second-column {own} makes a pair"
+                )
+            )
+    return notes
 
 
 def _tree_columns(table: Table) -> list[int]:

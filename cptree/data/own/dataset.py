@@ -98,6 +98,8 @@ def _examples(
 ) -> tuple[list[Example], tuple[str, ...]]:
     texts = [entry.target for entry in entries]
     training = [entry.target for entry in entries if entry.split == "train"]
+    scored = bool(wanted.score_column) or (named_as_score and not wanted.label_column)
+    checks.check_single_labels(entries, scored)
     if wanted.score_column or (
         not wanted.label_column and guess_kind(training, named_as_score) == "score"
     ):

@@ -9,7 +9,13 @@ from pathlib import Path
 from cptree.data.limits import MAX_LINE
 from cptree.data.own.content import ZIP, decoded, read_unpacked, too_long
 from cptree.data.own.delimited import read_delimited
-from cptree.data.own.lines import fasttext_lines, labelled_lines, plain_lines, refuse_conll
+from cptree.data.own.lines import (
+    fasttext_lines,
+    labelled_lines,
+    plain_lines,
+    refuse_arff,
+    refuse_conll,
+)
 from cptree.data.own.names import Wanted, roles_named
 from cptree.data.own.records import read_arrow, read_json, read_workbook
 from cptree.data.own.table import Table
@@ -45,6 +51,7 @@ def _from_text(
     for number, line in enumerate(text.split("\n"), 1):
         if len(line) > MAX_LINE:
             raise too_long(path, number)
+    refuse_arff(path, text)
     refuse_conll(path, text)
     has_header = roles_named(re.split("[\t,;|]", text.lstrip().partition("\n")[0]), wanted) == 2
     if suffix in _TREEBANKS or (not has_header and is_treebank(text)):

@@ -18,10 +18,16 @@ _HEADER = Row(0, ["label", "text"])
 _FASTTEXT = re.compile(r"(?<!\S)__label__([^\s,]*(?:,[^\s,]+)*)(?:\s*,(?=\s))?")
 _FORMS = {
     "the word after the last @": re.compile(r"(?P<text>.* .*)@(?P<label>\w+)"),
-    "the first word": re.compile(r"(?P<label>[^\s,;|\"]*[^\s,;|\":]):?(?: +(?P<text>.*))?"),
+    "the first word": re.compile(
+        r"(?P<label>\d+(?:,\d+)+|[^\s,;|\"]*[^\s,;|\":]):?(?: +(?P<text>.*))?"
+    ),
     "the last number": re.compile(r"(?P<text>.*[^\s,;|]) +(?P<label>[+-]?\d+(?:\.\d+)?)"),
 }
 _CONLL = re.compile(r"\d+(?:[-.]\d+)?\t(?:[^\t]+\t){5}(?:\d+|_)(?:\t[^\t]+){3}")
+_ARFF_TO_CSV = (
+    "import arff, csv, sys; d = arff.load(sys.stdin); "
+    "csv.writer(sys.stdout).writerows([dict(d['attributes']), *d['data']])"
+)
 
 
 def plain_lines(path: Path, text: str) -> Table:
@@ -36,6 +42,15 @@ def refuse_conll(path: Path, text: str) -> None:
         raise InputError(
             f"{path} is CoNLL-U: it has no targets, and its dependency trees are not read. "
             "Give a table of sentences or constituency trees, each with a label"
+        )
+
+
+def refuse_arff(path: Path, text: str) -> None:
+    # Weka's own CSV is no remedy: it keeps ARFF's single quotes.
+    if all(re.search(rf"(?im)^[ \t]*@{line}", text) for line in (r"attribute\s", r"data\s*$")):
+        raise InputError(
+            f"{path} is ARFF, which is not read. To make a CSV of it, install liac-arff with pip "
+            f'and run: python -c "{_ARFF_TO_CSV}" < data.arff > data.csv'
         )
 
 

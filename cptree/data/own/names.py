@@ -31,6 +31,8 @@ PAIRS = (
     ("first", "second"),
     ("left", "right"),
 )
+# Unlike PAIRS, these are a pair only if the passage's column holds sentences.
+QUESTIONS, PASSAGES = ("question", "query"), ("passage", "context", "paragraph")
 LABELS = (
     *("label", "labels", "goldlabel", "gold", "class", "category", "target", "y", "tag"),
     *("sentiment", "polarity", "emotion", "intent", "topic", "stance", "coarselabel"),

@@ -6,7 +6,7 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,20 +23,48 @@ def read_json(path: Path, text: str, wanted: Wanted) -> Table:
     """One item a line, or one document that holds them all. An item is an object or a list."""
     lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     by_line = len(lines) != 1 and all(line.endswith(("}", "},", "]")) for _, line in lines[:1])
+    splits: dict[int, str] = {}  # by the item's number
     if by_line and not re.match(r"\s*\[\s*[\[{]", text):
         unit, items = "line", [(n, _decode(path, x.removesuffix(","), n)) for n, x in lines]
     else:
-        unit, items = "item", list(enumerate(_items(_decode(path, text, 1)), 1))
+        document = _decode(path, text, 1)
+        keyed = _by_split(document)
+        splits = {number: key for number, (key, _) in enumerate(keyed, 1)}
+        unit, items = "item", list(enumerate([row for _, row in keyed] or _items(document), 1))
     if items and all(isinstance(item, list) for _, item in items):
-        return as_table(path, (Row(n, list(map(_text, row))) for n, row in items), wanted, unit)
+        table = as_table(path, (Row(n, list(map(_text, row))) for n, row in items), wanted, unit)
+        return _with_splits(table, splits) if splits and table.rows else table
     names: dict[str, str] = {}  # Keys that differ in case or spaces are one column.
     objects = []
     for number, item in items:
         if not isinstance(item, dict):
             raise InputError(f'{path}, {unit} {number}: expected an object such as {{"text": …}}')
-        objects.append((number, {names.setdefault(plain(k), k): v for k, v in item.items()}))
+        cells = item | {"split": splits[number]} if splits else item
+        objects.append((number, {names.setdefault(plain(k), k): v for k, v in cells.items()}))
     rows = [Row(n, [_text(item.get(name)) for name in names.values()]) for n, item in objects]
     return Table(path, Row(0, list(names.values())), [row for row in rows if row.filled], unit)
+
+
+def _by_split(document: Any) -> list[tuple[str, Any]]:
+    """Each row with its key, if the keys are splits. Rows under another key are not dropped."""
+    parts = {
+        key: rows
+        for key, part in (document.items() if isinstance(document, dict) else ())
+        if (isinstance(part, list) or split_in(key)) and (rows := _items(part)) not in ([], [part])
+    }
+    kinds = {type(rows[0]) for key, rows in parts.items() if split_in(key)} & {dict, list}
+    return [(key, row) for key, rows in parts.items() if type(rows[0]) in kinds for row in rows]
+
+
+def _with_splits(table: Table, splits: Mapping[int, str]) -> Table:
+    """As the last column, so that the others keep their numbers. Its name leaves no doubt."""
+    width = max(table.width, *(row.width for row in table.rows))
+
+    def longer(row: Row, cell: str) -> Row:
+        return Row(row.number, [*(row[k] for k in range(width)), cell])
+
+    rows = [longer(row, splits[row.number]) for row in table.rows]
+    return replace(table, header=longer(table.header or Row(0, []), "split"), rows=rows)
 
 
 def _items(document: Any) -> list[Any]:
@@ -51,8 +79,6 @@ def _items(document: Any) -> list[Any]:
     }
     if any(plain(key) in SENTENCES for key in document.keys() - parts.keys()):
         return [document]
-    if tables and all(map(split_in, tables)):
-        return [row | {"split": key} for key, rows in tables.items() for row in rows]
     if len(tables) == 1:
         return next(iter(tables.values()))
     if len(parts) < len(document):

@@ -345,6 +345,54 @@ def test_other_layouts_of_json(tmp_path, document, indent):
     assert rows_of(read(write(tmp_path / "a.json", json.dumps(document, indent=indent)))) == CLEAN
 
 
+LAYOUTS = {
+    "lists": lambda rows: rows,
+    "label first": lambda rows: [row[::-1] for row in rows],
+    "ragged": lambda rows: [[*rows[0], "", ""], *rows[1:]],
+    "headers": lambda rows: [HEADER, *rows],
+    "unusual headers": lambda rows: [["guest_feedback", "verdict"], *rows],
+    "objects": lambda rows: objects(HEADER, rows),
+    "columns": lambda rows: dict(zip(HEADER, zip(*rows, strict=True), strict=True)),
+}
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_json_whose_keys_are_splits(tmp_path, layout, indent):
+    parts = {"val": ROWS[:8], "train": ROWS[8:30], "more_train": ROWS[30:40], "test": ROWS[40:]}
+    document = {"version": 2, "classes": ["good", "bad"], "about": {"by": {"name": "us"}}}
+    document |= {key: LAYOUTS[layout](rows) for key, rows in parts.items()}
+    corpus = read(write(tmp_path / "a.json", json.dumps(document, indent=indent)))
+    assert [rows_of(corpus, name) for name in corpus.splits] == [
+        sorted(rows) for rows in (ROWS[8:40], ROWS[:8], ROWS[40:])
+    ]
+
+
+@pytest.mark.parametrize("layout", ["lists", "objects"])
+def test_rows_under_a_key_that_is_no_split_are_not_dropped(tmp_path, layout):
+    parts = {"train": ROWS[:32], "held": ROWS[32:]}
+    document = {key: LAYOUTS[layout](rows) for key, rows in parts.items()}
+    path = write(tmp_path / "a.json", json.dumps(document))
+    assert "the split 'held' is not train, dev or test" in refusal(read, path)
+    assert rows_of(read(path, split_values="train=train,test=held"), "test") == sorted(ROWS[32:])
+
+
+ARFF = "% Visits\n@relation visits\n@attribute text string\n@attribute y {good,bad}\n\n@data\n"
+
+
+@pytest.mark.parametrize("name", ["a.arff", "a.txt", "set/train.arff"])
+@pytest.mark.parametrize("top", [ARFF, ARFF.upper().replace("\n", " \r\n")], ids=range(2))
+def test_arff_is_refused_with_the_way_to_a_csv(tmp_path, name, top):
+    write(tmp_path / name, top + "".join(f"'{text}',{label}\n" for text, label in ROWS))
+    said = refusal(read, tmp_path / name.split("/")[0])
+    assert "is ARFF, which is not read. To make a CSV of it, install liac-arff" in said
+
+
+def test_tweets_that_open_like_arff_are_read(tmp_path):
+    rows = [["@relation is fine", "good"], ["@attribute too", "good"], ["@data no", "bad"], *ROWS]
+    assert rows_of(read(saved(tmp_path, "tsv", rows), header="no")) == sorted(rows)
+
+
 @pytest.mark.parametrize(
     ("encoding", "word"), [("cp1251", "суп был хорош"), ("gbk", "这个 汤 很好")]
 )
