@@ -9,6 +9,7 @@ import lzma
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -90,7 +91,10 @@ def _as_named(path: Path, data: bytes, encoding: str) -> tuple[str, tuple[str, .
 
 
 def _as_usual(path: Path, data: bytes) -> tuple[str, tuple[str, ...]]:
-    # Offered UTF-16 for every file, the library takes some UTF-8 that is rich in symbols for it.
+    # The library takes some UTF-8 that is rich in symbols or Chinese for another encoding.
+    if b"\0" not in data:
+        with suppress(UnicodeError):
+            return data.decode(), ()
     wide = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] * (b"\0" in data)
     found = from_bytes(data, cp_isolation=["utf_8", "cp1252", *wide]).best()
     if found is None:

@@ -26,6 +26,7 @@ from cptree.errors import InputError
 from cptree.trees import Span
 
 NO_TEXT = "without a sentence"
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _OTHER_ROOTS = ("IP", "CP", "SENT", "VROOT", "SMAIN", "sentence")  # of treebanks beside Penn's
 
 
@@ -90,9 +91,11 @@ def from_table(table: Table, choice: Choice, wanted: Wanted, split: SplitColumn)
         fault = fault_of(table, even, row, own)
         if split.used is not None and name is None:
             fault = fault or "without a split"
+        label = "" if target is None else table.cell(row, target)
+        if row is table.rows[-1] and plain(own[0]) in _TOTALS and readings(label):
+            fault = "of totals"
         with at(place):
             both = () if fault else tuple(r(x) for (r, _), x in zip(readers, own, strict=True))
-        label = "" if target is None else table.cell(row, target)
         entries.append(Entry(place, both, label, name, fault=fault))
     notes = (
         f"{table.path.name}: {described(table, choice)}"

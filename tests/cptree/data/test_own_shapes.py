@@ -405,6 +405,21 @@ def test_another_encoding_is_named_by_the_user(tmp_path, encoding, word):
     assert "is unknown" in refusal(read, path, encoding="hex")
 
 
+@pytest.mark.parametrize("label", ["股毫妇拎", "汤毫茶拎"])
+def test_utf_8_is_never_taken_for_windows_1252(tmp_path, label):
+    rows = [[text, label if k % 3 else "bad"] for k, (text, _) in enumerate(ROWS)]
+    lines = (json.dumps(item, ensure_ascii=False) for item in objects(HEADER, rows))
+    assert rows_of(read(write(tmp_path / "a.jsonl", "\n".join(lines)))) == sorted(rows)
+
+
+@every_grid
+def test_a_spreadsheets_total_is_no_example(tmp_path, form):
+    rows = [[text, k % 5 + 0.5] for k, (text, _) in enumerate([["total", ""], *ROWS])]
+    corpus = read(saved(tmp_path, form, [["text", "score"], *rows, ["Total:", 120.5]]))
+    assert rows_of(corpus) == sorted(rows)
+    assert "set aside 1 row of totals" in warnings_of(corpus)
+
+
 def test_a_guess_of_windows_1252_shows_what_it_gave(tmp_path):
     content = TEXT + "a thé,bad\n".encode("cp1252") + "a café,good\n".encode()
     assert "if 'thé,bad', 'cafÃ©,good' is" in warnings_of(read(write(tmp_path / "a.csv", content)))
