@@ -48,9 +48,14 @@ BLOWS = [
     ("worker", signal.SIGKILL),
     ("gcs", signal.SIGKILL),
     ("worker", signal.SIGKILL),
+    ("trial", signal.SIGKILL),
+    ("keeper", signal.SIGKILL),
+    ("trial", signal.SIGTERM),
 ]
 SIGNS = {  # in a process's command line
     "worker": "ray::Worker",
+    "keeper": "search.training.function.keeper",
+    "trial": "search.training.function.host",  # or the process that it was forked from
     "writer": "tracking.mirror.process",
     "raylet": "--raylet_socket_name",
     "gcs": "/gcs_server ",
@@ -62,7 +67,10 @@ def climb(trial: Any) -> None:
     score = float(trial.restored or 0)
     for epoch in trial.epochs():
         time.sleep(0.1)
-        score += random.Random(f"{trial.config['d']} {trial.seed} {epoch}").uniform(-1, 9)
+        # Its global generator and its files must come back with its state.
+        with Path("steps.txt").open("a") as steps:
+            score += random.uniform(-1, trial.config["d"]) + steps.tell()
+            steps.write(".")
         trial.report(validation=score)
         trial.save(repr(score).encode())
         if epoch >= 12:
@@ -80,7 +88,7 @@ class Launch:
         self.out = out
         self._mark = uuid.uuid4().hex
         self._logs = [out.with_suffix(ending) for ending in (".out", ".err")]
-        marked = {**os.environ, "KILLS_MARK": self._mark, "CPTREE_CHECKPOINT_SECONDS": "0.3"}
+        marked = {**os.environ, "CPTREE_KILLS_MARK": self._mark, "CPTREE_CHECKPOINT_SECONDS": "0.3"}
         with self._logs[0].open("w") as stdout, self._logs[1].open("w") as stderr:
             command = [*program, *arguments, "--out", str(out), "--json"]
             self.driver = subprocess.Popen(
@@ -101,7 +109,7 @@ class Launch:
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                if process.environ().get("KILLS_MARK") == self._mark:
+                if process.environ().get("CPTREE_KILLS_MARK") == self._mark:
                     found.append(process)
         return found
 
@@ -168,7 +176,7 @@ def disturbed(
             if not launch.strike(victim, number, chance):
                 continue
             ordeal.blows[f"{number.name} to the {victim}"] += 1
-            if victim not in ("worker", "writer"):
+            if victim not in ("worker", "writer", "keeper", "trial"):
                 _require_clean_end(launch, victim, number, ordeal)
                 launch = Launch(arguments, out)
         ordeal.table = launch.table()

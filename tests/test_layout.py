@@ -35,7 +35,16 @@ def modules():
 
 
 def test_the_folders_of_the_search_import_one_way():
-    order = ["spec", "strategies", "training", "scheduling", "backend", "cluster", "commands"]
+    order = [
+        "spec",
+        "strategies",
+        "isolation",
+        "training",
+        "scheduling",
+        "backend",
+        "cluster",
+        "commands",
+    ]
     for place, folder in enumerate(order):
         used = {name for file in (ROOT / "search" / folder).rglob("*.py") for name in imports(file)}
         later = tuple(f"search.{other}" for other in order[place + 1 :])

@@ -4,7 +4,8 @@ Each archive in `stored/` was written by the release that its name's format belo
 one again: add another when a format changes. It holds two small CSV tasks and their cache, a study
 on both, its JSON report, a checkpoint from before the last epoch of one trial, and what each winner
 answered to one input. Format 1's study has every built-in model of its release. Format 2's has a
-named row on other trees, an encoder and a training function.
+named row on other trees, an encoder and a training function. Format 3's adds a function that
+keeps a file, was trained again on another input, and never read one of its axes.
 """
 
 import json
@@ -22,7 +23,8 @@ from search.cli import execute
 from search.training.messages import Checkpoint
 from tracking.study import Study
 
-RESULTS = {"format-1": 14, "format-2": 8}
+RESULTS = {"format-1": 14, "format-2": 8, "format-3": 4}
+UNTRACED = {"format-1": 0, "format-2": 2, "format-3": 0}  # of those, functions without inputs
 ARCHIVES = sorted((Path(__file__).parent / "stored").glob("*.zip"))
 
 
@@ -31,7 +33,7 @@ def unpacked(request, tmp_path, monkeypatch):
     shutil.unpack_archive(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CPTREE_CACHE", str(tmp_path / "cache"))
-    return RESULTS[request.param.stem]
+    return request.param.stem
 
 
 def stored(name):
@@ -46,16 +48,20 @@ def answer(capsys, *command):
 def test_the_study_gives_the_same_report(capsys, unpacked):
     before = stored("report.json")["cells"]
     now = answer(capsys, "report", "--out=study", "--format=json")["cells"]
-    assert len(before) == unpacked
+    assert len(before) == RESULTS[unpacked]
     for old, new in zip(before, now, strict=True):
         assert {key: new[key] for key in old} == old
 
 
 @pytest.mark.slow
-def test_its_launch_would_train_no_trial_again(capsys, unpacked):
-    flags = ["--config=study/study.toml", "--out=study", "--dry-run", "--json"]
-    plan = answer(capsys, "launch", *flags)
-    assert plan["cached"] == plan["trials"] == unpacked and plan["hours"] == 0
+def test_its_launch_would_train_no_trial_again_whose_inputs_it_knows(capsys, unpacked):
+    flags = ["--config=study/study.toml", "--out=study", "--dry-run"]
+    plan = answer(capsys, "launch", *flags, "--json", "--reuse")
+    assert plan["cached"] == plan["trials"] == RESULTS[unpacked] and plan["hours"] == 0
+    assert execute(["launch", *flags]) == 0
+    words = capsys.readouterr().out
+    assert words.count("did not record what they read") == UNTRACED[unpacked]
+    assert f"({RESULTS[unpacked] - UNTRACED[unpacked]} already" in words or "library" in words
 
 
 def test_saved_models_answer_as_they_did():

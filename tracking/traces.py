@@ -11,7 +11,7 @@ from tracking.records import digest
 
 Write = Literal["appended", "made", "replaced", "reread"]
 """It `made` a file that it had looked for in vain, as one fills a cache, and `replaced` any other.
-`reread` is one that it replaced and also read."""
+`reread` is one that it replaced or appended to, and also read."""
 
 
 @dataclass(frozen=True)

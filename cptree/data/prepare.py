@@ -21,7 +21,7 @@ from cptree.data.vectors import sources
 from cptree.errors import InputError
 from cptree.task import Task
 
-RECIPE, EARLIER_RECIPE = 7, 6
+RECIPE, EARLIER_RECIPES = 7, (6, 5)
 """Raised when some files come to give another task. An earlier task is checked, or made anew."""
 
 POOR_COVERAGE = 0.8
@@ -55,7 +55,7 @@ def prepared(request: DataRequest) -> Task | None:
     inputs = _inputs(request)
     if task := _cached(request, _folder(inputs)):
         return task
-    earlier = _cached(request, _folder(inputs, EARLIER_RECIPE))
+    earlier = _earlier(request, inputs)
     files = _CORPORA[request.dataset].FILES if request.built_in else ()
     if earlier and all(file.at_hand(request.data_dir) or file.cached.exists() for file in files):
         return carried_over(earlier, _read(request), _parses(request))
@@ -83,10 +83,15 @@ def _cached(request: DataRequest, folder: Path) -> Task | None:
     return None
 
 
+def _earlier(request: DataRequest, inputs: Mapping[str, Any]) -> Task | None:
+    tasks = (_cached(request, _folder(inputs, recipe)) for recipe in EARLIER_RECIPES)
+    return next(filter(None, tasks), None)
+
+
 def _prepare_anew(request: DataRequest, inputs: Mapping[str, Any]) -> Task:
     corpus, parses = _read(request), _parses(request)
     _warn(corpus.notes)  # before an hour of parsing, which they may spare
-    earlier = _cached(request, _folder(inputs, EARLIER_RECIPE))
+    earlier = _earlier(request, inputs)
     task = carried_over(earlier, corpus, parses) if earlier else None
     if task is None:
         sources.fetch(request)

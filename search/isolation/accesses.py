@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import os
+import re
+import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from search.isolation import hashes
@@ -15,6 +17,7 @@ from search.isolation.project import CHANGING
 from tracking.traces import Write
 
 _MANY_FILES = 64  # of one suffix in one folder, from which on they are one input
+_NUMBERS = re.compile(r"\d+(\.\d+)?")
 _TEMPORARY_MODE = 0o700  # of a folder from mkdtemp
 
 
@@ -37,17 +40,20 @@ class _Read(NamedTuple):
 
 
 class Accesses:
-    def __init__(self, scratch: str) -> None:
-        self._scratch = scratch
+    def __init__(self, scratch: str, now: Callable[[], int]) -> None:
+        """`now` tells the time by the length of the journal."""
+        self._scratch, self.now = scratch, now
         self.libraries: set[tuple[str, str]] = set()
         self.texts: dict[Place, bytes] = {}  # of Python files, as they were read
-        self.listings: dict[Place, str] = {}
-        self.scored = False  # What a trial writes after a score is no download.
+        self.listings: dict[Place, list[str]] = {}
+        self.filled: dict[Place, tuple[int, int]] = {}  # when each was missed, and when written
         self.loading = True  # Top-level code does the same for every trial.
         self._read: dict[Place, _Read] = {}
+        self._opened: set[Place] = set()  # Of the others, it is only possible that they were read.
         self._counts: Counter[tuple[Place, str]] = Counter()
         self._groups: dict[tuple[Place, str], str] = {}
         self._seen: dict[Place, str] = {}  # whether each existed, when first looked for
+        self._missed: dict[str, int] = {}  # when, by absolute path
         self._links: dict[Place, str] = {}
         self._written: dict[Place, Write] = {}
         self._reread: set[Place] = set()
@@ -73,7 +79,12 @@ class Accesses:
         if (found := places.library(path)) and path.endswith((".py", ".pyc", ".so", ".pyd")):
             self.libraries.add(found)
 
-    def read(self, place: Place, source: str) -> None:
+    def read(self, place: Place, source: str, changed: int | None = None) -> None:
+        """`changed` is its change time when it was read, if that was earlier than now."""
+        self._opened.add(place)
+        self.may_read(place, source, changed)
+
+    def may_read(self, place: Place, source: str, changed: int | None = None) -> None:
         if place in self._read or self._is_ignored(place.path):
             return
         if not (stamp := hashes.stamp(source)):
@@ -84,7 +95,8 @@ class Accesses:
             with open(source, "rb") as file:
                 self.texts.setdefault(place, file.read())
         elif (group := _group(place)) not in self._groups:
-            self._read[place] = _Read(source, stamp, hashes.of_file(source))
+            same = changed in (None, stamp[2])
+            self._read[place] = _Read(source, stamp, hashes.of_file(source) if same else CHANGING)
             self._counts[group] += 1
             if self._counts[group] >= _MANY_FILES and group[0] not in self._touched:
                 self._groups[group] = hashes.of_files(group[0].path, group[1])
@@ -92,13 +104,12 @@ class Accesses:
     def looked(self, place: Place) -> None:
         if place not in self._seen and not self._is_ignored(place.path):
             self._seen[place] = hashes.of_existence(place.path)
-
-    def missed(self, place: Place) -> None:
-        self._seen.setdefault(place, ABSENT)
+            if self._seen[place] == ABSENT and not place.relative:
+                self._missed[place.path] = self.now()
 
     def listed(self, place: Place) -> None:
         if place not in self.listings and not self._is_ignored(place.path):
-            self.listings[place] = hashes.of_listing(place.path)
+            self.listings[place] = hashes.names_in(place.path)
 
     def followed(self, link: Place) -> None:
         if link not in self._links and not self._is_ignored(link.path):
@@ -108,6 +119,8 @@ class Accesses:
         self._touch(place)
         if place.relative:
             self._written[place] = "replaced"
+            if flags & os.O_TRUNC and place not in self._opened:  # as HDF5 tries a file first
+                self._read.pop(place, None)
         elif self._is_ignored(place.path) or not (existed or flags & (os.O_CREAT | os.O_TRUNC)):
             return
         elif flags & os.O_APPEND:
@@ -118,9 +131,15 @@ class Accesses:
             if place not in self._written and (stamp := hashes.stamp(place.path)):
                 value = hashes.of_file(place.path)
                 self._updated.setdefault(place, _Read(place.path, stamp, value))
+        elif self.loading or places.is_cache(place.path):
+            self._written[place] = "made"
+        elif (missed := self._since_missing(place, existed)) is not None:
+            self._written[place], self.filled[place] = "made", (missed, self.now())
         else:
-            filling = self.loading or (not self.scored and self._is_filling(place))
-            self._written[place] = "made" if filling else "replaced"
+            self._written[place] = "replaced"
+
+    def is_no_cache(self, place: Place) -> None:
+        self._written[place] = "replaced"
 
     def made_folder(self, place: Place, mode: int) -> None:
         self._touch(place)
@@ -143,9 +162,19 @@ class Accesses:
     def touched(self, folder: Place) -> bool:
         return folder in self._touched
 
-    def rewritten(self) -> list[str]:
-        """The user's files that it first read and then replaced by a relative path."""
-        return sorted(place.path for place in self._read if place.relative and self._is_own(place))
+    def leftovers(self) -> list[str]:
+        """The user's files that it read, which bear the name of one that it wrote itself.
+
+        The numbers in a name may differ, as for epochs, if it listed their folder.
+        """
+        written = {place.path for place in self._written if place.relative}
+        series = {_NUMBERS.sub("0", path) for path in written}
+        return sorted(
+            place.path
+            for place in self._read.keys() & self._opened
+            if place.path in written
+            or (_group(place)[0] in self.listings and _NUMBERS.sub("0", place.path) in series)
+        )
 
     def inputs(self) -> Iterator[Input]:
         """But for code, libraries and listings."""
@@ -159,7 +188,7 @@ class Accesses:
         for place, (_, stamp, value) in self._updated.items():
             if hashes.stamp(place.path) == stamp:
                 yield Input("file", place, value)
-        for place in self._reread:
+        for place in self._reread | {p for p in self._read if p in self._written}:
             if self._written[place] == "made" and hashes.stamp(place.path):
                 yield Input("made", place, hashes.of_file(place.path))
         for place, value in self._seen.items():
@@ -168,30 +197,44 @@ class Accesses:
                 yield Input("exists", place, value)
         yield from (Input("link", link, value) for link, value in self._links.items())
 
-    def writes(self) -> Iterator[tuple[str, Write]]:
-        """Those that other trials can see."""
+    def writes(self, queries: bool) -> Iterator[tuple[str, Write]]:
+        """Those that other trials can see. `queries`: whether its code reads from databases."""
         for place, how in self._written.items():
             read = place in self._reread or place in self._read
             if not place.relative and (read or os.path.exists(place.path)):
-                yield place.path, "reread" if how == "replaced" and read else how
+                yield place.path, "reread" if how != "made" and read else how
         for place, (_, stamp, _) in self._updated.items():
             if hashes.stamp(place.path) != stamp:
-                yield place.path, "appended" if _takes_turns(place.path) else "reread"
+                log = not queries if hashes.is_database(place.path) else _is_lock(place.path)
+                yield place.path, "appended" if log else "reread"
 
-    def read_beneath(self, folder: Place) -> bool:
-        read = (*self._read, *self.texts)
-        return any(places.beneath(place.path, folder.path) for place in read)
+    def read_beneath(self, folder: Place) -> list[str]:
+        """The names in it that lead to files that were read."""
+        paths = (place.path for place in self._read if places.beneath(place.path, folder.path))
+        return [os.path.relpath(path, folder.path).partition(os.sep)[0] for path in paths]
 
-    def _is_filling(self, place: Place) -> bool:
-        """Whether it is a cache: the trial writes it once, after finding it missing."""
-        if places.is_cache(place.path):
-            return True
-        missing = (self._seen.get(Place(path, False)) == ABSENT for path in _upwards(place.path))
-        return place not in self._written and any(missing)
+    def temporary_of_top_level(self) -> list[str]:
+        """Its atexit handlers, which would remove these folders, never run."""
+        made = self._temporary if self.loading else self._inherited
+        return [path for path in made if os.path.dirname(path) == tempfile.gettempdir()]
+
+    def _since_missing(self, place: Place, existed: bool) -> int | None:
+        """None unless it may be a cache, which is written once, and only because it is missing."""
+        if place in self._written:
+            return None
+        # Another trial may be filling the same cache at this moment.
+        missed = [self._missed[path] for path in _upwards(place.path) if path in self._missed]
+        folder = os.path.dirname(place.path)
+        missed += [t for p, (t, _) in self.filled.items() if self._missed_in(folder, p.path)]
+        return max(missed, default=None if existed else self.now())
+
+    def _missed_in(self, folder: str, path: str) -> bool:
+        return path in self._missed and os.path.dirname(path) == folder
 
     def _decides(self, place: Place) -> bool:
         """Whether it can matter that this exists."""
-        if self._is_own(place) or place in self._read or place in self.texts:
+        read = place in self._read or place in self.texts or _group(place) in self._groups
+        if read or self._is_own(place):
             return False
         searched = os.environ.get("PATH", "").split(os.pathsep)
         of_programs = os.path.dirname(place.path) in searched or ".so" in place.path
@@ -205,6 +248,9 @@ class Accesses:
         self._touched.update(Place(folder, place.relative) for folder in folders)
 
     def _is_ignored(self, path: str) -> bool:
+        store = places.tracker(path)
+        if store and {Place(store, True), Place(store, False)} & self._touched:  # It logs there.
+            return True
         return places.is_bookkeeping(path) or places.is_installed(path) or self.is_temporary(path)
 
 
@@ -218,10 +264,5 @@ def _group(place: Place) -> tuple[Place, str]:
     return Place(os.path.dirname(place.path), place.relative), os.path.splitext(place.path)[1]
 
 
-def _takes_turns(path: str) -> bool:
-    """A lock, or a database that several processes can log to."""
-    try:
-        with open(path, "rb") as file:
-            return path.endswith((".lock", "-shm", "-wal")) or file.read(15) == b"SQLite format 3"
-    except OSError:
-        return True
+def _is_lock(path: str) -> bool:
+    return path.endswith((".lock", "-shm", "-wal")) or not os.path.exists(path)

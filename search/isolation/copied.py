@@ -1,16 +1,19 @@
 """The view on a system that does not show us a process's calls, such as macOS or Windows.
 
 Nothing can appear on demand there, so the project is laid out beforehand: small files as copies,
-and the rest as links.
+and the rest as clones or links. A link gives way to a copy before Python or torch writes to it.
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
+import sys
 from collections import deque
 
-from search.isolation.inside.places import beneath, outside, under
+from search.isolation import files
+from search.isolation.inside.places import beneath, outside
 from search.isolation.view import Original, View
 
 _SMALL_FILE, _MOST_BYTES = 16 * 2**20, 256 * 2**20
@@ -52,7 +55,11 @@ class CopiedView(View):
             self._room -= size
             shutil.copy(original.source, entry)
             self._mark_copy(entry, original)
+        elif files.clone(original.source, entry):
+            self._mark_copy(entry, original)
         else:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(entry)
             _link(original.source, entry)
 
     def _link_folder(self, entry: str) -> None:
@@ -62,13 +69,12 @@ class CopiedView(View):
 
 
 def _link(target: str, entry: str) -> None:
-    if os.name != "nt":
+    try:
         os.symlink(target, entry)
-    elif os.path.isdir(target):  # Windows keeps symbolic links for administrators.
-        import _winapi
+    except OSError:  # Windows keeps them for administrators and for its developer mode.
+        if sys.platform == "win32" and os.path.isdir(target):
+            import _winapi
 
-        _winapi.CreateJunction(target, entry)  # type: ignore[attr-defined]
-    elif os.path.splitdrive(target)[0] == os.path.splitdrive(under(entry, os.sep))[0]:
-        os.link(target, entry)
-    else:
-        shutil.copy(target, entry)
+            _winapi.CreateJunction(target, entry)
+        else:
+            shutil.copy2(target, entry)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import hashlib
 import math
 import os
@@ -21,7 +22,7 @@ from tracking.records import digest
 ABSENT = "absent"
 _LARGE = 2**20  # bytes, from which a hash is kept between launches
 _SETTLED_SECONDS = 2.0  # A file system's clock may be too coarse to show a second change sooner.
-_LOG = re.compile(r"\..*|__pycache__|.*\.(log|out|err)")
+LOGS = (".log", ".out", ".err")
 
 Stamp = tuple[int, int, int]
 
@@ -37,12 +38,14 @@ def stamp(path: str) -> Stamp | None:
 def of_file(path: str) -> str:
     if not (now := stamp(path)):
         return ABSENT
-    return _remembered(path, now) if _settled(now) else _content(path, math.inf)
+    found = _remembered(path, now) if _settled(now) else _content(path, math.inf)
+    pending = stamp(f"{path}-wal")  # SQLite keeps the latest changes beside its file.
+    return digest([found, of_file(f"{path}-wal")]) if pending and pending[0] else found
 
 
 def of_files(folder: str, suffix: str) -> str:
     """Of all that end so, for a data set of many files."""
-    paths = [os.path.join(folder, name) for name in names_in(folder)]
+    paths = sorted(glob.glob(os.path.join(glob.escape(folder), "*"), include_hidden=True))
     stamps = {path: stamp(path) for path in paths if os.path.splitext(path)[1] == suffix}
     memo = kept.cache_dir() / "digests" / kept.key_of(stamps)
     with contextlib.suppress(OSError):
@@ -54,15 +57,23 @@ def of_files(folder: str, suffix: str) -> str:
     return found
 
 
-def of_listing(folder: str) -> str:
-    return digest(names_in(folder))
+def of_listing(names: list[str], suffixes: str = "") -> str:
+    """`suffixes`, as in "*.csv *", leave out the names with other endings. None leaves out logs."""
+    wanted = suffixes.split()
+    return digest(
+        [name for name in names if (pattern(name) in wanted if wanted else not name.endswith(LOGS))]
+    )
+
+
+def pattern(name: str) -> str:
+    return "*" + os.path.splitext(name)[1]
 
 
 def names_in(folder: str) -> list[str]:
-    """Without what comes and goes beside a search: hidden files, logs and studies."""
+    """Without what comes and goes beside a search: hidden files and studies."""
     try:
         with os.scandir(folder) as entries:
-            listed = [entry for entry in entries if not _LOG.fullmatch(entry.name)]
+            listed = [entry for entry in entries if not entry.name.startswith((".", "__pycache__"))]
     except OSError:
         return []
     return sorted(entry.name for entry in listed if not (entry.is_dir() and is_study(entry.path)))
@@ -70,6 +81,12 @@ def names_in(folder: str) -> list[str]:
 
 def is_study(folder: str) -> bool:
     return all(os.path.exists(os.path.join(folder, name)) for name in ("study.json", "study.toml"))
+
+
+def is_database(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read(15) == b"SQLite format 3"
+    return False
 
 
 def of_existence(path: str) -> str:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from tracking.records import digest
 
 _REFLECTIVE = {"globals", "eval", "exec", "__globals__", "f_globals"}
+_TYPE = re.compile(r"\w+(\[.*\])?( ?\| ?\w+)*")  # in quotes, as an annotation
 _PLAIN_BASE = re.compile(r"object|(torch\.)?nn\.Module")  # Another may register its subclasses.
 
 
@@ -76,12 +77,22 @@ def code_hash(text: bytes, kind: str, name: str = "") -> str:
         return digest(text.hex())
 
 
+def strings(text: bytes) -> list[str]:
+    try:
+        values = (getattr(node, "value", None) for node in ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    return [value for value in values if isinstance(value, str)]
+
+
 _parsed = lru_cache(maxsize=8)(Module)
 
 
 def _is_inert(statement: ast.stmt) -> bool:
     """Whether it only binds a name, and so changes nothing for those who never use that name."""
     match statement:
+        case ast.FunctionDef(name="__getattr__") if not statement.col_offset:
+            return False  # It stands for any name of its module.
         case ast.FunctionDef(decorator_list=[], args=arguments):
             return not any(isinstance(node, ast.Call) for node in ast.walk(arguments))
         case ast.ClassDef(decorator_list=[], keywords=[], bases=bases, body=body):
@@ -102,4 +113,7 @@ def _names(statement: ast.stmt) -> set[str]:
     nodes = list(ast.walk(statement))
     attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    texts = (node.value for node in nodes if isinstance(node, ast.Constant))
+    for text in (text for text in texts if isinstance(text, str) and _TYPE.fullmatch(text)):
+        names.update(re.findall(r"\w+", text))
     return names | (attributes & {"__globals__", "f_globals"})

@@ -26,25 +26,26 @@ _HOME = "{home}"
 _FOLDER_VARIABLES = ("SLURM_TMPDIR", "PBS_JOBFS", "TMPDIR", "HOME")
 _CODE = ("script", "module", "name")
 _FILES = (*_CODE, "file", "made", "files", "exists", "listing", "link")
-# These say where, when and by whom a search is run, or are set by what runs it.
+# Where and by whom a search is run, and what is set by whatever runs it.
 _INCIDENTAL = re.compile(
-    r"(SLURM(?!_ARRAY_TASK_ID)|SBATCH|SRUN|PBS(?!_ARRAY_?I)|LSB|LSF|SGE(?!_TASK_ID)|KUBERNETES|SSH"
-    r"|TERM|TMUX|XDG|LC|DBUS|VSCODE|ITERM|KITTY|GNOME|KONSOLE|VTE|WT|WSL|JPY|CONDA|PYENV|PYTEST"
-    r"|RAY|KUBERAY|TUNE|CPTREE|MLFLOW|KMP|TORCHINDUCTOR|NVIDIA|BASH|COV_CORE)(_.*)?|PYTHON.*|_.*"
-    r"|.*(JOB_?ID|HOSTNAME|_NUM_THREADS|_VISIBLE_DEVICES|(?i:_proxy))|HOST|USER|USERNAME|LOGNAME"
-    r"|HOME|USERPROFILE|PATH|LD_LIBRARY_PATH|LD_PRELOAD|PWD|OLDPWD|SHELL|SHLVL|TMPDIR|TEMP|TMP|MAIL"
-    r"|LANG|LANGUAGE|COLUMNS|LINES|(NO_|FORCE_|CLI)COLOR|COLORTERM|COLORFGBG|LS_COLORS|PS1|STY"
-    r"|WINDOW|WINDOWID|DISPLAY|GPG_TTY|KRB5CCNAME|VIRTUAL_ENV.*|MPLBACKEND|DGLBACKEND|SPT_NOENV"
+    r"(SLURM(?!_ARRAY_TASK_ID)|SLURMD|PBS(?!_ARRAY_?I)|LSB|SSH|TMUX|RAY|CPTREE)(_.*)?"
+    r"|.*(JOB_?ID|HOSTNAME|_VISIBLE_DEVICES)|OMP_NUM_THREADS|TERM|TERM_(PROGRAM|SESSION).*|STY"
+    r"|DISPLAY|HOST|USER|USERNAME|LOGNAME|HOME|USERPROFILE|PWD|OLDPWD|SHELL|SHLVL|TMPDIR|_"
+    r"|PATH|LD_LIBRARY_PATH|PYTHONPATH|PYTHONHASHSEED"
+)
+# These count only where the user's own code asks for them by name.
+_USUAL = re.compile(
+    r"(SBATCH|SRUN|LSF|SGE(?!_TASK_ID)|KUBERNETES|KUBERAY|XDG|LC|DBUS|VSCODE|ITERM|KITTY|GNOME|KONSOLE"
+    r"|VTE|WT|WSL|JPY|CONDA|PYENV|PYTEST|TUNE|MLFLOW|KMP|TORCHINDUCTOR|NVIDIA|BASH|COV_CORE)(_.*)?"
+    r"|PYTHON.*|_.*|VIRTUAL_ENV.*|.*(_NUM_THREADS|(?i:_proxy)|TOKEN|SECRET|PASSWORD|_KEY|_KEY_ID)"
+    r"|LD_PRELOAD|TEMP|TMP|MAIL|LANG|LANGUAGE|COLUMNS|LINES|(NO_|FORCE_|CLI)COLOR|COLORTERM|PS1"
+    r"|COLORFGBG|LS_COLORS|WINDOW|WINDOWID|GPG_TTY|KRB5CCNAME|MPLBACKEND|DGLBACKEND|SPT_NOENV"
     r"|PL_DISABLE_FORK|DO_NOT_TRACK"
 )
-_CREDENTIAL = re.compile(r".*(TOKEN|SECRET|PASSWORD|_KEY|_KEY_ID)")
 
 
 def counts(variable: str, by_user: bool) -> bool:
-    """A credential that a library asks for is renewed now and then, and changes no score."""
-    return not (
-        _INCIDENTAL.fullmatch(variable) or (_CREDENTIAL.fullmatch(variable) and not by_user)
-    )
+    return not (_INCIDENTAL.fullmatch(variable) or (not by_user and _USUAL.fullmatch(variable)))
 
 
 def inherited() -> list[str]:
@@ -93,7 +94,7 @@ class Project:
             case "exists":
                 return "file" if path in self.sources else hashes.of_existence(path)
             case "listing":
-                return hashes.of_listing(path)
+                return hashes.of_listing(hashes.names_in(path), detail)
             case "link":
                 return hashes.of_link(path)
             case "library":

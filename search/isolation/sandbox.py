@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import json
 import os
 import signal
@@ -11,25 +10,24 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import psutil
-
-from search.isolation import seccomp, sources, unwatched
+from search.isolation import files, seccomp, sources, unwatched
 from search.isolation.accesses import Accesses
 from search.isolation.copied import CopiedView
 from search.isolation.inside.journal import SETTINGS
 from search.isolation.inside.places import outside
+from search.isolation.modules import strings
+from search.isolation.processes import adopt_orphans, end_descendants
 from search.isolation.project import Project
 from search.isolation.supervisor import Supervisor
-from search.isolation.tracing import Notes, trace_of
+from search.isolation.tracing import Notes, code_of, trace_of
 from search.isolation.view import View
 from tracking.traces import Trace
 
 UNWATCHED = "CPTREE_UNWATCHED"  # Set, it gives what a system without seccomp gets.
 _STARTUP = str(Path(__file__).with_name("startup"))
-_ADOPT_ORPHANS = 36  # for prctl
 
 
 class Sandbox:
@@ -39,13 +37,12 @@ class Sandbox:
         self.project, self._scratch = project, str(scratch)
         self._sources, self._journal = str(scratch / "sources"), scratch / "journal"
         sources.unpack(project, self._sources)
-        self.process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._top = list(dict.fromkeys([project.folder, project.home]))
         self._view = View(self._scratch, self._sources)
-        self._supervisor = Supervisor(self._view, self._sources, Accesses(self._scratch))
+        self._supervisor = Supervisor(self._view, self._sources, Accesses(self._scratch, int))
         self._watched, self._ending = False, threading.RLock()
-        if sys.platform == "linux":
-            ctypes.CDLL(None).prctl(_ADOPT_ORPHANS, ctypes.c_ulong(1))
+        adopt_orphans()
 
     @property
     def accesses(self) -> Accesses:
@@ -62,7 +59,7 @@ class Sandbox:
         ours, theirs = socket.socketpair()
         with self._ending, ours, theirs:
             handed = [theirs.fileno()] if sys.platform == "linux" else []
-            self.process = process = subprocess.Popen(
+            self._process = process = subprocess.Popen(
                 [*command, *map(str, handed)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -81,7 +78,8 @@ class Sandbox:
         self._view = (View if listeners else CopiedView)(self._scratch, self._sources)
         self._view.forget()
         self._journal.write_bytes(b"")
-        self._supervisor = Supervisor(self._view, self._sources, Accesses(self._scratch))
+        now = (lambda: self._journal.stat().st_size) if listeners else int
+        self._supervisor = Supervisor(self._view, self._sources, Accesses(self._scratch, now))
         for listener in listeners:
             threading.Thread(target=self._supervisor.serve, args=[listener], daemon=True).start()
         if not listeners:
@@ -115,10 +113,14 @@ class Sandbox:
     def notes(self) -> Notes:
         return Notes(self._journal.read_bytes(), self.root)
 
-    def trace(self, notes: Notes) -> Trace:
+    def trace(self, notes: Notes, words: Iterable[str] = ()) -> Trace:
+        """`words` are what the program was given."""
         with self._supervisor.lock:
             if not self._watched:
                 unwatched.after(self.accesses, notes, self._view)
+                values = (os.environ.get(name, "") for name, own in notes["variable"] if own)
+                spelt = (word for text in code_of(self.project, notes) for word in strings(text))
+                unwatched.named(self.accesses, [*words, *values, *spelt], self.project)
             return trace_of(self.project, self.accesses, notes)
 
     def written(self) -> dict[str, str]:
@@ -128,6 +130,16 @@ class Sandbox:
         names = {entry: self.project.name(path, relative=True) for entry, path in paths.items()}
         return {name: entry for entry, name in names.items() if "__pycache__" not in name}
 
+    def folders(self) -> list[str]:
+        """Those that it made by a relative path."""
+        with self._supervisor.lock:
+            paths = [outside(self.root, entry) for entry in self._view.made_folders()]
+        return [self.project.name(path, relative=True) for path in paths]
+
+    def put_folder(self, name: str) -> None:
+        with self._supervisor.lock:
+            self._view.make_folder(os.path.normpath(os.path.join(self.project.folder, name)))
+
     def put(self, name: str, content: bytes) -> None:
         """A file that an earlier stretch of the trial wrote by this relative path."""
         with self._supervisor.lock:
@@ -135,24 +147,21 @@ class Sandbox:
 
     def end_children(self) -> None:
         """All but the program itself."""
-        spared = self.process and self.process.pid
-        while left := [p for p in psutil.Process().children(recursive=True) if p.pid != spared]:
-            for process in left:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
-            if psutil.wait_procs(left, timeout=5)[1]:  # as in a call that cannot be interrupted
-                return
+        end_descendants(self._process.pid if self._process else None)
 
     def stop(self) -> None:
         with self._ending:
-            if process := self.process:
+            if process := self._process:
                 self.end_children()
                 if os.name == "posix":  # where orphans are not ours, as on macOS
                     with contextlib.suppress(OSError):
                         os.killpg(process.pid, signal.SIGKILL)
                 process.kill()
                 process.wait()
+                self._process = None
                 self.end_children()
+                for folder in self.accesses.temporary_of_top_level():
+                    files.remove(folder)
 
     def close(self) -> None:
         """From any thread. Whoever then starts or stops a program waits for ever."""
@@ -163,5 +172,5 @@ class Sandbox:
         """A child that it leaves behind would hold its pipes open."""
         process.wait()
         with self._ending:
-            if self.process is process:
+            if self._process is process:
                 self.stop()

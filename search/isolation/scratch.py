@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock
+
+from search.isolation.files import remove
 
 OF_TRIALS = "cptree-trials-"
 
@@ -23,11 +24,11 @@ def scratch(prefix: str, parent: Path | None = None) -> Iterator[Path]:
             (folder / "in-use").touch()
             yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove(folder)
 
 
 def sweep(prefix: str, parent: Path) -> None:
     """Remove those whose owner has died."""
     for mark in parent.glob(f"{prefix}*/in-use"):
         with contextlib.suppress(OSError), FileLock(mark.with_name("lock"), timeout=0):
-            shutil.rmtree(mark.parent)
+            remove(mark.parent)

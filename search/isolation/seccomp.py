@@ -13,7 +13,6 @@ import os
 import platform
 import re
 import select
-import signal
 import socket
 import struct
 import sys
@@ -73,7 +72,7 @@ _LOAD, _IF_EQUAL, _IF_ANY, _RETURN = 0x20, 0x15, 0x45, 0x06
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x50000
 _RECEIVE, _SEND, _ADD_FILE, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
 _LISTENER, _ONLY_KILLABLE, _KEEP_SPECULATION = 8, 32, 4
-_DEATH_SIGNAL, _NO_NEW_PRIVILEGES = 1, 38  # for prctl
+_NO_NEW_PRIVILEGES = 38  # for prctl
 
 
 def can_watch(process: int) -> bool:
@@ -95,11 +94,6 @@ def submit(descriptor: int) -> None:
         if watcher.recv(1) == b"\1" and (listener := _install()) is not None:
             socket.send_fds(watcher, [b"!"], [listener])
             os.close(listener)
-
-
-def die_with_parent() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
 
 
 def _install() -> int | None:
@@ -145,6 +139,10 @@ class Call:
     def fail(self, number: int) -> None:
         self._answer(-number, 0)
 
+    def succeed(self) -> None:
+        """We have done its work."""
+        self._answer(0, 0)
+
     def open_instead(self, path: str) -> None:
         import fcntl
 
@@ -167,7 +165,7 @@ class Call:
             return self.fail(ctypes.get_errno())
         with open(f"/proc/{self.thread}/mem", "wb", buffering=0) as memory:
             os.pwrite(memory.fileno(), answer.raw, self._buffer)
-        return self._answer(0, 0)
+        return self.succeed()
 
     def _answer(self, error: int, go_ahead: int) -> None:
         import fcntl

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import threading
 import traceback
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from search.isolation import seccomp
@@ -27,12 +30,22 @@ _KINDS = {
 _HANDLERS = {name: handler for handler, names in _KINDS.items() for name in names.split()}
 _OF_THE_LINK = ("lstat", "readlink", "mk", "symlink", "rm", "unlink", "rename", "link")
 
+_BY_US: dict[str, Callable[..., object]] = {
+    "access": os.stat,
+    "faccessat": os.stat,
+    "mkdir": os.mkdir,
+    "rmdir": os.rmdir,
+    "unlink": lambda path: os.rmdir(path) if os.path.isdir(path) else os.unlink(path),
+    "rename": os.rename,
+    "link": os.link,
+}
+
 
 class Supervisor:
     def __init__(self, view: View, sources: str, accesses: Accesses) -> None:
         self._view, self._sources, self.accesses = view, sources, accesses
         self._scratch = os.path.dirname(view.root)
-        self._unheeded: set[int] = set()  # git, which looks at every file to log a commit
+        self._git: set[int] = set()  # It looks at every file, only to log a commit.
         self.lock = threading.Lock()
 
     def serve(self, listener: int) -> None:
@@ -58,21 +71,57 @@ class Supervisor:
     def _answer(self, call: Call) -> None:
         first = call.paths[0]
         if call.name == "execve" and first.endswith("/git"):
-            self._unheeded.add(call.thread)
+            self._git.add(call.thread)
         plain = os.path.normpath(first) if "/../" in first else first
         if len(call.paths) == 1 and not beneath(first, self._scratch) and is_installed(plain):
             if "open" in call.name:
                 self.accesses.used_library(plain)
             return
-        self._notes: Any = _Nothing() if call.thread in self._unheeded else self.accesses
+        self._notes: Any = _Nothing() if self._is_git(call.thread) else self.accesses
         refusal = os.O_NOFOLLOW if "open" in call.name else seccomp.NOFOLLOW
         follow = not (call.name.startswith(_OF_THE_LINK) or call.flags & refusal)
         try:
             entries = [self._view.resolve(path, follow, self._linked) for path in call.paths]
+            own = list(map(partial(self._own_version, call), call.paths, entries))
             if call.name in _HANDLERS:
-                getattr(self, _HANDLERS[call.name])(call, *entries)
+                getattr(self, _HANDLERS[call.name])(call, *own)
+            if own != entries and not call.answered:
+                self._carry_out(call, own)
         except OSError as error:
             call.fail(error.errno or errno.EIO)
+
+    def _is_git(self, thread: int) -> bool:
+        """Its number may have gone to another process since."""
+        if thread in self._git:
+            with contextlib.suppress(OSError):
+                return os.path.basename(os.readlink(f"/proc/{thread}/exe")) == "git"
+        return False
+
+    def _own_version(self, call: Call, path: str, entry: str) -> str:
+        """A trial that saves `best.pt` may come back to it by its absolute path."""
+        climbs_out = beneath(path, self._view.root) and not beneath(
+            os.path.normpath(path), self._scratch
+        )
+        if climbs_out and not is_installed(entry):  # as after relpath(__file__)
+            return self._view.resolve(under(self._view.root, entry))
+        own, above = Place(entry, True), os.path.dirname(entry)
+        if beneath(entry, self._scratch) or not self.accesses.touched(Place(above, True)):
+            return entry
+        listing = "open" in call.name and call.flags & os.O_DIRECTORY
+        folder = self.accesses.touched(own) and (listing or not os.path.exists(entry))
+        if folder or self.accesses.has_written(own) or not os.path.isdir(above):
+            return self._view.resolve(under(self._view.root, entry))
+        return entry
+
+    def _carry_out(self, call: Call, entries: list[str]) -> None:
+        """On other paths than those that it names."""
+        if _HANDLERS.get(call.name) == "_open":
+            call.open_instead(*entries)
+        elif _HANDLERS.get(call.name) == "_stat":
+            call.stat_instead(*entries)
+        elif work := next((_BY_US[name] for name in _BY_US if call.name.startswith(name)), None):
+            work(*entries)
+            call.succeed()
 
     def _open(self, call: Call, entry: str) -> None:
         if call.name == "creat":
@@ -91,7 +140,7 @@ class Supervisor:
             if not call.flags & os.O_EXCL:
                 self._view.own(entry, content=not call.flags & os.O_TRUNC)
             if not call.flags & os.O_WRONLY:
-                self._read(self._view.copied_from(entry))
+                self._read(self._view.copied_from(entry), surely=False)
             self._notes.wrote(place, call.flags, os.path.exists(entry))
         elif original := self._view.stands_for(entry):
             self._read(original)
@@ -103,10 +152,7 @@ class Supervisor:
         return None
 
     def _open_absolute(self, call: Call, place: Place) -> None:
-        writing = call.flags & (os.O_WRONLY | os.O_RDWR)
-        if own := self._own_version(place.path, bool(writing)):
-            call.open_instead(own)
-        elif writing:
+        if call.flags & (os.O_WRONLY | os.O_RDWR):
             self._notes.wrote(place, call.flags, os.path.exists(place.path))
         elif copy := self._source_copy(place):
             self._notes.read(place, copy)
@@ -119,7 +165,7 @@ class Supervisor:
         if place.relative:
             other = (original := self._view.stands_for(entry)) and original.source
         else:
-            other = self._own_version(entry) or self._source_copy(place)
+            other = self._source_copy(place)
         self._notes.looked(place)
         if other:
             call.stat_instead(other)
@@ -147,6 +193,7 @@ class Supervisor:
         origin, goal = self._place(start), self._place(end)
         if origin.relative:
             self._view.show_all(start, deep=True)
+            self._read(self._view.stands_for(start) if self.accesses.loading else None)
             if not goal.relative or call.name.startswith("link"):  # A stand-in cannot leave.
                 inside = (
                     os.path.join(at, name) for at, _, names in os.walk(start) for name in names
@@ -170,21 +217,10 @@ class Supervisor:
     def _linked(self, link: str) -> None:
         self._notes.followed(Place(link, True))
 
-    def _read(self, original: Original | None) -> None:
+    def _read(self, original: Original | None, surely: bool = True) -> None:
         if original and not beneath(original.source, self._view.loaded):
-            self._notes.read(Place(original.path, True), original.source)
-
-    def _own_version(self, path: str, writing: bool = False) -> str | None:
-        """A trial that saves `best.pt` may load it by its absolute path, and must get its own."""
-        if not self.accesses.touched(Place(os.path.dirname(path), True)):
-            return None
-        entry = self._view.resolve(under(self._view.root, path))
-        if self.accesses.has_written(Place(path, True)):
-            return ((original := self._view.stands_for(entry)) and original.source) or entry
-        if writing and not os.path.isdir(os.path.dirname(path)):  # Its folder is the trial's own.
-            self.accesses.wrote(Place(path, True), os.O_WRONLY, False)
-            return entry
-        return None
+            note = self._notes.read if surely else self._notes.may_read
+            note(Place(original.path, True), original.source)
 
     def _source_copy(self, place: Place) -> str | None:
         copy = under(self._sources, place.path)

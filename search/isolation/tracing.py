@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 from search.isolation import project as inputs
 from search.isolation.accesses import Accesses, Input, Place
-from search.isolation.hashes import of_listing
-from search.isolation.inside.places import beneath, is_cache, is_installed, outside
+from search.isolation.hashes import names_in, of_listing, pattern
+from search.isolation.inside.places import beneath, is_cache, outside
 from search.isolation.modules import code_hash
 from search.isolation.project import Project, key
 from tracking.traces import Trace
+
+_CHECKPOINT = re.compile(r"(?i)model|best|last|epoch|c(hec)?kp(oin)?t|\.(pt|pth|keras)$")
+_QUERY = re.compile(rb"(?is)[\"']\s*select\b.*\bfrom\b|read_sql")
+_FETCHED = re.compile(r"(?i)cache|download|pretrained")
 
 
 class Notes:
@@ -22,9 +28,17 @@ class Notes:
     def __init__(self, journal: bytes, view: str) -> None:
         self._view = view
         self._entries: defaultdict[str, list[list]] = defaultdict(list)
+        self._times: defaultdict[str, list[int]] = defaultdict(list)
+        time = 0
         for line in journal.split(b"\n")[:-1]:
             kind, *details = json.loads(line)
             self._entries[kind].append(details)
+            self._times[kind].append(time)
+            time += len(line) + 1
+
+    def timed(self, kind: str) -> list[tuple[int, list]]:
+        """Each with the length that the journal had before it."""
+        return list(zip(self._times[kind], self[kind], strict=True))
 
     def __getitem__(self, kind: str) -> list[list]:
         return self._entries[kind]
@@ -37,6 +51,12 @@ class Notes:
 
 
 def trace_of(project: Project, accesses: Accesses, notes: Notes) -> Trace:
+    for place, (missed, written) in accesses.filled.items():
+        if _is_a_result(place.path, missed, written, notes):
+            accesses.is_no_cache(place)
+    for place in notes.places("measured"):  # as to tell whether a cache is up to date
+        if not accesses.has_written(place):
+            accesses.may_read(place, place.path)
     asked = {name for name, _ in notes["variable"]}
     keys = [key("entry"), *(inputs.library_key(*found) for found in accesses.libraries)]
     keys += [key("variable", name) for name, own in notes["variable"] if inputs.counts(name, own)]
@@ -51,10 +71,39 @@ def trace_of(project: Project, accesses: Accesses, notes: Notes) -> Trace:
         keys.append(key("path"))
     read = {name: project.value(name) for name in keys}
     found = [*_code(project, accesses, notes), *_listings(project, accesses, notes)]
+    passed = _passed(project, notes)
     for kind, place, value, detail in [*found, *accesses.inputs()]:
-        if kind != "exists" or _was_asked_for(place, project, notes):
+        if kind != "exists" or place.path not in passed:
             read[key(kind, project.name(*place, asked), detail)] = value
-    return Trace(read, {os.path.realpath(p): how for p, how in accesses.writes()}, project.home)
+    queries = any(map(_QUERY.search, code_of(project, notes)))
+    return Trace(
+        read, {os.path.realpath(p): how for p, how in accesses.writes(queries)}, project.home
+    )
+
+
+def code_of(project: Project, notes: Notes) -> list[bytes]:
+    """Of the user's modules that have run."""
+    places = notes.places("module") | notes.places("script")
+    return list(filter(None, (project.text(place.path) for place in places)))
+
+
+def _is_a_result(path: str, missed: int, written: int, notes: Notes) -> bool:
+    """Whether what it wrote in place of a missing file may depend on which trial it is."""
+    if any(time < written for time, _ in notes.timed("scored")):
+        return True
+    if any(time < written for time, _ in notes.timed("download")):
+        return False
+    if is_checkpoint(os.path.basename(path)) and not _FETCHED.search(path):
+        missed = 0
+    given = (text for time, (text,) in notes.timed("given") if missed <= time < written)
+    return any(
+        text not in os.path.basename(os.path.dirname(path)) + os.path.basename(path)
+        for text in given
+    )
+
+
+def is_checkpoint(name: str) -> bool:
+    return bool(_CHECKPOINT.search(name))
 
 
 def _code(project: Project, accesses: Accesses, notes: Notes) -> Iterator[Input]:
@@ -73,18 +122,24 @@ def _code(project: Project, accesses: Accesses, notes: Notes) -> Iterator[Input]
 
 def _listings(project: Project, accesses: Accesses, notes: Notes) -> Iterator[Input]:
     searched = notes.places("searched") - notes.places("listed")
-    for place, value in accesses.listings.items():
+    patterns = defaultdict(set)
+    for path, found in notes["listed"]:
+        patterns[notes.place(path)].add(found)
+    for place, names in accesses.listings.items():
         if place in searched or (is_cache(place.path) and not place.relative):
             continue
-        if not accesses.touched(place):
-            yield Input("listing", place, value)
-        elif accesses.read_beneath(place) or place.path == project.folder:  # not only its output
-            yield Input("listing", place, of_listing(place.path))
+        wanted = patterns[place] if all(patterns[place]) else set()
+        if accesses.touched(place) and place != Place(project.folder, True):
+            if not (read := accesses.read_beneath(place)):  # It holds only output.
+                continue
+            wanted = set(map(pattern, read))
+            names = names if place.relative else names_in(place.path)  # with what it has added
+        suffixes = " ".join(sorted(wanted))
+        yield Input("listing", place, of_listing(names, suffixes), suffixes)
 
 
-def _was_asked_for(place: Place, project: Project, notes: Notes) -> bool:
-    """And not just passed on the way to a module, or to the project."""
-    on_the_way = any(beneath(top, place.path) for top in (project.folder, project.home))
-    if on_the_way or is_installed(place.path) or place in notes.places("searched"):
-        return False
-    return not any(beneath(module.path, place.path) for module in notes.places("module"))
+def _passed(project: Project, notes: Notes) -> set[str]:
+    """The folders that were only looked at on the way to a module, or to the project."""
+    tops = [project.folder, project.home, *(place.path for place in notes.places("module"))]
+    above = {str(folder) for top in tops for folder in (Path(top), *Path(top).parents)}
+    return above | {place.path for place in notes.places("searched")}

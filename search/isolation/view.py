@@ -14,7 +14,9 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from search.isolation import files, hashes
 from search.isolation.inside.places import beneath, is_installed, outside, under
+from tracking.records import digest
 
 _MOST_LINKS = 40
 _SECOND = 10**9
@@ -31,13 +33,15 @@ class View:
         self.root, self.loaded = os.path.join(scratch, "view"), os.path.join(scratch, "loaded")
         self._sources = sources
         self._deleted: set[str] = set()  # by top-level code, which wrote what is in `loaded`
+        self._databases: dict[str, tuple[Original, str]] = {}  # copied, each with its spare place
+        self._spare = os.path.join(scratch, "databases")
         self.clear()
 
     def clear(self) -> None:
-        shutil.rmtree(self.root, ignore_errors=True)
+        self._keep_databases()
+        files.remove(self.root)
         os.makedirs(self.root, exist_ok=True)
         self._shown: dict[str, bool] = {}  # the names looked up so far, and whether they existed
-        self._listed: set[str] = set()
         self._originals: list[Original] = []  # A stand-in's time is its place here, in seconds.
         self._copies: dict[int, tuple[Original, int]] = {}  # by inode, with the copy's time
 
@@ -85,12 +89,10 @@ class View:
         """Before a folder is listed, removed or moved."""
         if os.path.islink(folder) or not os.path.isdir(folder):
             return
-        if folder not in self._listed:
-            self._listed.add(folder)
-            for layer in self._layers(outside(self.root, folder)):
-                with contextlib.suppress(OSError):
-                    for name in os.listdir(layer):
-                        self._show(os.path.join(folder, name))
+        for layer in self._layers(outside(self.root, folder)):
+            with contextlib.suppress(OSError):
+                for name in os.listdir(layer):
+                    self._show(os.path.join(folder, name))
         for name in os.listdir(folder) if deep else ():
             self.show_all(os.path.join(folder, name), deep)
 
@@ -116,18 +118,29 @@ class View:
             if original:
                 os.utime(entry)
         elif original:
-            shutil.copyfile(original.source, entry)
+            if os.path.exists(spare := self._spare_of(original)):
+                os.replace(spare, entry)
+            elif not files.clone(original.source, entry):
+                shutil.copyfile(original.source, entry)
             self._mark_copy(entry, original)
+            if hashes.is_database(entry):
+                self._databases[entry] = original, spare
 
     def written(self) -> Iterator[str]:
-        """The files that the trial has made or changed."""
+        """The files that the trial has made or changed, and its links to those."""
         for folder, _, names in os.walk(self.root):
             for entry in (os.path.join(folder, name) for name in names):
                 with contextlib.suppress(OSError):
-                    found = os.lstat(entry)
+                    file = os.path.realpath(entry) if os.path.islink(entry) else entry
+                    if not beneath(file, self.root):
+                        continue
+                    found = os.lstat(file)
                     same = self._copies.get(found.st_ino, (None, None))[1] == found.st_mtime_ns
-                    if stat.S_ISREG(found.st_mode) and not (same or self.stands_for(entry)):
+                    if stat.S_ISREG(found.st_mode) and not (same or self.stands_for(file)):
                         yield entry
+
+    def made_folders(self) -> list[str]:
+        return [folder for folder, _, _ in os.walk(self.root) if self._shown.get(folder) is False]
 
     def settle(self) -> None:
         """After top-level code: every trial will start from what that has left."""
@@ -147,9 +160,22 @@ class View:
 
     def forget(self) -> None:
         """Before top-level code runs again."""
-        shutil.rmtree(self.loaded, ignore_errors=True)
+        files.remove(self.loaded)
         self._deleted = set()
         self.clear()
+
+    def _keep_databases(self) -> None:
+        """SQLite opens a file for writing even to read it, so its copy serves many trials."""
+        while self._databases:
+            entry, (original, spare) = self._databases.popitem()
+            with contextlib.suppress(OSError):
+                found = os.lstat(entry)
+                if self._copies.get(found.st_ino) == (original, found.st_mtime_ns):
+                    os.makedirs(self._spare, exist_ok=True)
+                    os.rename(entry, spare)
+
+    def _spare_of(self, original: Original) -> str:
+        return os.path.join(self._spare, digest([original.source, hashes.stamp(original.source)]))
 
     def _layers(self, path: str) -> list[str]:
         if path in self._deleted:

@@ -18,12 +18,10 @@ class Conflict(NamedTuple):
 
 
 def is_trials_own(project: Project, key: str, written: Mapping[str, Write]) -> bool:
-    """A log that trials append to is no input, and nor is whether their outputs exist yet."""
-    if not (written and (path := project.locate(key))):
+    """Whether the trials' outputs exist yet is no input."""
+    if not (written and key.startswith("exists:") and (path := project.locate(key))):
         return False
-    if key.startswith("exists:"):
-        return path in written or any(beneath(other, path) for other in written)
-    return written.get(path) == "appended"
+    return path in written or any(beneath(other, path) for other in written)
 
 
 class Consistency:
@@ -39,7 +37,7 @@ class Consistency:
         self._written |= trace.wrote
         self._trials[trace.id].add(record.id)
         for path, how in trace.wrote.items():
-            if how in ("replaced", "reread"):
+            if how != "made":
                 self._writers[path].add(record.id)
             if how == "reread":
                 self._readers[path].add(trace.id)

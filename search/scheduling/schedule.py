@@ -94,7 +94,8 @@ class Schedule:
             line = [s for s in self.searches if s.phase in ("closing", "final runs")]
             line.sort(key=self._urgency, reverse=True)
             spare = self.slack() > 0
-            for search in line + (sorted(searching, key=self._turn) if spare else []):
+            line += sorted(searching, key=self._turn) if spare else []
+            for search in sorted(line, key=lambda search: search.device not in (None, device)):
                 kind = search.device or ("cuda" if self.packing.cards else device)
                 if search.row.model.project and kind == "cuda" != device:
                     continue

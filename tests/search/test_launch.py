@@ -16,7 +16,7 @@ from benchmarks import kills
 from search.cli import execute
 from search.training.code import CODE_ROOT, PACKAGES
 from tests.search.tiny import tiny_files
-from tracking.study import Study
+from tracking.study import LARGEST_LOG, Study
 
 pytestmark = pytest.mark.slow
 GRID = "--set=bs=25 --set=d=4,5,6,7 --set=s=0 --set=r=3 --seeds=3 --final-seeds=2 --max-epochs=15"
@@ -129,3 +129,38 @@ except ValueError as error:
         [sys.executable, "-c", script], capture_output=True, text=True, cwd=CODE_ROOT
     )
     assert done.stdout.startswith("treenet 7 1 False\n[]\n--budget 2s is too small"), done.stderr
+
+
+OWN = """
+import os, sys
+
+def sized(trial):
+    print("first", "." * 5_000_000, "last")
+    open("weights.txt", "w").write(str(trial.seed))
+    trial.final and trial.report_test(1)
+    return len(trial.data.train) + trial.config["x"] + len({**os.environ}.get("MORE", ""))
+"""
+
+
+def test_a_function_gets_its_data_and_its_files_reach_the_study_and_mlflow(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    rows = [f"(0 (0 word{k}) ({k % 2} {k % 2}))".replace("(0", f"({k % 2}", 1) for k in range(60)]
+    (tmp_path / "trees.txt").write_text("\n".join(rows))
+    arguments = ["--models=own.py:sized", "--dataset=trees.txt", "--set=x=1,2", "--set=y=1,2"]
+    arguments += ["--seeds=1", "--final-seeds=1"]
+    (tmp_path / "launch.py").write_text(
+        "from dataclasses import replace\nfrom search import cli, session\n"
+        "session.prepare = lambda r, p=session.prepare: p(replace(r, vectors='learned'))\n"
+        "cli.main()"
+    )
+    for words in ("uses trial.data", "Nothing is left to train"):
+        with contextlib.chdir(tmp_path):
+            program = [sys.executable, "launch.py", "launch"]
+            launch = kills.Launch(arguments, tmp_path / "study", program)
+        [cell] = launch.table()
+        assert words in launch.log and (cell["dataset"], cell["config"]) == ("trees", {"x": 2})
+    kept = [path.read_text() for path in launch.out.rglob("weights.txt")]
+    assert kept == ["1000"] * 2 and list(launch.out.glob("mlflow-artifacts/*/*/files/weights.txt"))
+    for log in (path.read_bytes() for path in launch.out.glob("logs/*")):
+        assert log.startswith(b"first") and log.endswith(b"last\n") and len(log) <= LARGEST_LOG
+    assert not launch.survivors()

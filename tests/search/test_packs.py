@@ -1,6 +1,7 @@
 """Packs and GPUs under the real driver, with workers that take turns in this process."""
 
 import math
+import sys
 from collections import Counter
 
 import pytest
@@ -79,7 +80,15 @@ def test_a_users_cell_fails_alone(tmp_path):
 def on_a_card(folder, monkeypatch, fail, cards=4, **values):
     """A function whose trial of x = 2 raises `fail(job)`, if that is an error."""
     jobs, run = [], Job.run
-    monkeypatch.setattr(Job, "run", lambda job, *rest: jobs.append(job) or run(job, *rest))
+
+    def run_here(job, *rest):
+        job.by_hand = True
+        jobs.append(job)
+        run(job, *rest)
+
+    monkeypatch.setattr(Job, "run", run_here)
+    for name in ("path", "argv"):
+        monkeypatch.setattr(sys, name, [*getattr(sys, name)])
 
     def report(trial, score, report=Trial.report):
         if trial.config["x"] == 2 and (error := fail(jobs[-1])):

@@ -15,6 +15,12 @@ from .places import is_installed, outside, under
 _READ_ONLY_TYPES = ("dataclasses", "typing", "enum")  # They take a module's dict for its types.
 
 
+class _NamespacePath(list):
+    def __repr__(self) -> str:
+        """importlib.resources knows a namespace package by this."""
+        return f"_NamespacePath({list(self)})"
+
+
 class Finder:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -34,7 +40,9 @@ class Finder:
             return spec
         if spec.submodule_search_locations is not None:
             places = (self._original(place, own) for place in spec.submodule_search_locations)
-            spec.submodule_search_locations = list(dict.fromkeys(places))
+            spec.submodule_search_locations = (list if spec.origin else _NamespacePath)(
+                dict.fromkeys(places)
+            )
         if spec.origin and isinstance(spec.loader, SourceFileLoader):
             spec.origin = self._original(spec.origin, own)
             spec.loader = Loader(name, spec.origin, self._journal)

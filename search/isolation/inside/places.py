@@ -9,18 +9,22 @@ import sys
 _OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
 _LIBRARY = re.compile(r"(.*?[/\\](?:site|dist)-packages)(?:[/\\]__pycache__)?(?:[/\\]([^/\\]*)|$)")
 _SYSTEM = re.compile(
-    r"/(proc|sys|etc|run|s?bin|lib\w*|System|Library|var/(run|cache|lib/sss)|dev(?!/shm/(?!sem\.))"
-    r"|usr(/local)?/(s?bin|lib\w*|include|cuda[^/]*|share/(locale|zoneinfo|fonts|ca-cert\w*)))(/|$)"
+    r"(/usr(/local)?)?/(s?bin|lib(32|64|x32|exec)?)(/|$)"
+    r"|/(proc|sys|etc|run(?!/media/)|System|Library|var/(run|cache|lib/sss)|dev(?!/shm/(?!sem\.))"
+    r"|usr(/local)?/(include|cuda[^/]*|share/(locale|zoneinfo|fonts|ca-cert\w*)))(/|$)"
 )
 _PYTHON = re.compile(r"/lib(64)?/python3(\.\d+t?(/|$)|\d+\.zip)|/bin/python[\d.]*(\._pth)?$")
 # Version control, trackers' own stores, and what compilers and font managers keep.
 _BOOKKEEPING = re.compile(
     r"[/\\](\.(git|gitconfig|nv|triton|fonts)|__pycache__|fontconfig|torchinductor_\w+"
-    r"|torch/kernels|fontlist-[^/]*|pyvenv\.cfg|pybuilddir\.txt|mlflow\.db[-\w]*|mlruns|wandb)"
-    r"([/\\]|$)"
+    r"|torch/kernels|fontlist-[^/]*|pyvenv\.cfg|pybuilddir\.txt|mlflow\.db[-\w]*)([/\\]|$)"
 )
-_CACHE = re.compile(r"[/\\](\.cache|Caches|\.keras|\.config)([/\\]|$)")
-_CACHE_VARIABLES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME")
+_TRACKER = re.compile(r"(.*?[/\\](?:mlruns|wandb))[/\\](?!.*\b(?:artifacts|files)[/\\])")
+_CACHE = re.compile(
+    r"[/\\]((\.cache|Caches)[/\\](huggingface|torch\w*|pip|uv|matplotlib|wandb|jax|cptree)"
+    r"|\.keras|\.config[/\\](matplotlib|wandb|mlflow|Ultralytics))([/\\]|$)"
+)
+_CACHE_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME")
 _OF_PYTHON = ("bin", "lib", "lib64", "include", "ssl", "conda-meta", "Lib", "DLLs", "Scripts")
 _INSTALLED = tuple(
     os.path.join(folder, name, "")
@@ -54,8 +58,14 @@ def is_bookkeeping(path: str) -> bool:
     return bool(_BOOKKEEPING.search(path))
 
 
+def tracker(path: str) -> str | None:
+    """The folder of MLflow's or Weights & Biases' that holds this file of its own."""
+    found = _TRACKER.match(path + os.sep)
+    return found[1] if found else None
+
+
 def is_cache(path: str) -> bool:
-    """Where libraries keep their downloads."""
+    """Where well-known libraries keep their downloads, and mind each other."""
     chosen = filter(None, map(os.environ.get, _CACHE_VARIABLES))
     return bool(_CACHE.search(path)) or any(beneath(path, folder) for folder in chosen)
 

@@ -11,9 +11,11 @@ from .journal import Journal, asker, is_users, serves_user
 
 # These take the whole environment on the user's behalf. Other libraries only pass it on.
 _SETTINGS_LIBRARIES = ("pydantic", "pydantic_settings", "dynaconf")
+_PASSING_ON = (__name__, "os", "collections.abc", "_collections_abc", "posixpath", "ntpath")
 # A Python is watched from within, and what the others read of the environment changes no score.
 _PLAIN_PROGRAM = re.compile(
-    r"(python[\d.]*|git|nvidia-smi|hostname|uname|sleep|echo|cat|ls|cp|mv|rm|mkdir|tar|unzip)"
+    r"(python[\d.]*|git|nvidia-smi|hostname|uname|sleep|echo|cat|ls|cp|mv|rm|mkdir|tar|unzip"
+    r"|curl|wget)"
     r"(\.exe)?"
 )
 
@@ -26,7 +28,7 @@ def watch(journal: Journal) -> None:
         frame = asker()
         listed = frame and listing[0] == (id(frame), frame.f_lasti)
         if name not in given and not listed and serves_user(frame):
-            journal.note("variable", name, is_users(frame))
+            journal.note("variable", name, is_users(frame) and not _by_the_way())
 
     def ask_all() -> None:
         if frame := asker():
@@ -93,5 +95,15 @@ def note_child(journal: Journal, command: Any) -> None:
         ]
     else:
         words = words[:1]
+    if any(os.path.basename(word) in ("curl", "wget") for word in words):
+        journal.note("download")
     if not all(_PLAIN_PROGRAM.fullmatch(os.path.basename(word.strip("'\""))) for word in words):
         journal.note("environment")
+
+
+def _by_the_way() -> bool:
+    """Whether the standard library asks for its own ends, as tempfile does for TEMP."""
+    frame: Any = sys._getframe(2)
+    while frame.f_globals.get("__name__") in _PASSING_ON:
+        frame = frame.f_back
+    return not is_users(frame) or frame is not asker()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,10 +14,11 @@ from typing import Any
 
 from . import variables
 from .imports import Finder, Loader
-from .journal import SETTINGS, Journal
+from .journal import SETTINGS, Journal, asker, is_users
 from .places import beneath, is_installed, under
 
 _WRITING = os.O_WRONLY | os.O_RDWR
+_MEASURING = ("getmtime", "getctime", "getsize", "stat")
 _SEARCHERS = ("importlib", "_frozen_importlib", "zipimport", "pkg_resources")
 
 
@@ -30,6 +32,7 @@ def install() -> Journal | None:
     finders.insert(finders.index(PathFinder), Finder(journal))
     variables.watch(journal)
     _keep_in_view(journal)
+    _watch_sizes_and_times(journal)
     sys.addaudithook(_Audit(journal).hear)
     return journal
 
@@ -54,6 +57,34 @@ def _keep_in_view(journal: Journal) -> None:
     subprocess.Popen.__init__ = start  # type: ignore[method-assign]
 
 
+def _watch_sizes_and_times(journal: Journal) -> None:
+    """The system cannot tell these from asking whether a file exists."""
+    stat = os.stat
+
+    @functools.wraps(stat)
+    def measured(path: Any, *given: Any, **named: Any) -> Any:
+        frame: Any = sys._getframe(1)
+        frame = frame.f_back if frame.f_code.co_name in _MEASURING else frame
+        if isinstance(path, (str, os.PathLike)) and frame is asker() and is_users(frame):
+            journal.note("measured", os.path.abspath(path))
+        return stat(path, *given, **named)
+
+    for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        able.update([measured] if stat in able else [])
+    if sys.version_info >= (3, 11):  # An earlier pathlib would take it for a method.
+        os.stat = measured
+
+
+def _pattern(frame: Any) -> str:
+    """Such as "*.csv", if a glob for such names is what lists the folder."""
+    while frame and frame.f_globals.get("__name__") in ("glob", "pathlib"):
+        if frame.f_code.co_name in ("glob", "_glob1"):
+            found = re.fullmatch(r"[^/\\]+(\.\w+)", str(frame.f_locals.get("pattern")))
+            return f"*{found[1]}" if found else ""
+        frame = frame.f_back
+    return ""
+
+
 class _Audit:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -61,13 +92,18 @@ class _Audit:
             "os.listdir": self._listed,
             "os.scandir": self._listed,
             "exec": self._executed,
+            "socket.connect": lambda _, to: journal.note(
+                "download" if type(to) is tuple else "local"
+            ),
             "os.system": lambda line: variables.note_child(journal, line),
             "subprocess.Popen": lambda _, words, *more: variables.note_child(journal, words),
         }
         if journal.opens:
             self._handlers["open"] = self._opened
             self._handlers["sqlite3.connect"] = lambda path: self._opened(path, "", os.O_RDWR)
-            self._handlers["os.rename"] = lambda _, to, *more: self._opened(to, "", os.O_WRONLY)
+            self._handlers["os.rename"] = self._renamed
+            for event in ("os.mkdir", "os.remove", "os.rmdir", "shutil.rmtree"):
+                self._handlers[event] = lambda path, *more: self._unlink_folders(path)
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in self._handlers:
@@ -80,7 +116,9 @@ class _Audit:
             callers = (f.f_globals.get("__name__") or "" for f in (frame, frame.f_back) if f)
             searching = any(caller.startswith(_SEARCHERS) for caller in callers)
             if not is_installed(path):
-                self._journal.note("searched" if searching else "listed", path)
+                self._journal.note(
+                    *(("searched", path) if searching else ("listed", path, _pattern(frame)))
+                )
 
     def _executed(self, code: Any) -> None:
         file = getattr(code, "co_filename", "")
@@ -93,9 +131,27 @@ class _Audit:
         if isinstance(file, int) or file == self._journal.path:
             return
         path = os.path.abspath(os.fsdecode(file))
-        if flags & _WRITING and beneath(path, self._journal.view) and os.path.islink(path):
-            original = os.path.realpath(path)  # a large file, which only now needs a copy
-            os.unlink(path)
-            if not flags & os.O_TRUNC:
-                shutil.copyfile(original, path)
-        self._journal.note("opened", path, flags, os.path.exists(path))
+        if flags & _WRITING and beneath(path, self._journal.view):
+            self._unlink_folders(path)
+            if os.path.islink(path):  # a large file, which only now needs a copy
+                original = os.path.realpath(path)
+                os.unlink(path)
+                if not flags & os.O_TRUNC:
+                    shutil.copyfile(original, path)
+        changed = os.stat(path).st_ctime_ns if os.path.exists(path) else None
+        self._journal.note("opened", path, flags, changed)
+
+    def _renamed(self, old: Any, new: Any, *more: Any) -> None:
+        self._unlink_folders(old)
+        self._opened(new, "", os.O_WRONLY | os.O_TRUNC)
+
+    def _unlink_folders(self, file: Any) -> None:
+        """Each link to a real folder on its way becomes a folder of links."""
+        folder = os.path.dirname(os.path.abspath(os.fsdecode(file)))
+        if folder != self._journal.view and beneath(folder, self._journal.view):
+            self._unlink_folders(folder)
+            if os.path.islink(folder) and os.path.isdir(real := os.path.realpath(folder)):
+                os.unlink(folder)
+                os.mkdir(folder)
+                for name in os.listdir(real):
+                    os.symlink(os.path.join(real, name), os.path.join(folder, name))

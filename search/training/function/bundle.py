@@ -23,10 +23,15 @@ class Bundle:
     generators: Mapping[str, Any] | None
     written: Mapping[str, bytes]  # by its relative path
     folder: Mapping[str, bytes]  # what `trial.folder` held
+    folders: Sequence[str]  # that it made by a relative path
 
     def to_bytes(self) -> bytes:
         head = {"trace": asdict(self.trace), "keys": self.keys, "generators": self.generators}
-        head |= {"written": list(self.written), "folder": list(self.folder)}
+        head |= {
+            "written": list(self.written),
+            "folder": list(self.folder),
+            "folders": self.folders,
+        }
         contents = [json.dumps(head).encode(), self.state, *self.written.values()]
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
             for place, content in enumerate([*contents, *self.folder.values()]):
@@ -44,7 +49,13 @@ class Bundle:
             if any(Path(name).is_absolute() or ".." in Path(name).parts for name in folder):
                 return None
             return cls(
-                state, Trace(**head["trace"]), head["keys"], head["generators"], written, folder
+                state,
+                Trace(**head["trace"]),
+                head["keys"],
+                head["generators"],
+                written,
+                folder,
+                head["folders"],
             )
         except Exception:
             return None

@@ -44,5 +44,11 @@ def watched(values: Mapping[str, Any], read: Callable[[str | None], None]) -> di
             if representer := getattr(getattr(yaml, "representer", None), kind, None):
                 representer.add_representer(Config, representer.represent_dict)
 
+    def take_for_dict(omegaconf: Any) -> None:
+        """It refuses every subclass."""
+        if type_of := getattr(omegaconf, "get_type_of", None):
+            omegaconf.get_type_of = lambda item: dict if type(item) is Config else type_of(item)
+
+    when_imported("omegaconf._utils", take_for_dict)
     when_imported("yaml", dump_as_dict)
     return Config(values)

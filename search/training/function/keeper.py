@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import queue
-import shutil
+import re
 import signal
 import threading
 import time
@@ -14,8 +14,11 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from search.isolation import files
+from search.isolation.processes import guard
 from search.isolation.sandbox import Sandbox
 from search.isolation.scratch import OF_TRIALS, scratch
+from search.isolation.tracing import code_of, is_checkpoint
 from search.training.function import bundle
 from search.training.function.bundle import Bundle
 from search.training.function.channel import Channel, News, Pausing, Start, command
@@ -25,6 +28,8 @@ from search.training.trial import NO_SCORE, NO_TEST_SCORE
 from tracking.traces import Trace
 
 _FROM_OUTSIDE = (-signal.SIGTERM, -9)  # as from a scheduler, or for lack of memory
+_TAKES_ITEMS = re.compile(rb"__dict__ ?= |\b(orjson|ujson|msgspec|rapidjson)\b")
+_TEXT = (".yaml", ".yml", ".toml", ".csv", ".db")  # settings and tables, whatever their names
 _CHECKPOINT_SHARE = 0.02  # of the time, in bundling them
 
 
@@ -59,10 +64,11 @@ class _Keeper:
                 return News(refusal)
             start = replace(start, task=self._task)
         assert self._host
-        shutil.rmtree(self._own, ignore_errors=True)
+        files.remove(self._own)
         (folder := self._own / (start.request.id or "trial")).mkdir(parents=True)
         self._sandbox.begin(self._forks, self._working_folder)
         self._folder, self._began, self._due = folder, time.monotonic(), 0.0
+        self._config = start.request.config
         self._host.send(self._restored(replace(start, folder=str(folder))))
         report = Report(start.request.id, "running")
         try:
@@ -72,7 +78,6 @@ class _Keeper:
                     self._host.send(self._worker.receive())
                     continue
                 report = news.added_to(report)
-                self._sandbox.accesses.scored |= bool(report.entries)
                 self._worker.send(self._with_bundle(news))
                 if news.waits:
                     self._host.send(None)
@@ -83,7 +88,7 @@ class _Keeper:
 
     def _load(self) -> dict[str, Any] | None:
         """Start a host. Gives the fields of a report if that fails."""
-        process = self._sandbox.start(command("host"))
+        self._process = process = self._sandbox.start(command("host"))
         host = Channel(process.stdout, process.stdin)
         try:
             answer = host.ask((self._program, self._sandbox.enter()))
@@ -106,6 +111,8 @@ class _Keeper:
         self._earlier = (found.trace, found.keys) if found else (Trace(), ())
         if not found:
             return replace(start, request=replace(start.request, checkpoint=None))
+        for name in found.folders:
+            self._sandbox.put_folder(name)
         for name, content in found.written.items():
             self._sandbox.put(name, content)
         for name, content in found.folder.items():
@@ -125,28 +132,31 @@ class _Keeper:
         return News(checkpoint=packed)
 
     def _bundle(self, state: bytes, news: News) -> bytes | None:
-        files = self._sandbox.written(), _files_in(self._folder)
+        kinds = self._sandbox.written(), _files_in(self._folder)
         with contextlib.suppress(OSError):  # A thread of the trial's has moved one.
             if (
-                sum(Path(p).stat().st_size for some in files for p in some.values())
+                sum(Path(p).stat().st_size for some in kinds for p in some.values())
                 > bundle.LARGEST
             ):
                 return b""
-            written, folder = ({k: Path(p).read_bytes() for k, p in some.items()} for some in files)
-            return Bundle(state, *self._observed(), news.generators, written, folder).to_bytes()
+            written, folder = ({k: Path(p).read_bytes() for k, p in some.items()} for some in kinds)
+            return Bundle(
+                state, *self._observed(), news.generators, written, folder, self._sandbox.folders()
+            ).to_bytes()
         return None
 
     def _observed(self) -> tuple[Trace, tuple[str, ...] | None]:
         notes, (trace, earlier) = self._sandbox.notes(), self._earlier
         keys = {key for (key,) in notes["key"]}
+        trace |= self._sandbox.trace(notes, map(str, self._config.values()))
         # Native code can take a dict's items unseen.
-        if earlier is None or None in keys or (notes["config"] and not keys):
-            return trace | self._sandbox.trace(notes), None
-        return trace | self._sandbox.trace(notes), tuple(sorted({*keys, *earlier}))
+        native = any(map(_TAKES_ITEMS.search, code_of(self._sandbox.project, notes)))
+        if earlier is None or None in keys or (notes["config"] and (native or not keys)):
+            return trace, None
+        return trace, tuple(sorted({*keys, *earlier}))
 
     def _death(self, report: Report, start: Start) -> dict[str, Any]:
-        assert self._sandbox.process
-        code, self._host = self._sandbox.process.wait(), None
+        code, self._host = self._process.wait(), None
         ending = {"status": "crashed", "seconds": time.monotonic() - self._began}
         if code:
             return ending | {
@@ -168,14 +178,24 @@ class _Keeper:
             self._sandbox.stop()
         trace, keys = self._observed()
         ending |= {"trace": trace, "keys": keys}
-        if rewritten := self._sandbox.accesses.rewritten():
-            name = self._sandbox.project.name(rewritten[0], relative=True)
-            ending["warning"] = (
-                f"{self._program.name} reads {name} before it writes it, so each trial starts from "
-                "the file that is there now. If a run by hand left it, move it away."
-            )
+        ending |= self._about_leftovers()
         wanted = start.request.keep and ending["status"] != "lost"
         return News(ending, outbox=self._outbox() if wanted else {})
+
+    def _about_leftovers(self) -> dict[str, str]:
+        """A script that resumes would start every trial from the weights of a run by hand."""
+        paths = self._sandbox.accesses.leftovers()
+        names = [self._sandbox.project.name(path, relative=True) for path in paths]
+        for name in (name for name in names if is_checkpoint(name) and not name.endswith(_TEXT)):
+            cause = (
+                f"{self._program.name} reads {name}, which was there before the trial and looks "
+                "like its own output. Move what a run by hand has left, or save under another name"
+            )
+            return {"status": "refused", "error": cause}
+        for name in sorted(self._sandbox.written().keys() & names) if names else ():
+            cause = f"{self._program.name} reads {name} before it writes it"
+            return {"warning": f"{cause}: each trial starts from the file that is there now."}
+        return {}
 
     def _outbox(self) -> dict[str, str]:
         """One folder for both kinds of file. `trial.folder` has the first choice of names."""
@@ -189,8 +209,8 @@ class _Keeper:
 
 
 def _files_in(folder: Path) -> dict[str, str]:
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): str(path) for path in files}
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): str(path) for path in paths}
 
 
 def _cause(code: int) -> str:
@@ -200,6 +220,7 @@ def _cause(code: int) -> str:
 
 
 def main() -> None:
+    guard()
     channel = Channel.to_parent()
     program, project = channel.receive()
     with scratch(OF_TRIALS) as folder:
@@ -207,7 +228,7 @@ def main() -> None:
 
         def leave() -> None:
             sandbox.close()
-            shutil.rmtree(folder, ignore_errors=True)
+            files.remove(folder)
             os._exit(0)
 
         keeper = _Keeper(program, sandbox, folder, worker := _Worker(channel, leave))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from search.spec.space import Axes, Config, Pace, Point, Space
 from search.training.data import Dataset
 from search.training.function import generators
 from search.training.function.objects import hash_object
+from search.training.function.overrides import overrides
 from search.training.function.program import Program
 from search.training.function.runner import Runner
 from search.training.model import Model, Offer
@@ -95,7 +97,9 @@ def from_object(train: Callable[..., Any]) -> Function:
         raise InputError(f"{name} uses something that cannot go to a worker: {error}") from None
     home = _package_root(Path(file).resolve()) if file else Path.cwd()
     project = snapshot(home, hash_object(train, {"__main__", inner.__module__}))
-    return Function(Program(name, _path(project), pickled=pickled), project)
+    changed = overrides(project.sources)
+    project = replace(project, entry=digest([project.entry, repr(changed)]))
+    return Function(Program(name, _path(project), pickled=pickled, overrides=changed), project)
 
 
 def _package_root(file: Path) -> Path:

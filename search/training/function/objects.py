@@ -10,15 +10,19 @@ from typing import Any
 
 from tracking.records import digest
 
+_DERIVED = ("_abc_", "__pydantic_", "__signature__")  # what a metaclass adds to a class
+
 
 def hash_object(root: Any, homes: Collection[str]) -> str:
     """Of the code and data that it reaches in the modules `homes`, all of which travel with it."""
-    seen: dict[int, Any] = {}
+    seen: dict[int, tuple[int, Any]] = {}  # each with its place, and kept so that no id recurs
 
     def parts(value: Any) -> Iterator[Any]:
-        if id(value) in seen and not isinstance(value, str | int | float | tuple | None):
+        if id(value) in seen:
+            yield "again", seen[id(value)][0]
             return
-        seen[id(value)] = value
+        if not isinstance(value, str | int | float | tuple | None):
+            seen[id(value)] = len(seen), value
         at_home = getattr(value, "__module__", None) in homes
         if isinstance(value, CodeType):
             yield value.co_code.hex(), value.co_names
@@ -48,18 +52,23 @@ def _inside(value: Any, at_home: bool) -> list[Any] | None:
         case FunctionType() if at_home:
             used = [value.__globals__.get(name) for name in _names(value.__code__)]
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            return [value.__code__, value.__defaults__, value.__kwdefaults__, *used, *cells]
+            own = value.__code__, value.__defaults__, value.__kwdefaults__, *vars(value).items()
+            return [*own, *used, *cells]
         case functools.partial():
             return [value.func, value.args, value.keywords]
         case MethodType():
             return [value.__func__, value.__self__]
         case property() | staticmethod() | classmethod():
-            return [getattr(value, "fget", None), getattr(value, "__func__", None)]
+            return [getattr(value, name, None) for name in ("fget", "fset", "__func__")]
         case type() if at_home:
-            own = (v for k, v in vars(value).items() if callable(v) or not k.startswith("__"))
-            return [*value.__bases__, *own]
-        case list() | tuple() | dict() if len(value) < 100:  # It may hold functions.
-            return list(value.items() if isinstance(value, dict) else value)
+            named = ((k, v) for k, v in vars(value).items() if not k.startswith(_DERIVED))
+            kept = (v for k, v in named if callable(v) or not k.startswith("__"))
+            fields = getattr(value, "__pydantic_fields__", None)
+            return [*value.__bases__, *kept, *([repr(fields)] if fields else [])]
+        case list() | tuple() | dict() if len(value) < 100 or at_home:  # It may hold functions.
+            more = [getattr(value, "default_factory", None), getattr(value, "__dict__", None)]
+            items = value.items() if isinstance(value, dict) else value
+            return [*items, *filter(None, more), *([type(value)] if at_home else [])]
     if at_home and hasattr(value, "__dict__"):
         return [type(value), vars(value)]
     return None

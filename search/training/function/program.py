@@ -6,13 +6,15 @@ import importlib
 import importlib.util
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
 from search.training.function import generators
+from search.training.function.imports import when_imported
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Program:
     file: str = ""
     module: str = ""  # the name that the file is imported by
     pickled: bytes = field(default=b"", repr=False)  # of a function that has no file
+    overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by module
 
     def load(self, loader: Callable[[str, str], Any] = SourceFileLoader) -> Callable[..., Any]:
         """Run its top-level code, with the same random numbers wherever that happens."""
@@ -29,6 +32,8 @@ class Program:
         # A script's neighbours hide libraries. A package's own `yaml.py` does not.
         sys.path[:] = [*self.path, *sys.path, *([str(Path(self.file).parent)] if self.file else [])]
         generators.seed(0)
+        for module_name, values in self.overrides.items():
+            when_imported(module_name, partial(_override, values))
         if self.pickled:
             return pickle.loads(self.pickled)
         if "." in self.module:
@@ -39,3 +44,8 @@ class Program:
         sys.modules[self.module] = module = importlib.util.module_from_spec(spec)
         found.exec_module(module)
         return getattr(module, self.name)
+
+
+def _override(values: Mapping[str, Any], module: Any) -> None:
+    for name, value in values.items():
+        setattr(module, name, value)

@@ -150,7 +150,7 @@ def test_an_earlier_recipes_task_is_used_only_if_it_was_read_rightly(tmp_path, c
         old = replace(old, score_range=(0.5, 500))
         old = replace(old, data_hash=data_hash(old))
     request = DataRequest(str(saved(tmp_path, "csv", rows)), parser="balanced", vectors="learned")
-    save_task(old, preparing._folder(preparing._inputs(request), preparing.EARLIER_RECIPE))
+    save_task(old, preparing._folder(preparing._inputs(request), preparing.EARLIER_RECIPES[0]))
     capsys.readouterr()
     right = earlier == "the same"
     assert (prepared(request) is not None) == right

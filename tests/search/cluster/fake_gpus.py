@@ -27,17 +27,10 @@ def events(*kinds):
 def note(kind, trial=None):
     event = {"kind": kind}
     if trial:
-        import ray
-
-        context = ray.get_runtime_context()
-        event |= {
+        event |= json.loads(os.environ["RAY_TEST_WORKER"]) | {
             "seed": trial.seed,
-            "pid": os.getpid(),
-            "node": context.get_node_id(),
             "card": os.environ["CUDA_VISIBLE_DEVICES"] if trial.device == "cuda" else None,
             "visible": os.environ.get("CUDA_VISIBLE_DEVICES"),
-            "share": context.get_assigned_resources().get("GPU", 0),
-            "old": on_the_old_node(),
         }
     with Path(os.environ["TRIAL_EVENTS"]).open("a") as file:
         file.write(json.dumps(event) + "\n")
@@ -54,6 +47,27 @@ def replace_the_kernel():
 
     devices.problem = lambda device: NO_KERNEL if on_the_old_node() else None
     devices.hardware = lambda device: "Fake 100"
+    tell_trials_of_their_worker()
+
+
+def tell_trials_of_their_worker():
+    import ray
+
+    from search.training.function.runner import Runner
+
+    def start(*arguments, start=Runner.__init__):
+        context = ray.get_runtime_context()
+        worker = {"pid": os.getpid(), "node": context.get_node_id(), "old": on_the_old_node()}
+        worker["share"] = context.get_assigned_resources().get("GPU", 0)
+        os.environ["RAY_TEST_WORKER"] = json.dumps(worker)
+        start(*arguments)
+
+    Runner.__init__ = start
+
+
+def on_cores(trial):
+    """Its first trial ran with --device cpu, so the others keep off the cards too."""
+    return placement(trial) if trial.seed else 0
 
 
 def placement(trial):
@@ -65,7 +79,7 @@ def placement(trial):
 
 
 def failures(trial):
-    """A fatal error, then a lack of memory, and then the card's node leaves."""
+    """A fatal error, then a lack of memory, and then the card's node leaves for a while."""
     note("start", trial)
     if trial.seed == 0 and not events("fatal"):
         note("fatal", trial)
@@ -80,7 +94,7 @@ def failures(trial):
 
 
 def own_share():
-    return [event for event in events("start") if event["pid"] == os.getpid()][-1]["share"]
+    return json.loads(os.environ["RAY_TEST_WORKER"])["share"]
 
 
 def main(scenario, *flags):
@@ -98,6 +112,9 @@ def main(scenario, *flags):
         "env_vars": {"OLD_NODE": old.node_id},
     }
     ray.init(cluster.address, runtime_env=setup, log_to_driver=False)
+    if placing:
+        first = [flags[0].replace(":train,", ":on_cores,"), *flags[1:-1]]
+        assert execute(["launch", *first, "--device=cpu", "--seeds=1"]) == 0
     with ThreadPoolExecutor() as pool:  # Only the main thread can add a node.
         search = pool.submit(execute, ["launch", *flags])
         if placing:
@@ -107,6 +124,10 @@ def main(scenario, *flags):
             wait_for(lambda: search.done() or any(e["share"] == 1 for e in events("start")))
             cluster.remove_node(nodes[0])
             note("left")
+            wait_for(
+                lambda: search.done() or "Waiting, since" in Path(os.environ["LOG"]).read_text()
+            )
+            cluster.add_node(num_cpus=1, num_gpus=1, **SMALL)
         code = search.result()
     ray.shutdown()  # Or this process may die with its node, which ends at exit.
     return code

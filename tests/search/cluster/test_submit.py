@@ -59,6 +59,14 @@ def quick(trial):
         trial.report_test(SCORE)
     return SCORE
 """
+READS = """
+import sys
+sys.path.insert(0, "lib")
+import far
+
+def reads(trial):
+    return float(open("{}").read()) + far.MORE
+"""
 AUTOSCALER = {
     "RAY_FAKE_CLUSTER": "1",
     "RAY_enable_autoscaler_v2": "0",
@@ -186,6 +194,25 @@ def test_a_stopped_job_with_own_files_resumes_and_leaks_no_secret(
     seen = b"".join([*files, head.get("jobs/").content, (first + second + out).encode()])
     for secret in (PASSWORD, head.environment["RAY_AUTH_TOKEN"]):
         assert secret.encode() not in seen
+
+
+def test_a_functions_inputs_are_checked_on_the_nodes(head, submit, tmp_path, monkeypatch):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/far.py").write_text("import os\nMORE = int(os.environ.get('MORE', 0))")
+    (tmp_path / "reads.py").write_text(READS.format(value := head.home / "value"))
+
+    def launch(score):
+        flags = ["--models=reads.py:reads", "--seeds=1", "--final-seeds=0", "--out=reads", "--json"]
+        code, out, err = submit(*flags)
+        assert code == 0 and json.loads(out)["cells"][0]["scores"] == [score], err
+        return err
+
+    value.write_text("10")
+    launch(10)
+    monkeypatch.setenv("MORE", "1")  # here, where no trial runs
+    assert "Nothing is left to train" in launch(10)
+    value.write_text("90")
+    assert "value changed" in launch(90)
 
 
 def _listed(submit, job):

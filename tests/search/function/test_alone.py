@@ -1,13 +1,15 @@
 """Each trial has its own process and its own files."""
 
-import os
+import contextlib
 import random
 import signal
+import sqlite3
 
 import numpy as np
 import psutil
 import pytest
 
+from cptree.errors import InputError
 from search.errors import SearchError
 from tracking.study import LARGEST_LOG, Study
 
@@ -113,6 +115,8 @@ SAVE_AND_LOAD = {
     "parquet": "import pyarrow as a, pyarrow.parquet as q\n"
     "q.write_table(a.table({'s': [trial.seed]}), P)\nreturn q.read_table(P)['s'][0].as_py()",
     "child": "os.system(f'echo {trial.seed} > {P}')\nreturn int(open(P).read())",
+    "tried first": "os.close(os.open(P, os.O_RDWR))\nopen(P, 'w+').write(str(trial.seed))\n"
+    "return int(open(P).read())",
     "renamed": "open(P + '~', 'w').write(str(trial.seed))\nos.replace(P + '~', P)\n"
     "return int(open(P).read())",
 }
@@ -121,11 +125,9 @@ SAVE_AND_LOAD = {
 @pytest.mark.parametrize(
     ("how", "path"),
     [("text", "best.pt"), ("child", "../best.pt"), ("renamed", "linked/best.pt")]
-    + [(how, "checkpoints/best.pt") for how in ("torch", "parquet")],
+    + [(how, "checkpoints/best.pt") for how in ("torch", "parquet", "tried first")],
 )
 def test_a_file_from_a_run_by_hand_is_neither_shared_nor_harmed(project, any_system, how, path):
-    if how == "renamed" and os.environ.get("CPTREE_UNWATCHED"):
-        path = "checkpoints/best.pt"
     (project.outside / "disk").mkdir()
     (project.folder / "linked").symlink_to(project.outside / "disk")
     left = project.write(path, 99)
@@ -148,14 +150,62 @@ def test_a_file_from_a_run_by_hand_is_neither_shared_nor_harmed(project, any_sys
         "subprocess.run(['cp', '-r', 'out', 'copy'])\nreturn int(open('copy/deep/a.txt').read())",
         "os.rename('out/deep/a.txt', a := trial.folder / 'a')\nreturn int(a.read_text())",
         "return int(subprocess.check_output(['./seven.sh']))",
+        "open('seven.sh', 'w').write('7')\nos.rename(HERE / 'seven.sh', a := trial.folder / 'a')\n"
+        "return int(a.read_text())",
+        "open('out/z', 'w').write('7')\nreturn int(max((HERE / 'out').glob('*')).read_text())",
+        "os.mkdir('new')\n(HERE / 'new/a').write_text('7')\nreturn int(open('new/a').read())",
     ],
 )
 def test_the_working_folder_behaves_as_the_real_one(project, watched, body):
     project.write("out/deep/a.txt", 7)
     project.write("seven.sh", "#!/bin/sh\necho 7").chmod(0o755)
-    project.define(body)
+    project.define(body, "HERE = Path(__file__).parent")
     before = files(project.folder)
     assert project.scores(seeds=2) == [7, 7] and files(project.folder) == before
+
+
+def test_a_large_checkpoint_and_a_neighbouring_folder_are_not_harmed(project, any_system):
+    (project.folder / "best.pt").write_bytes(large := bytes(17 * 2**20))
+    kept = project.write("../out/deep/kept.txt", "mine")
+    project.define(f"open('../out/deep/kept.txt', 'w')\n{SAVE_AND_LOAD['torch']}", "P = 'best.pt'")
+    assert project.scores() == [0]
+    assert (project.folder / "best.pt").read_bytes() == large and kept.read_text() == "mine"
+
+
+def test_a_database_is_copied_once_and_changed_for_one_trial_alone(project, watched):
+    with contextlib.closing(sqlite3.connect("d.db")) as database:
+        database.execute("create table t(a)")
+    body = """
+        with sqlite3.connect("d.db") as database:
+            trial.seed == 2 and database.execute("insert into t values (1)")
+            [rows] = database.execute("select count(*) from t").fetchone()
+        trial.report(rows, made=os.stat("d.db").st_ino)
+    """
+    project.define(body, "import sqlite3")
+    records = sorted(project.launch(seeds=4).records.values(), key=lambda record: record.seed)
+    assert [record.validation for record in records] == [0, 0, 1, 0]
+    assert len({record.logged["made"] for record in records[:3]}) == 1
+
+
+def test_a_log_that_top_level_code_opens_gets_every_line_once(project):
+    log = project.outside / "all.txt"
+    top = f"LOG = open({str(log)!r}, 'a')\nprint('top', file=LOG)"
+    project.define("print(trial.seed, file=LOG)\nreturn 1", top)
+    project.launch(seeds=2)
+    assert log.read_text() == "top\n0\n1\n"
+
+
+def test_a_killed_keeper_leaves_no_child(project, watched):
+    body = """
+        with open(LOG, "a") as log:
+            if not log.tell():
+                print(subprocess.Popen(["sleep", "600"]).pid, file=log, flush=True)
+                os.kill(KEEPER, 9), time.sleep(600)
+        return 1
+    """
+    log = project.outside / "log"
+    project.define(body, f"import time\nKEEPER, LOG = os.getppid(), {str(log)!r}")
+    assert project.scores() == [1] and not psutil.pid_exists(int(log.read_text()))
 
 
 def test_large_data_is_not_copied(project, any_system):
@@ -201,10 +251,20 @@ def test_trials_may_share_a_log_and_a_cache_and_name_files_by_their_id(project, 
     assert (project.outside / "log.csv").read_text() == "0\n1\n2\n"
 
 
-def test_a_file_that_it_resumes_from_is_pointed_out(project, watched):
-    project.write("last.pt", 3)
-    project.define("n = int(open('last.pt').read())\nopen('last.pt', 'w').write('4')\nreturn n")
-    assert project.launch(seeds=2).log.getvalue().count("reads last.pt before it writes it") == 1
+@pytest.mark.parametrize(
+    "body",
+    [
+        "n = int(open('ck/epoch9.pt').read())\nopen('ck/epoch9.pt', 'w').write('4')\nreturn n",
+        "open('ck/epoch1.pt', 'w').write('4')\nreturn int(max(Path('ck').iterdir()).read_text())",
+    ],
+)
+def test_a_checkpoint_from_a_run_by_hand_is_not_scored(project, any_system, body):
+    project.write("ck/epoch9.pt", 3)
+    project.define(body)
+    launch = project.search()
+    with pytest.raises(InputError, match=r"f reads ck/epoch9\.pt"):
+        launch.run()
+    assert not launch.records
 
 
 KEEPS = """

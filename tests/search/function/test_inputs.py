@@ -9,7 +9,9 @@ import pytest
 
 from search.errors import SearchError
 from search.isolation import hashes
+from search.isolation.inside.places import is_installed
 from search.isolation.modules import code_hash
+from search.training.job import Job
 from tracking.report.assembly import assemble
 
 pytestmark = pytest.mark.slow
@@ -46,6 +48,24 @@ FILES = {
         "A = []\n@A.append\ndef g(): return {}",
         "return m.A[0]()",
         "import m",
+    ),
+    "lazily": (
+        "m.py",
+        "def __getattr__(x): return dict(x={})[x] if x == 'x' else getattr(0, x)",
+        "return m.x",
+        "import m",
+    ),
+    "an artifact": (
+        "../mlruns/1/artifacts/w",
+        "{}",
+        "return float(open(P).read())",
+        "P = '../mlruns/1/artifacts/w'",
+    ),
+    "natively, outside": (
+        "../d/x",
+        "{}",
+        "return float(OSFile('../d/x').read())",
+        "from pyarrow import OSFile",
     ),
     "by its base": (
         "m.py",
@@ -111,12 +131,14 @@ def test_a_link_that_leads_elsewhere_trains_again(project, watched):
 
 def test_a_data_set_of_many_files_is_one_input(project, watched):
     for k in range(200):
-        project.write(f"images/{k}.png", 1)
-    project.define("return sum(int(open(f'images/{k}.png').read()) for k in range(200))")
+        project.write(f"images/{k}.out", 1)
+    project.define(
+        "return sum(int(p.read_text()) for p in Path('images').iterdir() if p.is_file())"
+    )
     launch = project.launch()
     [record] = launch.records.values()
     assert len(launch.study.trace(record.trace).read) < 10 and project.trains() == 0
-    project.write("images/150.png", 2)
+    project.write("images/150.out", 2)
     assert project.scores() == [201]
 
 
@@ -144,6 +166,43 @@ def test_a_changed_variable_trains_again_and_is_not_stored(project, monkeypatch,
     launch = project.launch()
     assert launch.cells["f"]["scores"] == [90]
     assert not any(b"+0090" in path.read_bytes() for path in launch.study.folder.rglob("*.json"))
+
+
+@pytest.mark.parametrize("name", ["WT_DECAY", "TEMP", "TUNE_LR", "WINDOW", "PAD_TOKEN"])
+def test_a_variable_counts_whatever_else_its_name_may_mean(project, monkeypatch, name):
+    project.define(f"return float(os.getenv({name!r}, 1))")
+    project.launch()
+    monkeypatch.setenv(name, "2")
+    assert project.trains() == 1
+
+
+@pytest.mark.parametrize("path", ["/librispeech/a.flac", "/run/media/me/x", "/usr/src/app/f.py"])
+def test_data_is_not_taken_for_the_systems(path):
+    assert not is_installed(path) and is_installed("/usr/lib64/libc.so")
+
+
+def test_outputs_beside_the_data_are_no_change_to_it(project, watched):
+    body = """
+        (HERE / f"{trial.id}.json").write_text("")
+        return sum(int(path.read_text()) for path in HERE.glob("*.csv"))
+    """
+    project.define(body, "HERE = Path(__file__).parent")
+    project.write("a.csv", 1)
+    assert project.scores(seeds=3) == [1, 1, 1] and project.trains(seeds=3) == 0
+    project.write("b.csv", 1)
+    assert project.trains(seeds=3) == 3
+
+
+def test_a_file_that_changes_while_a_trial_runs_stops_the_launch(project, any_system):
+    path = project.write("../x", 1)
+    body = f"x = open({str(path)!r}).read()\nfor _ in trial.epochs():\n    trial.report(float(x))"
+    project.define(body)
+    launch = project.search(max_epochs=1)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SearchError, match="x changed"):
+        patch.setattr(
+            Job, "reports", lambda job, was=Job.reports: path.write_text("9") and was(job)
+        )
+        launch.run()
 
 
 def test_another_version_of_a_library_trains_again(project, monkeypatch):
