@@ -12,10 +12,10 @@ import sys
 from importlib.machinery import PathFinder
 from typing import Any
 
-from . import variables
 from .imports import Finder, Loader
 from .journal import SETTINGS, Journal, asker, is_users
 from .places import beneath, is_installed, under
+from .variables import note_child, watch
 
 _WRITING = os.O_WRONLY | os.O_RDWR
 _MEASURING = ("getmtime", "getctime", "getsize", "stat")
@@ -30,7 +30,7 @@ def install() -> Journal | None:
         journal.note("searched", os.path.abspath(entry))
     finders: list[Any] = sys.meta_path
     finders.insert(finders.index(PathFinder), Finder(journal))
-    variables.watch(journal)
+    watch(journal)
     _keep_in_view(journal)
     _watch_sizes_and_times(journal)
     sys.addaudithook(_Audit(journal).hear)
@@ -95,8 +95,8 @@ class _Audit:
             "socket.connect": lambda _, to: journal.note(
                 "download" if type(to) is tuple else "local"
             ),
-            "os.system": lambda line: variables.note_child(journal, line),
-            "subprocess.Popen": lambda _, words, *more: variables.note_child(journal, words),
+            "os.system": lambda line: note_child(journal, line),
+            "subprocess.Popen": lambda _, words, *more: note_child(journal, words),
         }
         if journal.opens:
             self._handlers["open"] = self._opened
