@@ -238,7 +238,8 @@ class Accesses:
             return False
         searched = os.environ.get("PATH", "").split(os.pathsep)
         of_programs = os.path.dirname(place.path) in searched or ".so" in place.path
-        return place.relative or not (of_programs or places.is_cache(place.path))
+        on_the_way = self._seen[place] == "folder"  # as to Python itself
+        return place.relative or not (of_programs or on_the_way or places.is_cache(place.path))
 
     def _is_own(self, place: Place) -> bool:
         return place in self._written or place in self._touched

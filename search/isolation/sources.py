@@ -23,7 +23,7 @@ def snapshot(home: Path, entry: str, also: Path | None = None) -> Project:
     """Of the code's folder, the working folder, Python's path and the repository around them."""
     folder = str(Path.cwd())
     listed = dict.fromkeys(os.path.abspath(item) for item in sys.path)
-    usual = (folder, str(home), _CHECKOUT, os.path.dirname(os.path.abspath(sys.argv[0])))
+    usual = (folder, str(home), _CHECKOUT)
     path = [item for item in listed if item not in usual and not is_installed(item)]
     repository = [str(above) for above in home.parents if (above / ".git").exists()][:1]
     files = [*([str(also)] if also else []), *_modules([str(home), folder, *path, *repository])]

@@ -67,7 +67,8 @@ def trace_of(project: Project, accesses: Accesses, notes: Notes) -> Trace:
         for place in (notes.place(os.path.join(f, name.rpartition(".")[2])) for f in folders):
             keys += [key("exists", project.name(*place) + ending) for ending in ("", ".py")]
     modules = [place.path for place in notes.places("module") if not place.relative]
-    if notes["missing"] or any(beneath(m, folder) for m in modules for folder in project.path):
+    further = [folder for folder in project.path if not beneath(project.home, folder)]
+    if notes["missing"] or any(beneath(module, folder) for module in modules for folder in further):
         keys.append(key("path"))
     read = {name: project.value(name) for name in keys}
     found = [*_code(project, accesses, notes), *_listings(project, accesses, notes)]

@@ -17,7 +17,7 @@ _PYTHON = re.compile(r"/lib(64)?/python3(\.\d+t?(/|$)|\d+\.zip)|/bin/python[\d.]
 # Version control, trackers' own stores, and what compilers and font managers keep.
 _BOOKKEEPING = re.compile(
     r"[/\\](\.(git|gitconfig|nv|triton|fonts)|__pycache__|fontconfig|torchinductor_\w+"
-    r"|torch/kernels|fontlist-[^/]*|pyvenv\.cfg|pybuilddir\.txt|mlflow\.db[-\w]*)([/\\]|$)"
+    r"|torch/kernels|[^/]*\.(egg|dist)-info|fontlist-[^/]*|pyvenv\.cfg|pybuilddir\.txt|mlflow\.db[-\w]*)([/\\]|$)"
 )
 _TRACKER = re.compile(r"(.*?[/\\](?:mlruns|wandb))[/\\](?!.*\b(?:artifacts|files)[/\\])")
 _CACHE = re.compile(

@@ -13,6 +13,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
+from search.isolation.inside.places import library
 from search.training.function import generators
 from search.training.function.imports import when_imported
 
@@ -25,12 +26,14 @@ class Program:
     module: str = ""  # the name that the file is imported by
     pickled: bytes = field(default=b"", repr=False)  # of a function that has no file
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by module
+    libraries: list[str] = field(default_factory=lambda: [*filter(library, sys.path)])
 
     def load(self, loader: Callable[[str, str], Any] = SourceFileLoader) -> Callable[..., Any]:
         """Run its top-level code, with the same random numbers wherever that happens."""
         sys.argv[:] = [self.file or self.name]  # A script may parse them when it is imported.
         # A script's neighbours hide libraries. A package's own `yaml.py` does not.
-        sys.path[:] = [*self.path, *sys.path, *([str(Path(self.file).parent)] if self.file else [])]
+        beside = [str(Path(self.file).parent)] if self.file else []
+        sys.path[:] = dict.fromkeys([*self.path, *sys.path, *self.libraries, *beside])
         generators.seed(0)
         for module_name, values in self.overrides.items():
             when_imported(module_name, partial(_override, values))

@@ -216,6 +216,15 @@ def test_another_version_of_a_library_trains_again(project, monkeypatch):
     assert "the library fancy changed" in project.search().reuse.lines[0]
 
 
+def test_a_trace_names_nothing_of_pythons_own(project, watched):
+    project.write("child.py", "import importlib.metadata as m\nm.entry_points()\nprint(1)")
+    project.define(CHILD)
+    launch = project.launch()
+    [record] = launch.records.values()
+    read = launch.study.trace(record.trace).read
+    assert not [key for key in read if ":/" in key], "another Python would train it again"
+
+
 def test_what_it_did_not_read_trains_nothing(project, watched, monkeypatch):
     def write(word):
         project.write(
