@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections import deque
 from collections.abc import Collection, Sequence
@@ -15,6 +16,7 @@ DEFAULT_SAMPLES = 20
 FIRST_ROUND = 6
 LATER_ROUNDS = 2
 _REDRAWS = 20
+_STEPS_PER_DRAW = 10  # of a range, so that rounding seldom makes two draws one
 
 
 class Tpe(Strategy):
@@ -24,7 +26,7 @@ class Tpe(Strategy):
 
     def __init__(self, arena: Arena) -> None:
         super().__init__(arena)
-        self._sampler = _Sampler(arena.space, arena.seed)
+        self._sampler = _Sampler(arena.space, arena.seed, max(self.configs(), DEFAULT_SAMPLES))
         self._drawn: dict[Point, Any] = {}  # each with its Optuna trial
         self._untold: dict[Point, int] = {}
         self._queue: deque[Need] = deque()
@@ -75,14 +77,14 @@ class Tpe(Strategy):
 
 
 class _Sampler:
-    def __init__(self, space: Space, seed: int) -> None:
+    def __init__(self, space: Space, seed: int, draws: int) -> None:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=FIRST_ROUND)
         self.study = optuna.create_study(direction="maximize", sampler=tpe)
         self._ignored = optuna.trial.TrialState.FAIL
-        self._space = space
+        self._space, self._steps = space, _STEPS_PER_DRAW * draws
 
     def draw_new(self, seen: Collection[Point], wanted: Point | None) -> tuple[Point, Any] | None:
         """A config that has not been drawn, with its Optuna trial. TPE alone repeats itself."""
@@ -99,25 +101,31 @@ class _Sampler:
             return None
         axes = self._space.axes
         self.study.enqueue_trial({k: _encode(axes[k], v) for k, v in chosen.config.items()})
-        return self._ask()
+        return chosen, self._ask()[1]
 
     def _ask(self) -> tuple[Point, Any]:
         trial = self.study.ask()
-        values = {key: _suggest(trial, key, axis) for key, axis in self._space.axes.items()}
+        values = {k: _suggest(trial, k, axis, self._steps) for k, axis in self._space.axes.items()}
         return self._space.point(values), trial
 
 
-def _suggest(trial: Any, key: str, axis: Axis) -> Value:
+def _suggest(trial: Any, key: str, axis: Axis, steps: int) -> Value:
     if isinstance(axis, Range) and isinstance(axis.low, int):
         return trial.suggest_int(key, axis.low, axis.high, log=axis.log)
     if isinstance(axis, Range):
-        # Three digits are plenty, read well, and hide last-bit differences between machines.
-        drawn = float(f"{trial.suggest_float(key, axis.low, axis.high, log=axis.log):.3g}")
-        return min(max(drawn, axis.low), axis.high)
+        return _rounded(trial.suggest_float(key, axis.low, axis.high, log=axis.log), axis, steps)
     if _unordered(axis):
         return trial.suggest_categorical(key, axis)
     # By rank, so that the estimator knows which values are neighbours.
     return sorted(axis)[trial.suggest_int(key, 0, len(axis) - 1)]
+
+
+def _rounded(value: float, axis: Range, steps: int) -> float:
+    """Few digits read well and hide last-bit differences. A narrow range needs more than three."""
+    width = value * math.log(axis.high / axis.low) if axis.log else axis.high - axis.low
+    first = math.floor(math.log10(abs(value) or width))
+    digits = max(3, 1 + first - math.floor(math.log10(width / steps)))
+    return min(max(float(f"{value:.{digits}g}"), axis.low), axis.high)
 
 
 def _encode(axis: Axis, value: Value) -> Value:

@@ -45,7 +45,11 @@ def span(low: float, high: float, digits: int, sign: str = "") -> str:
 def value(given: Any) -> str:
     if isinstance(given, bool):
         return str(given).lower()
-    return f"{given:.4g}" if isinstance(given, float) else str(given)
+    if not isinstance(given, float):
+        return str(given)
+    # Four digits would show 0.99995 as 1. They do for a value that has no short form.
+    forms = (f"{given:.{digits}g}" for digits in range(4, 11))
+    return next((form for form in forms if float(form) == given), f"{given:.4g}")
 
 
 def axes(config: Config) -> str:
