@@ -30,7 +30,7 @@ def _flag(name: str) -> Callable[[Any], Any]:
     return click.option(f"--{name.replace('_', '-')}", default=None, help=about["help"], **kind)
 
 
-_OF_A_TRIAL = ("models", "recipe", "max_epochs", "engine", "metric", "minimize")
+_OF_A_TRIAL = ("models", "recipe", "max_epochs", "engine", "metric", "minimize", "maximize")
 trial_options = together(data_options, _SET, *map(_flag, _OF_A_TRIAL))
 search_options = together(_CONFIG, data_options, _SET, *map(_flag, OPTIONS))
 

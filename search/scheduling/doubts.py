@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from search.scheduling.rows import Row
 from search.spec.options import Spec
 from search.spec.space import Axis, Range
 
-_LOSSES = re.compile(r"(?i)loss|error|perplexity|\b(rmse|mae|ppl|nll|wer)\b")
 _HINTS = {
     "swap_label": " It needs pairs with classes, and pairs=ordered.",
     "lr": " For built-in models it needs optimizer=adam; AdaDelta's rate is adadelta_lr.",
@@ -43,8 +41,5 @@ def _unread(key: str, axis: Axis, rows: Sequence[Row]) -> str:
 
 
 def _of_function(row: Row) -> Iterator[str]:
-    metric = row.offer.metric
-    if _LOSSES.search(metric) and not row.offer.minimize:
-        yield f"Warning: the highest {metric} will win. If lower is better, add --minimize."
     if row.folds and not row.dataset.request:
         yield "cptree has not read this data, so each function must split it by trial.fold."

@@ -46,7 +46,7 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
         notes = ["Until your data is prepared, this plan takes it for single sentences."]
     else:
         notes = doubts(spec, rows)
-    return [head, *lines, *notes, *filter(None, map(_too_large, rows))]
+    return [head, *lines, _direction(rows), *notes, *filter(None, map(_too_large, rows))]
 
 
 def probe(schedule: Schedule, device: str) -> None:
@@ -62,6 +62,16 @@ def probe(schedule: Schedule, device: str) -> None:
 def fitting(row: Row) -> list[Point]:
     memory = psutil.virtual_memory().total
     return [point for point in row.space.sample if row.offer.least_bytes(point) < memory]
+
+
+def _direction(rows: list[Row]) -> str:
+    """Until a task is prepared, its own metric is not known."""
+    goals = (
+        f"the {'lowest' if row.offer.minimize else 'highest'} "
+        + (row.offer.metric if row.model.function or row.dataset.task else "score")
+        for row in rows
+    )
+    return f"On validation, {wording.distinct(goals, ' or ')} wins."
 
 
 def _too_large(row: Row) -> str:

@@ -106,6 +106,7 @@ class Spec:
     engine: str | None = _choice(("fast", "dgl"), "For tree models. Default fast.", None)
     metric: str | None = _option(parse_text, "NAME", "What selects winners and fills the table.")
     minimize: bool = _option(_switch, None, "A function's lower scores are better.", False)
+    maximize: bool = _option(_switch, None, "Higher is better, whatever --metric's name.", False)
     folds: int | None = _count(2, "Cross-validate over so many folds.")
     device: str = _choice(("auto", "cpu", "cuda"), "Default auto.", "auto", local=True)
 

@@ -25,6 +25,10 @@ def read_spec(values: Mapping[str, Any], config: str | Path | None = None) -> Sp
     filed = _checked(toml.read(Path(config)), f"{config}: ") if config else {}
     given = _checked({key: value for key, value in values.items() if value is not None}, "")
     merged = filed | given
+    if merged.get("minimize") and merged.get("maximize"):
+        if bool(given.get("minimize")) == bool(given.get("maximize")):
+            raise InputError("--minimize and --maximize contradict each other")
+        del merged["minimize" if given.get("maximize") else "maximize"]  # the file's
     for key, readers in _LIMITS.items():
         if key in merged and merged.get("search") not in readers:
             # A flag may override the strategy of a file that was written for another.

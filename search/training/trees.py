@@ -208,6 +208,8 @@ def _metric(task: Task | None, spec: Spec) -> str:
         raise InputError(f"--metric{where} must be {' or '.join(fitting)}, not {metric!r}")
     if spec.minimize and task and not METRICS[metric].minimize:
         raise InputError(f"--minimize is for functions: a higher {metric} is better")
+    if spec.maximize and METRICS[metric].minimize:
+        raise InputError(f"--maximize is for functions: a lower {metric} is better")
     return metric
 
 

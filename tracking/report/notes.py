@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from tracking.direction import means_loss
 from tracking.metrics import METRICS
 from tracking.records import Plan, Snapshot
 from tracking.report.column import Column
@@ -73,6 +74,8 @@ def _of_result(result: Result) -> Iterator[str]:
     if result.plan.reused:
         causes = ", ".join(result.plan.reused[:5]) + ", …" * (len(result.plan.reused) > 5)
         yield f"--reuse kept trials that may no longer hold, because of {causes}"
+    if means_loss(result.plan.metric) and not result.plan.minimize:
+        yield f"the highest {result.plan.metric} won, although that name means a loss"
     if most := result.plan.max_parameters:
         yield f"held to at most {most:,} composition parameters"
 

@@ -22,7 +22,7 @@ from search.training.function.program import Program
 from search.training.function.runner import Runner
 from search.training.model import Model, Offer
 from search.training.trial import Trial, failure
-from tracking.metrics import METRICS
+from tracking.direction import means_loss
 from tracking.records import digest
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Function(Model):
 
     def offer(self, dataset: Dataset, spec: Spec, axes: Axes) -> Offer:
         metric = spec.metric or (dataset.task.metric if dataset.task else "score")
-        minimize = spec.minimize or (metric in METRICS and METRICS[metric].minimize)
+        minimize = spec.minimize or (means_loss(metric) and not spec.maximize)
         pace = Pace(spec.max_epochs or MAX_EPOCHS)
 
         def point(values: Config) -> Point:

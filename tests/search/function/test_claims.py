@@ -2,6 +2,9 @@
 
 import pytest
 
+from cptree.errors import InputError
+from search.spec.reading import read_spec
+from tracking.direction import means_loss
 from tracking.report import wording
 
 
@@ -17,3 +20,26 @@ def test_a_narrow_range_keeps_its_inner_values(project, axis, search):
     shown = {wording.axes(record.config) for record in records}
     assert len(shown) == len(records) == 8
     assert all(low <= record.config["beta"] <= high for record in records)
+
+
+def test_a_name_says_whether_lower_is_better():
+    losses = "val_mse MSE brier mape valLoss RMSE eval/wer logloss cross-entropy top1_error f1_loss"
+    losses += " brier_score negative_log_likelihood ValMAE perplexity sMAPE"
+    gains = "score accuracy macro-f1 mcc pearson spearman r2 bleu neg_mean_squared_error 1-error"
+    gains += " -loss brier_skill_score d2_log_loss_score error_recall lossless power log_likelihood"
+    assert [name for name in losses.split() if not means_loss(name)] == []
+    assert [name for name in gains.split() if means_loss(name)] == []
+
+
+@pytest.mark.parametrize(("flags", "best"), [({}, 2), ({"maximize": True}, 7)])
+def test_the_lowest_loss_wins_unless_the_user_says_otherwise(project, flags, best):
+    project.define("return trial.config['x']")
+    assert project.scores(set={"x": "7,2,4"}, metric="dev_RMSE", **flags) == [best]
+
+
+def test_a_direction_on_the_command_line_overrules_the_files(project):
+    file = project.write("study.toml", "minimize = true")
+    spec = read_spec({"maximize": True}, file)
+    assert (spec.minimize, spec.maximize) == (False, True)
+    with pytest.raises(InputError, match="contradict"):
+        read_spec({"maximize": True, "minimize": True})

@@ -337,7 +337,8 @@ def test_planning_a_search_of_functions_imports_no_torch(folder):
 @pytest.mark.parametrize(
     ("flags", "code", "words"),
     [
-        ("--metric=val_loss", 0, "add --minimize"),
+        ("--metric=val_loss", 0, "the lowest val_loss wins"),
+        ("--metric=bleu", 0, "the highest bleu wins"),
         ("--folds=3", 0, "split it by trial.fold"),
         ("--set=x=[1,2]", 2, "with commas alone"),
         ("--models=mine.py", 2, "it has climb, other"),
