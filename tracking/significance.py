@@ -12,7 +12,6 @@ only their own share. benchmarks/significance.py measures the false claims and t
 
 from __future__ import annotations
 
-import bisect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +23,6 @@ import scipy  # It imports a submodule on first use, which `status` never waits 
 from tracking.metrics import Array
 
 ALPHA = 0.05
-MOST_SEEDS = 100  # that are ever recommended
 _SMALLEST_P = 1e-12
 
 Basis = Literal["seeds", "seeds and examples", "folds"]
@@ -69,7 +67,6 @@ class Comparison:
     p: float
     pairs: int
     basis: Basis
-    more_seeds: int | None  # that would settle it if all stays as measured; None if none would
 
     @property
     def significant(self) -> bool:
@@ -146,26 +143,6 @@ class _Noise:
             return 0.0
         return math.exp(_root(lambda x: self.reach(math.exp(x)) - abs(gap), math.log(_SMALLEST_P)))
 
-    def with_more(self, more: int) -> _Noise:
-        """As it would be if every row had so many more seeds."""
-        own, others = (
-            [(variance * seeds / (seeds + more), seeds + more) for variance, seeds in rows]
-            for rows in (self.own, self.others)
-        )
-        left = [i * n / (n + more) for i, (_, n) in zip(self.interactions, self.own, strict=False)]
-        tested = max(self.tested - sum(self.interactions), 0) + sum(left)
-        return _Noise(own, others, tested, self.units, left)
-
-    def seeds_to_settle(self, gap: float, level: float) -> int | None:
-        room = MOST_SEEDS - max((seeds for _, seeds in self.own), default=MOST_SEEDS)
-
-        def settles(more: int) -> bool:
-            return self.with_more(more).reach(level) < abs(gap)
-
-        if room < 1 or not settles(room):
-            return None
-        return bisect.bisect_left(range(room), True, lo=1, key=settles)
-
 
 def interval(sample: Sample, others: Sequence[Sample] = ()) -> tuple[float, float]:
     """For the mean score. That of a single seed allows for the examples alone.
@@ -200,8 +177,7 @@ def compare(
         gap, noise = gaps[row], noises[row]
         reach = noise.reach(level)
         low, high = max(gap - reach, -widest), min(gap + reach, widest)
-        more = 0 if p < ALPHA else noise.seeds_to_settle(gap, level)
-        found[row] = Comparison(row, against, gap, low, high, p, pairs, noise.basis, more)
+        found[row] = Comparison(row, against, gap, low, high, p, pairs, noise.basis)
     return [found[row] for row in rows]
 
 

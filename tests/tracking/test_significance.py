@@ -34,7 +34,7 @@ def test_runs_that_agree_get_the_paired_test_of_their_examples():
 
 def test_identical_rows_do_not_differ():
     [found] = compare(seeds_only([1, 1], [1, 1]), "0", False)
-    assert (found.low, found.high, found.p, found.more_seeds) == (0, 0, 1, None)
+    assert (found.low, found.high, found.p) == (0, 0, 1)
     assert not found.significant
 
 
@@ -49,24 +49,9 @@ def test_the_interval_and_p_agree_at_every_step(baseline):
     for _ in range(12):
         samples = simulate(rng, Case("", examples=200), gap=9)
         for found in compare(samples, "0", baseline):
-            assert found.significant == (found.p < 0.05) == (found.more_seeds == 0)
+            assert found.significant == (found.p < 0.05)
             verdicts.add(found.significant)
     assert verdicts == {True, False}
-
-
-def test_the_seeds_to_add_are_the_fewest_that_settle_the_same_gap():
-    def study(seeds):
-        scatter = stats.zscore(np.arange(seeds), ddof=1)
-        return compare(seeds_only(71 + scatter, 70 + scatter), "0", False)[0]
-
-    more = study(3).more_seeds
-    assert study(3 + more).significant and not study(2 + more).significant
-
-
-def test_no_number_of_seeds_makes_up_for_a_small_test_set():
-    samples = simulate(np.random.default_rng(0), Case("", (0.0, 0.0), examples=50), gap=0)
-    samples["1"] = replace(samples["1"], scores=samples["0"].scores - 1)
-    assert compare(samples, "0", False)[0].more_seeds is None
 
 
 @pytest.mark.slow

@@ -159,6 +159,8 @@ def _comparisons(column: Column) -> dict[str, dict[str, Any]]:
             "best": found.against,
             **{k: _rounded(v) if isinstance(v, float) else v for k, v in asdict(found).items()},
             "significant": found.significant,
+            # A released key. Adding seeds on its advice doubled the false claims.
+            "more_seeds": 0 if found.significant else None,
             "verdict": column.verdict(found),
         }
         for row, found in column.comparisons.items()

@@ -13,7 +13,7 @@ from tracking.report.column import Column
 from tracking.report.results import Result
 from tracking.report.setting import changes
 from tracking.report.wording import NOTHING
-from tracking.significance import ALPHA, MOST_SEEDS, Comparison
+from tracking.significance import ALPHA, Comparison
 
 INTERVAL = f"{1 - ALPHA:.0%} interval"
 
@@ -192,7 +192,7 @@ def _configs_behind(result: Result) -> str:
 
 
 def _comparisons(report: Report) -> Table:
-    header = ["task", "model", "against", "difference", INTERVAL, "p", "verdict", "more seeds"]
+    header = ["task", "model", "against", "difference", INTERVAL, "p", "verdict"]
     found = [(column, c) for column in report.columns for c in column.comparisons.values()]
     rows = [
         [
@@ -203,7 +203,6 @@ def _comparisons(report: Report) -> Table:
             wording.span(comparison.low, comparison.high, column.digits + 1, "+"),
             "<0.001" if comparison.p < 0.001 else f"{comparison.p:.3f}",
             column.verdict(comparison),
-            _more_seeds(comparison),
         ]
         for column, comparison in found
     ]
@@ -215,15 +214,7 @@ def _comparisons(report: Report) -> Table:
         f"{wording.distinct(sources, ', or for ')}; they and p are corrected for the number "
         "of models."
     )
-    if any(row[-1] != NOTHING for row in rows):
-        caption += " More seeds: how many more final runs would settle it, if the gap holds."
-    return Table("comparisons", "Is the difference real?", caption, header, "lllrrrlr", rows)
-
-
-def _more_seeds(comparison: Comparison) -> str:
-    if comparison.significant or comparison.basis == "folds":
-        return NOTHING
-    return str(comparison.more_seeds or f">{MOST_SEEDS}")
+    return Table("comparisons", "Is the difference real?", caption, header, "lllrrrl", rows)
 
 
 def _metrics(report: Report, for_classes: bool) -> Table:
