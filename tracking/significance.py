@@ -24,6 +24,7 @@ from tracking.metrics import Array
 
 ALPHA = 0.05
 _SMALLEST_P = 1e-12
+_ROUNDING = 1e-6  # of a score: what sums in single precision differ by
 
 Basis = Literal["seeds", "seeds and examples", "folds"]
 
@@ -142,6 +143,17 @@ class _Noise:
         if self.reach(_SMALLEST_P) <= abs(gap):
             return 0.0
         return math.exp(_root(lambda x: self.reach(math.exp(x)) - abs(gap), math.log(_SMALLEST_P)))
+
+
+def constant(scores: Sequence[float] | Array) -> bool:
+    return max(scores) - min(scores) <= _ROUNDING * max(map(abs, scores))
+
+
+def varies(*samples: Sample) -> bool:
+    """Whether a mean, or the difference of two, shows any noise. Without it all gaps look real."""
+    size = max(float(abs(sample.scores).max()) for sample in samples)
+    noise = _Noise.of(samples)
+    return math.sqrt(noise.tested + noise.from_seeds[0]) > _ROUNDING * size
 
 
 def interval(sample: Sample, others: Sequence[Sample] = ()) -> tuple[float, float]:

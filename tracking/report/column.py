@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -125,7 +125,7 @@ class Column:
         return {row: sample for row, sample in found.items() if sample}
 
     def interval(self, result: Result) -> tuple[float, float] | None:
-        if result.row not in self.samples:
+        if result.row not in self.samples or not significance.varies(self.samples[result.row]):
             return None
         least, most = METRICS[self.metric].bounds if result.standard else (-np.inf, np.inf)
         low, high = significance.interval(self.samples[result.row])
@@ -144,6 +144,26 @@ class Column:
     def comparisons(self) -> dict[str, Comparison]:
         if self.reference is None:
             return {}
+        samples = {row: own for row, own in self._paired.items() if row not in self.unvarying}
+        standard = all(result.standard for result in self.results)
+        widest = float(np.ptp(METRICS[self.metric].bounds)) if standard else np.inf
+        found = significance.compare(samples, self.reference, bool(self.baseline), widest)
+        return {comparison.row: comparison for comparison in found}
+
+    @cached_property
+    def unvarying(self) -> list[str]:
+        """The rows whose gap to the reference has no noise to be judged by."""
+        if (against := self.reference) is None:
+            return []
+        return [
+            row
+            for row, sample in self._paired.items()
+            if row != against and not significance.varies(sample, self._paired[against])
+        ]
+
+    @cached_property
+    def _paired(self) -> dict[str, Sample]:
+        """`samples`, with what answers without targets can tell about a difference."""
         samples = dict(self.samples)
         unexplained = {
             row: (self.answers[row], sample.scores.tolist())
@@ -152,17 +172,37 @@ class Column:
         }
         for row, contributions in bounded_contributions(unexplained).items():
             samples[row] = replace(samples[row], contributions=contributions)
-        standard = all(result.standard for result in self.results)
-        widest = float(np.ptp(METRICS[self.metric].bounds)) if standard else np.inf
-        found = significance.compare(samples, self.reference, bool(self.baseline), widest)
-        return {comparison.row: comparison for comparison in found}
+        return samples
+
+    def ignores_seed(self, result: Result) -> bool:
+        runs = np.array(result.whole_seeds)
+        return len(runs) > 1 and all(self._alike(result, own) for own in runs.T)
+
+    def ignores_fold(self, result: Result) -> bool:
+        """A built-in model cannot, since it is given its fold's data."""
+        folded = bool(self.folds and result.plan.function and result.whole_seeds)
+        return folded and all(self._alike(result, own) for own in result.whole_seeds)
 
     def verdict(self, comparison: Comparison) -> str:
         if not comparison.significant:
             return "no clear difference"
         return "better" if (comparison.difference < 0) == self.minimize else "worse"
 
+    def _alike(self, result: Result, runs: Iterable[int]) -> bool:
+        """Whether these final runs gave one score and, where that is known, the same answers."""
+        first, *others = runs = list(runs)
+        if not significance.constant([result.finals[index].test or 0.0 for index in runs]):
+            return False
+        answers = self.answers.get(result.row)
+        return answers is None or all(
+            np.array_equal(getattr(answers.runs[first], part), getattr(answers.runs[other], part))
+            for other in others
+            for part in ("predictions", "targets")
+        )
+
     def _sample(self, result: Result) -> Sample | None:
+        if self.ignores_fold(result):
+            return None
         scores, answers = np.array(result.scores), self.answers.get(result.row)
         if self.folds and result.whole_seeds:
             return Sample(scores[result.whole_seeds].mean(axis=0), folded=True)

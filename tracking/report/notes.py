@@ -129,6 +129,18 @@ def _of_comparisons(column: Column) -> Iterator[str]:
         yield f"a test of significance needs two final runs or more, so it leaves out {single}"
     if column.baseline and len(tested) > 1 and column.reference is None:
         yield f"nothing is compared, as the baseline {column.baseline} lacks the final runs for it"
+    if unseeded := _rows(filter(column.ignores_seed, tested)):
+        yield f"the seeds changed nothing for {unseeded}: every final seed gave the same score"
+    if unfolded := _rows(filter(column.ignores_fold, tested)):
+        yield (
+            f"the folds changed nothing for {unfolded}: every fold gave the same score, so there "
+            "is no interval and no verdict"
+        )
+    if column.unvarying:
+        yield (
+            f"there is no verdict on {', '.join(column.unvarying)} against {column.reference}: "
+            "the gap never varies, so nothing shows how much of it is luck"
+        )
     if plain := distinct(row for row, c in column.comparisons.items() if c.basis == "seeds"):
         yield (
             f"the comparison of {plain} with {column.reference} allows for the seeds alone, and "

@@ -5,7 +5,8 @@ import pytest
 from cptree.errors import InputError
 from search.spec.reading import read_spec
 from tracking.direction import means_loss
-from tracking.report import wording
+from tracking.report import export, wording
+from tracking.report.assembly import assemble
 
 
 @pytest.mark.parametrize("axis", ["0.999:0.9999", "0.999:0.9999:log", "1000.0:1001.0"])
@@ -43,3 +44,31 @@ def test_a_direction_on_the_command_line_overrules_the_files(project):
     assert (spec.minimize, spec.maximize) == (False, True)
     with pytest.raises(InputError, match="contradict"):
         read_spec({"maximize": True, "minimize": True})
+
+
+def table(project, tests, **values):
+    """The report on a function for each row, whose test score is that expression of `t`."""
+    code = "def {}(t):\n    if t.final:\n        t.report_test({})\n    return 1\n"
+    project.write("rows.py", "".join(code.format(*row) for row in tests.items()))
+    models = [f"rows.py:{row}" for row in tests]
+    launch = project.search(models=models, **{"final_seeds": 3} | values).run()
+    return export.document(assemble(launch.study))
+
+
+def test_rows_that_ignore_their_seed_get_no_verdict(project):
+    found = table(
+        project, {"a": "0.81", "b": "0.8101 + 1e-12 * t.seed", "c": "0.5 + t.seed % 3 / 99"}
+    )
+    assert [(c["row"], c["verdict"]) for c in found["comparisons"]] == [("c", "worse")]
+    assert [cell["interval"] is None for cell in found["cells"]] == [True, True, False]
+    assert "the seeds changed nothing for a, b:" in str(found["notes"])
+    assert "no verdict on a against b" in str(found["notes"])
+
+
+@pytest.mark.parametrize(
+    ("score", "note"),
+    [("t.seed % 3", "the folds changed nothing for a, b:"), ("t.fold", "the gap never varies")],
+)
+def test_folds_that_show_no_noise_give_no_verdict(project, score, note):
+    found = table(project, {"a": f"60 + {score}", "b": f"60.1 + {score}"}, folds=3, final_seeds=2)
+    assert found["comparisons"] == [] and note in str(found["notes"])
