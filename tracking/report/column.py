@@ -78,13 +78,15 @@ class Column:
 
     @cached_property
     def ranking(self) -> list[Result]:
-        """Best first. A validation score is never set against a test score."""
+        """Best first, and partial ones last. No validation score is set against a test score."""
         rivals = [r for r in self.results if r.split == self.split and r.scores]
-        return sorted(rivals, key=lambda r: statistics.fmean(r.scores), reverse=not self.minimize)
+        sign = 1 if self.minimize else -1
+        return sorted(rivals, key=lambda r: (r.partial, sign * statistics.fmean(r.scores)))
 
     def is_best(self, result: Result) -> bool:
-        rivals = self.ranking
-        return len(rivals) > 1 and result.split == self.split and result.mean == rivals[0].mean
+        rivals = [rival for rival in self.ranking if not rival.partial]
+        entered = result.split == self.split and not result.partial
+        return len(rivals) > 1 and entered and result.mean == rivals[0].mean
 
     def metrics(self, result: Result) -> dict[str, float]:
         """Means over the runs behind the row's figure."""
@@ -201,7 +203,7 @@ class Column:
         )
 
     def _sample(self, result: Result) -> Sample | None:
-        if self.ignores_fold(result):
+        if result.partial or self.ignores_fold(result):
             return None
         scores, answers = np.array(result.scores), self.answers.get(result.row)
         if self.folds and result.whole_seeds:

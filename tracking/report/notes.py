@@ -63,7 +63,9 @@ def _of_result(result: Result) -> Iterator[str]:
     elif result.plan.winner is None:
         yield "the search is unfinished; the figure is the leader's so far"
     elif len(result.finals) < result.finals_planned:
-        yield f"{len(result.finals)} of {count(result.finals_planned, 'final run')} finished"
+        yield f"{len(result.finals)} of {count(result.finals_planned, 'final run')} finished" + (
+            ", so their mean is neither ranked nor compared" * result.partial
+        )
     if result.plan.winner and result.lacking:
         yield f"no result for {count(result.lacking, 'trial')}, so the winner may still change"
     yield from _errors(result.plan)

@@ -123,6 +123,11 @@ class Result:
         return len(repeats(self.plan.final_seeds, self.plan.folds))
 
     @property
+    def partial(self) -> bool:
+        """Whether its test score lacks some final runs. Those that failed would have lowered it."""
+        return 0 < len(self.finals) < self.finals_planned
+
+    @property
     def complete(self) -> bool:
         searched = self.plan.winner is not None and self.chosen is not None and self.chosen.whole
         owed = self.lacking or self.plan.errors

@@ -72,3 +72,14 @@ def test_rows_that_ignore_their_seed_get_no_verdict(project):
 def test_folds_that_show_no_noise_give_no_verdict(project, score, note):
     found = table(project, {"a": f"60 + {score}", "b": f"60.1 + {score}"}, folds=3, final_seeds=2)
     assert found["comparisons"] == [] and note in str(found["notes"])
+
+
+@pytest.mark.parametrize("failure", ["float('nan')", "1 / 0"])
+def test_a_row_is_not_judged_by_the_runs_that_survived(project, failure):
+    tests = {"low": "10 + t.seed % 4", "high": "40 + t.seed % 4"}
+    tests["lucky"] = f"90 + t.seed % 4 if t.seed % 2 else {failure}"
+    found = table(project, tests, final_seeds=4)
+    assert [cell["best"] for cell in found["cells"]] == [False, True, False]
+    assert [(c["row"], c["against"]) for c in found["comparisons"]] == [("low", "high")]
+    assert (found["cells"][2]["n"], found["cells"][2]["interval"]) == (2, None)
+    assert "2 of 4 final runs finished, so their mean is neither ranked" in str(found["notes"])
