@@ -12,7 +12,7 @@ from tracking.records import UNNAMED, Snapshot
 from tracking.report.answers import Answers
 from tracking.report.column import Column
 from tracking.report.layout import BEST, Layout
-from tracking.report.notes import column_notes, study_notes
+from tracking.report.notes import Note, column_notes, study_notes
 from tracking.report.results import Result, earlier_results, results_of, task_place
 from tracking.standing import Standing
 
@@ -30,13 +30,17 @@ class Report:
     columns: list[Column]
     rows: list[str]
     earlier: list[Result]  # test results that the columns no longer hold
-    notes: list[str]  # what a reader must know before trusting the tables
+    caveats: list[Note]  # what a reader must know before trusting the tables
     pending: bool  # whether a launch has yet to replace a result that is shown, or a damaged plan
     layout: Layout
 
     @property
     def results(self) -> list[Result]:
         return [result for column in self.columns for result in column.results]
+
+    @property
+    def notes(self) -> list[str]:
+        return [note.sentence() for note in self.caveats]
 
     @property
     def complete(self) -> bool:
@@ -71,7 +75,7 @@ def assemble(
             for result in earlier_results(snapshot)
             if only is None or result.dataset in tasks
         ]
-        notes += [f"{name}: {note}" if name else note for note in study_notes(snapshot)]
+        notes += [note.about(name) for note in study_notes(snapshot)]
         pending |= any(only is None or plan.key in only for plan in Standing.of(snapshot).pending)
         pending |= only is None and snapshot.lacks_rows
     found = _told_apart(found)

@@ -43,7 +43,7 @@ _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u0327"
 
 def as_latex(report: Report) -> str:
     blocks = [_OPENING, *map(_table, tables(report))]
-    for heading, lines in remarks(report).items():
+    for heading, lines in remarks(report, advise=False).items():
         items = "\n".join(rf"  \item[--] {escape(line)}" for line in lines)
         blocks.append(f"\\paragraph{{{heading}}}\n\\begin{{itemize}}\n{items}\n\\end{{itemize}}")
     return "\n\n".join([*blocks, r"\cptreeend"]) + "\n"

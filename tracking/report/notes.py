@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from tracking.direction import means_loss
 from tracking.metrics import METRICS
@@ -14,19 +15,43 @@ from tracking.report.wording import count, distinct, number, outcome
 from tracking.standing import Standing
 
 _SMALL_SHARE = 0.05  # of an axis, below which it is not worth naming
+_OF_SCORES = ("scores", "comparisons", "metrics")
 
 
-def study_notes(snapshot: Snapshot) -> list[str]:
+@dataclass(frozen=True)
+class Note:
+    fact: str  # without its full stop
+    advice: str = ""  # for whoever runs the study, with the punctuation that joins it to the fact
+    tables: tuple[str, ...] = ("winners", *_OF_SCORES)  # that it qualifies
+
+    def about(self, subject: str) -> Note:
+        return replace(self, fact=f"{subject}: {self.fact}") if subject else self
+
+    def sentence(self, advise: bool = True) -> str:
+        return f"{self.fact}{self.advice * advise}."
+
+
+def study_notes(snapshot: Snapshot) -> Iterator[Note]:
     standing = Standing.of(snapshot)
-    errors = [f"{p.dataset}, {p.row}: {note}." for p in standing.pending for note in _errors(p)]
-    return [*standing.notes, *errors, *(f"{line}." for line in snapshot.damaged)]
+    yield from (Note(line.removesuffix(".")) for line in standing.notes)
+    for plan in standing.pending:
+        yield from (Note(fact).about(f"{plan.dataset}, {plan.row}") for fact in _errors(plan))
+    for line in snapshot.damaged:
+        fact, joint, remedy = line.rpartition("; ")
+        yield Note(fact, joint + remedy) if fact else Note(line)
 
 
-def column_notes(column: Column) -> Iterator[str]:
+def column_notes(column: Column) -> Iterator[Note]:
     for result in column.results:
-        yield from (f"{column.name}, {result.row}: {note}." for note in _of_result(result))
-    for notes in (_of_axes, _of_scores, _of_comparisons, _of_recipes):
-        yield from (f"{column.name}: {note}." for note in notes(column))
+        yield from (Note(fact).about(f"{column.name}, {result.row}") for fact in _of_result(result))
+    for source, tables in (
+        (_of_axes, Note.tables),
+        (_of_scores, _OF_SCORES),
+        (_of_comparisons, ("scores", "comparisons")),
+        (_of_recipes, Note.tables),
+    ):
+        notes = (Note(note) if isinstance(note, str) else note for note in source(column))
+        yield from (replace(note, tables=tables).about(column.name) for note in notes)
 
 
 def kept_files(column: Column) -> Iterator[str]:
@@ -38,7 +63,7 @@ def kept_files(column: Column) -> Iterator[str]:
             yield f"{column.name}, {result.row}: {names} in finals/{best.id} (seed {best.seed})"
 
 
-def findings(column: Column) -> Iterator[str]:
+def findings(column: Column, advise: bool) -> Iterator[str]:
     """What the strategy says about each winner."""
     for result in column.results:
         if not (found := result.plan.findings):
@@ -50,6 +75,7 @@ def findings(column: Column) -> Iterator[str]:
             + f", and the winner has {count(len(result.validation_scores), 'finished trial')}"
         ]
         if ending := (found.get("ending") or "").rstrip("."):
+            ending = ending if advise else ending.partition(", so raise --")[0]
             parts.append(ending[0].upper() + ending[1:])
         shares = sorted((found.get("importance") or {}).items(), key=lambda item: -item[1])
         if named := [f"{axis} {share:.0%}" for axis, share in shares if share >= _SMALL_SHARE]:
@@ -95,7 +121,7 @@ def _of_axes(column: Column) -> Iterator[str]:
         yield f"no search trial read {unread}, so no value of it was chosen"
 
 
-def _of_scores(column: Column) -> Iterator[str]:
+def _of_scores(column: Column) -> Iterator[str | Note]:
     if (majority := column.majority) and majority.dominates:
         scores = ", ".join(
             f"{METRICS[name].label} {number(score, 1)}"
@@ -103,9 +129,10 @@ def _of_scores(column: Column) -> Iterator[str]:
             if name != "mcc"
         )
         advice = "; --metric macro-f1 counts every class alike" * (column.metric == "accuracy")
-        yield (
+        yield Note(
             f"one class dominates: {majority.share:.0f}% of the test examples have the label "
-            f"{majority.label}, and always answering that majority class scores {scores}{advice}"
+            f"{majority.label}, and always answering that majority class scores {scores}",
+            advice,
         )
     if chosen_by := distinct(result.plan.metric for result in column.results if result.rescored):
         yield f"the table shows {column.metric}, but winners and epochs were chosen by {chosen_by}"
@@ -119,7 +146,7 @@ def _of_scores(column: Column) -> Iterator[str]:
         yield "the rows ran on different data, trees or vectors"
 
 
-def _of_comparisons(column: Column) -> Iterator[str]:
+def _of_comparisons(column: Column) -> Iterator[str | Note]:
     tested = [result for result in column.results if result.finals]
     built_in = (result for result in tested if result.whole_seeds and not result.plan.function)
     if missing := _rows(result for result in built_in if result.row not in column.answers):
@@ -144,10 +171,11 @@ def _of_comparisons(column: Column) -> Iterator[str]:
             "the gap never varies, so nothing shows how much of it is luck"
         )
     if plain := distinct(row for row, c in column.comparisons.items() if c.basis == "seeds"):
-        yield (
+        yield Note(
             f"the comparison of {plain} with {column.reference} allows for the seeds alone, and "
-            "not for the choice of test examples. For that, a function must give report_test "
-            "the predictions and targets behind its score"
+            "not for the choice of test examples",
+            ". For that, a function must give report_test the predictions and targets behind its "
+            "score",
         )
 
 
@@ -156,7 +184,7 @@ def _of_recipes(column: Column) -> Iterator[str]:
     if len(recipes) > 1:
         yield f"the models follow different recipes ({', '.join(recipes)})"
     elif recipes and recipes != ["paper"]:
-        yield f"from --recipe {recipes[0]}, which sets more than a config shows"
+        yield f"from the {recipes[0]} recipe, which sets more than a config shows"
 
 
 def _rows(results: Iterable[Result]) -> str:

@@ -35,6 +35,11 @@ class Table:
     rows: Sequence[Sequence[Entry | str]]
 
     @property
+    def kind(self) -> str:
+        """As `--tables` calls it."""
+        return self.name.partition("-")[0]
+
+    @property
     def entries(self) -> list[list[Entry]]:
         return [[Entry(e) if isinstance(e, str) else e for e in row] for row in self.rows]
 
@@ -56,23 +61,31 @@ def tables(report: Report) -> list[Table]:
     metrics = [_metrics(report, for_classes) for for_classes in (True, False)]
     found = [_winners(report), _comparisons(report), *metrics, _earlier(report)]
     found = [_scores(report), *(_trimmed(report, table) for table in found if table.rows)]
-    return [table for table in found if report.layout.shows(table.name.partition("-")[0])]
+    return [_qualified(report, table) for table in found if report.layout.shows(table.kind)]
 
 
-def remarks(report: Report) -> dict[str, list[str]]:
-    """The lists that follow the tables, by heading."""
+def remarks(report: Report, advise: bool = True) -> dict[str, list[str]]:
+    """The lists that follow the tables, by heading. A paper's readers have no use for advice."""
     departures = differences.from_paper(report.results) if report.layout.paper else []
     lists = {
-        "Behind each winner": [line for c in report.columns for line in notes.findings(c)],
+        "Behind each winner": [line for c in report.columns for line in notes.findings(c, advise)],
         "Files in the study, of each row's best final run on validation": [
             line for column in report.columns for line in notes.kept_files(column)
         ],
-        "Notes": report.notes,
+        "Notes": [note.sentence(advise) for note in report.caveats],
         "Differences from the paper": departures,
     }
     return {
         title: lines for title, lines in lists.items() if lines and report.layout.shows("notes")
     }
+
+
+def _qualified(report: Report, table: Table) -> Table:
+    """Where the list of notes is left out, the caption takes those that bear on the table."""
+    if report.layout.shows("notes"):
+        return table
+    own = (note.sentence(advise=False) for note in report.caveats if table.kind in note.tables)
+    return replace(table, caption=" ".join([table.caption, *own]))
 
 
 def _trimmed(report: Report, table: Table) -> Table:

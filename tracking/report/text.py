@@ -23,7 +23,7 @@ def as_text(report: Report) -> str:
 
 def as_markdown(report: Report) -> str:
     blocks = [_markdown_table(table) for table in tables(report)]
-    for heading, lines in remarks(report).items():
+    for heading, lines in remarks(report, advise=False).items():
         blocks += [f"### {heading}", "\n".join(f"- {_escape(line)}" for line in lines)]
     return "\n\n".join(blocks) + "\n"
 
