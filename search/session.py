@@ -48,7 +48,9 @@ def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = Non
         study.save_live(Live("loading the models", time.time() - started))
         inputs = inputs or _find_inputs(spec, display, started)
         check_address(spec.address)
-        mlflow = MlflowWriter(study, spec.tracking_uri, spec.study, notify=display.say)
+        mlflow = MlflowWriter(
+            study, spec.tracking_uri, spec.study, notify=display.say, examples=spec.send_examples
+        )
         functions = all(model.function for _, _, model in inputs.models)
         with usable_cards(spec, functions, display.say), mlflow as writer:
             display.save = study.save_live

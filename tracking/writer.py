@@ -33,6 +33,7 @@ class Bookmark:
     uri: str | None = None  # without credentials; None for the study's own database
     experiment: str | None = None
     behind: bool = False
+    examples: bool = False  # whether the user asked to send them there
 
     @classmethod
     def of(cls, study: Study) -> Bookmark:
@@ -66,6 +67,7 @@ class MlflowWriter:
         *,
         model_loader: str = MODEL_LOADER,
         notify: Notify = lambda line: None,
+        examples: bool = False,
     ) -> None:
         """`model_loader` names the pyfunc module of a winner. `notify` may run on any thread."""
         if tracking_uri:
@@ -73,7 +75,7 @@ class MlflowWriter:
             tracking_uri = Target(tracking_uri).uri_for(study)
         if tracking_uri == Target().uri_for(study):
             tracking_uri = None
-        self._study, self._notify = study, notify
+        self._study, self._notify, self._examples = study, notify, examples
         self._target = Target(tracking_uri or None, experiment, model_loader)
         self._state, self._cause, self._left = "starting", "", 0
         self._variables = dict(os.environ)  # before the launch changes them for Ray
@@ -206,7 +208,7 @@ class MlflowWriter:
 
     def _mark(self, behind: bool) -> None:
         uri = self._where if self._target.uri else None
-        Bookmark(uri, self._target.experiment, behind).save(self._study)
+        Bookmark(uri, self._target.experiment, behind, self._examples).save(self._study)
 
 
 def catch_up(study: Study, notify: Notify, rebuild: bool = False) -> None:
@@ -222,5 +224,5 @@ def catch_up(study: Study, notify: Notify, rebuild: bool = False) -> None:
         notify(f"MLflow at {mark.uri} lacks some runs: run the launch again to send them.")
         return
     notify("Sending MLflow the runs that it lacks.")
-    with MlflowWriter(study, mark.uri, mark.experiment, notify=notify):
+    with MlflowWriter(study, mark.uri, mark.experiment, notify=notify, examples=mark.examples):
         pass

@@ -129,6 +129,9 @@ class Spec:
     )
     tracking_uri: str | None = _option(str, "URI", "Default: mlflow.db in the study.", local=True)
     study: str | None = _option(parse_text, "NAME", "The MLflow experiment.", local=True)
+    send_examples: bool = _option(
+        _switch, None, "Send test sentences to --tracking-uri too.", False, local=True
+    )
     address: str | None = _option(str, "RAY", "A Ray cluster. Default: a local Ray.", local=True)
     workers: int | None = _count(1, "The most trials at once. Default: one a core.", local=True)
     trials_per_gpu: int | None = _count(1, "How many trials or packs share a card.", local=True)

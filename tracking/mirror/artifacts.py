@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracking import predictions
+from tracking.mirror import examples
 from tracking.study import Study
 
 if TYPE_CHECKING:
@@ -20,17 +22,21 @@ LARGEST_FILES = 100 * 10**6
 
 
 class Artifacts:
-    def __init__(self, client: MlflowClient, study: Study, model_loader: str) -> None:
+    def __init__(
+        self, client: MlflowClient, study: Study, model_loader: str, with_examples: bool
+    ) -> None:
         self._client, self._study, self._model_loader = client, study, model_loader
+        self._with_examples = with_examples
 
     def of_trial(self, trial: str, run_id: str) -> None:
-        self._file(self._study.final_folder(trial) / predictions.FILE, run_id)
+        answers = self._study.final_folder(trial) / predictions.FILE
+        self._quoting_file(answers, examples.predictions_without, run_id)
         self._file(self._study.log_path(trial), run_id)
         if self._is_function(trial):
             self._kept_files(self._study.final_folder(trial), run_id)
 
     def of_study(self, run_id: str) -> None:
-        self._file(self._study.page, run_id)
+        self._quoting_file(self._study.page, examples.page_without, run_id)
 
     def of_winner(self, trial: str, run_id: str) -> None:
         saved = self._study.final_folder(trial)
@@ -41,6 +47,9 @@ class Artifacts:
         with tempfile.TemporaryDirectory() as folder:
             data, model = Path(folder) / "winner", Path(folder) / "model"
             shutil.copytree(saved, data, ignore=shutil.ignore_patterns(predictions.FILE, ".*"))
+            if not self._with_examples:
+                described = data / "model.json"
+                described.write_bytes(examples.model_without(described.read_bytes()))
             pyfunc.save_model(
                 str(model),
                 loader_module=self._model_loader,
@@ -63,6 +72,16 @@ class Artifacts:
             if (room := room - size) >= 0:
                 place = Path("files", file.parent.relative_to(folder)).as_posix()
                 self._client.log_artifact(run_id, str(file), place)
+
+    def _quoting_file(
+        self, file: Path, without: Callable[[bytes], bytes | None], run_id: str
+    ) -> None:
+        if self._with_examples:
+            self._file(file, run_id)
+        elif file.is_file() and (content := without(file.read_bytes())):
+            with tempfile.TemporaryDirectory() as folder:
+                (copy := Path(folder) / file.name).write_bytes(content)
+                self._file(copy, run_id)
 
     def _file(self, file: Path, run_id: str) -> None:
         if file.is_file():

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 
 from tracking import selection
-from tracking.mirror import database, layout
+from tracking.mirror import database, examples, layout
 from tracking.mirror.artifacts import Artifacts
 from tracking.mirror.calls import Calls
 from tracking.mirror.experiment import Experiment
@@ -23,6 +23,7 @@ from tracking.mirror.view import views
 from tracking.records import Plan, TrialRecord
 from tracking.standing import Standing, current
 from tracking.study import Study
+from tracking.writer import Bookmark
 
 
 class Copier:
@@ -30,6 +31,8 @@ class Copier:
 
     def __init__(self, study: Study, target: Target) -> None:
         self._study, self._target = study, target
+        # The study's own MLflow lies in its folder, so nothing leaves with it.
+        self._with_examples = target.uri is None or Bookmark.of(study).examples
         self._records: dict[str, TrialRecord] = {}
         self._waiting: dict[str, None] = {}  # in order, so that runs arrive as their trials did
         self._running: dict[str, TrialRecord] = {}
@@ -39,7 +42,9 @@ class Copier:
     def probe(self) -> None:
         """Make a real call that writes."""
         self._client, self._id = self._target.open(self._study)
-        self._artifacts = Artifacts(self._client, self._study, self._target.model_loader)
+        self._artifacts = Artifacts(
+            self._client, self._study, self._target.model_loader, self._with_examples
+        )
 
     def open(self) -> None:
         file = database.path_of(self._target.uri_for(self._study))
@@ -172,7 +177,10 @@ class Copier:
     def _put_study(self) -> None:
         page, snapshot = self._study.page, self._snapshot
         mark = hashlib.sha256(page.read_bytes()).hexdigest() if page.is_file() else ""
-        run = layout.study_run(self._study.id, [*snapshot.replaced, *snapshot.plans], mark)
+        plans = [*snapshot.replaced, *snapshot.plans]
+        if not self._with_examples:
+            plans = list(map(examples.plan_without, plans))
+        run = layout.study_run(self._study.id, plans, mark)
         self._experiment.put(run, self._artifacts.of_study)
         for view in views(current(snapshot.plans)):
             self._client.set_experiment_tag(self._id, *view.as_tag())
