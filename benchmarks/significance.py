@@ -186,10 +186,23 @@ def rates(case: Case, tests: Mapping[str, Test], studies: int, gap: float) -> di
     return {name: count / studies for name, count in counts.items()}
 
 
+def print_coin_flips(studies: int) -> None:
+    from coin_flips import scores  # beside this script
+
+    print("| configs | each fold's own winner | one winner for all folds |\n| --- | --- | --- |")
+    for configs in (40, 243):
+        found = np.array([scores(configs, seed) for seed in range(studies)]).T
+        means = (f"{own.mean():.1f} ± {own.std(ddof=1) / studies**0.5:.1f}" for own in found)
+        print(f"| {configs} |", " | ".join(means), "|", flush=True)
+
+
 @click.command(help=__doc__)
 @click.option("--studies", default=2000, show_default=True, help="A quarter as many for power.")
 @click.option("--case", "only", default="", help="Only the cases with this in their name.")
-def main(studies: int, only: str) -> None:
+@click.option("--coin-flips", default=0, metavar="N", help="Instead, N searches of noise in folds.")
+def main(studies: int, only: str, coin_flips: int) -> None:
+    if coin_flips:
+        return print_coin_flips(coin_flips)
     print("| case | gap |", " | ".join(TESTS), "|\n|" + " --- |" * (len(TESTS) + 2))
     for case in (case for case in CASES if only in case.name):
         by_example = case.predictions and not case.folds

@@ -71,7 +71,7 @@ def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = Non
                 inputs = Inputs.find(spec, inputs.models, wanted=True)
                 schedule = search(study.read(), *_prepare(spec, inputs, started))
             study.save_live(Live("writing the report", schedule.elapsed()))
-            closing = closing_report(study, writer, [s.row.key for s in schedule.searches])
+            closing = closing_report(study, writer, [s.row.key for s, *_ in schedule.rows])
             display.say(f"Report: {closing.page}")
     return Ending(closing, _failure(schedule, closing))
 
@@ -141,6 +141,6 @@ def _failure(schedule: Schedule, closing: Closing) -> str | None:
     if errors := [error for search in schedule.searches for error in search.errors]:
         others = f" ({len(errors) - 1} more failed)" if len(errors) > 1 else ""
         return f"{errors[0]}{others}; the same command tries again"
-    if empty := [str(search.row) for search in schedule.searches if not search.winner]:
+    if empty := [str(folds[0].row) for folds in schedule.rows if not all(s.winner for s in folds)]:
         return f"no config finished all its seeds for {', '.join(empty)}: see `cptree status`"
     return None if closing.complete else "some final runs failed: see `cptree status`"

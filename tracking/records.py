@@ -7,7 +7,8 @@ import json
 import math
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
 from tracking.stored import opened, validated
@@ -46,9 +47,12 @@ def attempt_id(trial: str, attempt: int) -> str:
     return digest([trial, attempt]) if attempt else trial
 
 
-def repeats(seeds: Iterable[int], folds: int | None) -> list[tuple[int, int | None]]:
-    """The seed and fold of each trial that a config needs."""
-    return [(seed, fold) for seed in seeds for fold in (range(folds) if folds else [None])]
+def repeats(
+    seeds: Iterable[int], folds: int | None, only: int | None = None
+) -> list[tuple[int, int | None]]:
+    """The seed and fold of each trial that a config needs, on all folds or `only` one."""
+    own: Iterable[int | None] = range(folds) if folds and only is None else [only]
+    return [(seed, fold) for seed in seeds for fold in own]
 
 
 def trial_id(
@@ -183,6 +187,16 @@ class _FindingsShape:
     importance: Mapping[str, float] | None = None  # each axis's share of the scores' variation
 
 
+@dataclass(frozen=True)
+class FoldSearch:
+    """Those fields of a `Plan` that each fold has for itself."""
+
+    configs: tuple[str, ...]  # ids
+    winner: str | None = None
+    samples: int | None = None
+    memory: Mapping[str, Any] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """What the latest launch asked of one row on one task.
@@ -226,6 +240,10 @@ class Plan:
     unread: tuple[str, ...] = ()  # the axes that none of its search trials read
     reused: tuple[str, ...] = ()  # what has changed since some of its trials ran
     data_files: Mapping[str, str] = field(default_factory=dict)  # hashes: of a path -> its content
+    # One for each fold, and `winner` is then their commonest so far. Where a plan with folds has
+    # none, as before format 3, one config was chosen on all the folds together.
+    by_fold: tuple[FoldSearch, ...] = ()
+    fold: int | None = None  # only in `parts`
     folder: str = field(default="", compare=False)  # where its study lay when it was read
 
     def __post_init__(self) -> None:
@@ -237,17 +255,49 @@ class Plan:
     def key(self) -> tuple[str, str]:
         return self.dataset, self.row
 
+    @cached_property
+    def parts(self) -> tuple[Plan, ...]:
+        """Its searches, each with one winner: a plan for each fold, or else itself."""
+        return tuple(
+            replace(
+                self,
+                configs={config: self.configs[config] for config in own.configs},
+                winner=own.winner,
+                samples=own.samples,
+                memory=own.memory,
+                by_fold=(),
+                fold=fold,
+            )
+            for fold, own in enumerate(self.by_fold)
+        ) or (self,)
+
+    @property
+    def decided(self) -> bool:
+        """Whether each of its searches has a winner."""
+        return all(part.winner for part in self.parts)
+
+    def repeats(self, final: bool = False) -> list[tuple[int, int | None]]:
+        return repeats(self.final_seeds if final else self.seeds, self.folds, self.fold)
+
     @property
     def result(self) -> str:
         """Names the final runs that it stands for."""
-        seeds, final = self.final_seeds or self.seeds, bool(self.final_seeds)
-        names = (trial_id_of(str(self.winner), s, final, f) for s, f in repeats(seeds, self.folds))
+        if self.by_fold:
+            return digest([part.result for part in self.parts])
+        final, fold = bool(self.final_seeds), [] if self.fold is None else [self.fold]
+        names = (trial_id_of(str(self.winner), s, final, f) for s, f in self.repeats(final))
         renamed = [self.trials[name] for name in names if name in self.trials]
-        return digest([self.key, self.winner, self.final_seeds, self.folds, *renamed])
+        return digest([self.key, self.winner, self.final_seeds, self.folds, *fold, *renamed])
+
+    def keeps(self, earlier: Plan) -> bool:
+        """Whether it has every result that the earlier one had."""
+        own = {part.result for part in self.parts}
+        return all(part.result in own for part in earlier.parts if part.winner)
 
     @property
     def configs_planned(self) -> int:
-        return max(len(self.configs), self.samples or 0)
+        """In one search."""
+        return max(max(len(part.configs), part.samples or 0) for part in self.parts)
 
     @property
     def lists_grid(self) -> bool:
@@ -255,14 +305,17 @@ class Plan:
         return self.strategy in ("grid", "race")
 
     def to_json(self) -> dict[str, Any]:
-        return _to_json(self)
+        return {**_to_json(self), "by_fold": [dict(vars(own)) for own in self.by_fold]}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Plan:
         plan = opened(cls, data, "a plan", FORMAT)
         validated(_TaskShape, plan.task)
         validated(_FindingsShape, plan.findings)
-        if plan.winner is not None and plan.winner not in plan.configs:
+        named = {config for own in plan.by_fold for config in own.configs}
+        if plan.by_fold and (len(plan.by_fold) != plan.folds or named - plan.configs.keys()):
+            raise ValueError("its folds' searches do not fit it")
+        if any(p.winner is not None and p.winner not in p.configs for p in (plan, *plan.parts)):
             raise ValueError("its winner is not among its configs")
         return plan
 

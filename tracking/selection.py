@@ -1,12 +1,16 @@
-"""Choosing a config: the best mean validation score over a whole group of seeds."""
+"""Choosing a config: the best mean validation score over a whole group of seeds.
+
+Each fold chooses for itself, because its validation examples are other folds' test examples.
+"""
 
 from __future__ import annotations
 
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tracking.records import Config, Plan, TrialRecord, repeats, trial_id_of
+from tracking.records import Config, Plan, TrialRecord, trial_id_of
 
 Records = Mapping[str, TrialRecord]
 
@@ -56,15 +60,17 @@ def group(plan: Plan, config: str, records: Records, final: bool = False) -> Gro
 
 
 def trial_ids(plan: Plan, config: str, final: bool = False) -> list[str]:
-    planned = repeats(plan.final_seeds if final else plan.seeds, plan.folds)
-    names = (trial_id_of(config, seed, final, fold) for seed, fold in planned)
+    names = (trial_id_of(config, seed, final, fold) for seed, fold in plan.repeats(final))
     return [plan.trials.get(name, name) for name in names]
 
 
 def trials(plan: Plan) -> dict[str, str]:
     """The id of each trial that it counts, with that of its config."""
-    kinds = [*((config, False) for config in plan.configs), (plan.winner or "", True)]
-    return {id_: c for c, final in kinds if c for id_ in trial_ids(plan, c, final)}
+    found: dict[str, str] = {}
+    for part in plan.parts:
+        kinds = [*((config, False) for config in part.configs), (part.winner or "", True)]
+        found |= {id_: c for c, final in kinds if c for id_ in trial_ids(part, c, final)}
+    return found
 
 
 def groups(plan: Plan, records: Records) -> list[Group]:
@@ -77,20 +83,45 @@ def ranking(candidates: Iterable[Group]) -> list[Group]:
 
 
 def leader(plan: Plan, records: Records) -> Group | None:
-    """The best whole group so far. When the search is over, this is the winner."""
+    """The best whole group of one search so far. When that is over, this is the winner."""
     return next(iter(ranking(groups(plan, records))), None)
 
 
-def winner(plan: Plan, records: Records) -> Group | None:
-    """The search trials of the config that the driver chose, if it has chosen."""
-    return group(plan, plan.winner, records) if plan.winner else None
+def chosen(plan: Plan, records: Records) -> list[Group | None]:
+    """For each of its searches, the winner or else the leader."""
+    return [winner(part, records) or leader(part, records) for part in plan.parts]
+
+
+def winner(plan: Plan, records: Records, final: bool = False) -> Group | None:
+    """The search trials or the final runs of what the driver chose, if it has chosen."""
+    found = [group(part, part.winner, records, final) for part in plan.parts if part.winner]
+    return joined(plan, found, final) if found else None
+
+
+def joined(plan: Plan, parts: Sequence[Group], final: bool = False) -> Group:
+    """The folds' groups as one, which bears the commonest of their configs."""
+    config = commonest(part.config_id for part in parts)
+    runs = [record for part in parts for record in part.records]
+    if plan.by_fold:
+        runs.sort(key=lambda run: (run.seed, run.fold))
+    return Group(config, plan.configs[config], len(plan.repeats(final)), tuple(runs))
+
+
+def commonest(configs: Iterable[str]) -> str:
+    """A tie goes to the earliest fold."""
+    return Counter(configs).most_common(1)[0][0]
 
 
 def final_runs(plan: Plan, records: Records) -> list[TrialRecord]:
     """The winner's finished fresh runs. Those of an earlier winner are not among them."""
-    return group(plan, plan.winner, records, final=True).finished if plan.winner else []
+    finals = winner(plan, records, final=True)
+    return finals.finished if finals else []
 
 
 def best_final_run(plan: Plan, records: Records) -> TrialRecord | None:
-    """The run whose weights stand for the row: the best on validation, never on test."""
-    return max(final_runs(plan, records), key=lambda run: run.merit, default=None)
+    """The run whose weights stand for the row: the best on validation, never on test.
+
+    With folds it is one of the commonest winner's, which is the config that the table names.
+    """
+    runs = [(p.winner == plan.winner, run) for p in plan.parts for run in final_runs(p, records)]
+    return max(runs, key=lambda pair: (pair[0], pair[1].merit))[1] if runs else None

@@ -58,9 +58,8 @@ class Standing:
 
 def settled(plan: Plan, records: Records) -> bool:
     """Whether it has a winner, and that winner's final runs are over and gave a score."""
-    if plan.winner is None:
+    if not (plan.decided and (finals := selection.winner(plan, records, final=True))):
         return False
-    finals = selection.group(plan, plan.winner, records, final=True)
     ended = sum(run.status not in ("stopped", "timed_out") for run in finals.records)
     return ended == finals.planned and (bool(finals.finished) or not finals.planned)
 

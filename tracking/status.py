@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from tracking import standing
 from tracking.live import Live, as_lines
-from tracking.records import Status, repeats
+from tracking.records import Status
 from tracking.report import wording
 from tracking.report.export import failure, spread
 from tracking.report.results import Result
@@ -59,6 +59,9 @@ def as_text(status: dict[str, Any]) -> str:
 
 def _row(result: Result, top: int) -> dict[str, Any]:
     plan = result.plan
+    best = result.whole
+    if plan.by_fold and (chosen := result.chosen) and chosen.scores:  # as the table has it
+        best = [chosen, *(group for group in best if group.config_id != chosen.config_id)]
     outcomes = Counter(record.status for group in result.groups for record in group.records)
     return {
         "dataset": plan.dataset,
@@ -66,15 +69,15 @@ def _row(result: Result, top: int) -> dict[str, Any]:
         "row": plan.row,
         "complete": result.complete and not plan.errors,
         "trials": {
-            "planned": plan.configs_planned * len(repeats(plan.seeds, plan.folds)),
+            "planned": plan.configs_planned * len(plan.repeats()),
             **{name: outcomes[name] for name in get_args(Status)},
         },
-        "configs_done": len(result.whole),
+        "configs_done": result.configs_done,
         "strategy": plan.strategy,
         "configs_planned": plan.configs_planned,
         "finals_done": len(result.finals),
         "finals_planned": result.finals_planned,
-        "best": [{"config": dict(g.config), **spread(g.scores)} for g in result.whole[:top]],
+        "best": [{"config": dict(g.config), **spread(g.scores)} for g in best[:top]],
         "failures": [{**failure(record), "fold": record.fold} for record in result.failures],
         "errors": list(plan.errors),
     }

@@ -143,7 +143,7 @@ class Study:
             self._save(_REPORT_DUE, b"")
         with contextlib.suppress(OSError, ValueError):
             old = Plan.from_json(json.loads((self.folder / f"plans/{name}.json").read_bytes()))
-            if old.winner and old.result != plan.result:
+            if not plan.keeps(old):
                 self.save_json(f"plans/replaced/{name}.{old.result[:8]}.json", old.to_json())
         self.save_json(f"plans/{name}.json", plan.to_json())
 

@@ -49,7 +49,9 @@ file_options = together(
 def introduce(model: Inference) -> dict[str, Any]:
     """Say which model answers, and return the same as the first keys of a JSON document."""
     saved = model.saved
-    click.echo(printable(f"Predicted by {model.name}, trained on {saved.dataset}."), err=True)
+    fold = saved.source.get("fold_of")
+    data = f"fold {fold['fold']} of {saved.dataset}" if fold else saved.dataset
+    click.echo(printable(f"Predicted by {model.name}, trained on {data}."), err=True)
     return {"dataset": saved.dataset, "model": saved.model.name, "row": model.name}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from search.scheduling.folds import joined
 from search.scheduling.reuse import Reuse
 from search.scheduling.row_search import RowSearch, Work
 from search.scheduling.rows import Row
@@ -35,6 +36,7 @@ class Ledger:
         self.about |= {"strategy": spec.search, "code_version": code_version()}
         self._hardware = {plan.key: plan.hardware for plan in snapshot.plans}
         self._saved: dict[RowSearch, object] = {}
+        self._parts: dict[RowSearch, Plan] = {}
         self._paused: dict[str, tuple[Work, int]] = {}  # with the size of its checkpoint
 
     def save_checkpoint(self, work: Work, report: Report) -> None:
@@ -78,25 +80,35 @@ class Ledger:
             self.mirror.add_record(record)
 
     def save_plan(self, search: RowSearch, place: int, reuse: Reuse) -> None:
-        """If it has changed since this launch last saved it."""
+        """If it has changed since this launch last saved it. A row's first fold stands for all."""
+        if search.row.fold or not (changed := list(filter(self._has_changed, search.folds))):
+            return
+        self._parts |= {fold: self._plan(fold, place) for fold in changed}
+        plan = joined([self._parts[fold] for fold in search.folds])
+        if search.row.model.project:
+            plan = self._with_inputs(plan, search.row, reuse)
+        self.study.save_plan(plan)
+        self.mirror.add_plan(plan)
+        if any(fold.phase == "done" for fold in changed):
+            self.study.update_winners(self.records)
+        for fold in (fold for fold in changed if fold.winner and not fold.cut_short):
+            for record in (r for point in fold.points for r in fold.records(point)):
+                if record.status == "stopped":
+                    self._drop_checkpoint(record.id)
+
+    def _has_changed(self, search: RowSearch) -> bool:
+        """Since this was last asked."""
         # A plan is dear to make, so it names the trials that stand for others in growing steps.
         shape = len(search.points), search.unread, search.recorded.revision.bit_length()
         state = shape, search.phase, search.winner, len(search.errors)
-        if self._saved.get(search) != (new := (state, {**self.about}, search.strategy.memory)):
-            self._saved[search] = new
-            self.study.save_plan(plan := self._plan(search, place, reuse))
-            self.mirror.add_plan(plan)
-            if search.phase == "done":
-                self.study.update_winners(self.records)
-            if search.winner and not search.cut_short:
-                for record in (r for point in search.points for r in search.records(point)):
-                    if record.status == "stopped":
-                        self._drop_checkpoint(record.id)
+        old, new = self._saved.get(search), (state, {**self.about}, search.strategy.memory)
+        self._saved[search] = new
+        return old != new
 
-    def _plan(self, search: RowSearch, place: int, reuse: Reuse) -> Plan:
+    def _plan(self, search: RowSearch, place: int) -> Plan:
         row, configs = search.row, search.strategy.configs() or 0
         distinct, renamed = search.planned()
-        plan = Plan(
+        return Plan(
             dataset=row.dataset.name,
             model=row.model.name,
             row=row.name,
@@ -126,7 +138,6 @@ class Ledger:
             # A launch that trains nothing has no hardware of its own.
             **{"hardware": self._hardware.get(row.key, ""), **self.about},
         )
-        return self._with_inputs(plan, row, reuse) if row.model.project else plan
 
     def _with_inputs(self, plan: Plan, row: Row, reuse: Reuse) -> Plan:
         project = row.model.project
@@ -138,8 +149,8 @@ class Ledger:
             plan = replace(plan, reused=tuple(sorted(causes)))
         if not plan.winner or plan.reused:
             return plan
-        groups = (
-            selection.group(plan, plan.winner, self.records, final) for final in (False, True)
+        groups = filter(
+            None, (selection.winner(plan, self.records, final) for final in (False, True))
         )
         ids = {record.trace for group in groups for record in group.records}
         traces = filter(None, (self._traces.get(id_) or reuse.traces.get(id_) for id_ in ids))

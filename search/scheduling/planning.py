@@ -20,7 +20,7 @@ def totals(schedule: Schedule) -> dict[str, int]:
     searches = schedule.searches
     ended = (r for s in searches for point in s.points for r in s.records(point))
     return {
-        "configs": sum(search.strategy.configs() or 0 for search in searches),
+        "configs": sum(folds[0].strategy.configs() or 0 for folds in schedule.rows),
         "trials": sum(map(_trials, searches)),
         "cached": sum(record.status not in ("stopped", "timed_out") for record in ended),
     }
@@ -28,8 +28,8 @@ def totals(schedule: Schedule) -> dict[str, int]:
 
 def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
     searches, total = schedule.searches, totals(schedule)
-    rows = [search.row for search in searches]
-    finals = sum(len(row.repeats(final=True)) for row in rows)
+    rows = [search.row for search, *_ in schedule.rows]
+    finals = sum(len(search.row.repeats(final=True)) for search in searches)
     most = "" if all(s.strategy.whole_groups for s in searches) and not spec.budget else "at most "
     configs = f"{count(total['configs'], 'config')}, " if total["configs"] else ""
     unit = "trial" if total["configs"] else "whole training"
@@ -40,7 +40,7 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
         f"({total['cached']:,} already in the study), then {count(finals, 'final run')}."
     )
     columns = [_configs] * (not uncapped) + [lambda search: _time(schedule, search)] * timed
-    table = [[*s.row.key, *(column(s) for column in columns), _axes(s)] for s in searches]
+    table = [[*s.row.key, *(column(s) for column in columns), _axes(s)] for s, *_ in schedule.rows]
     lines = ["  " + "  ".join(line).rstrip() for line in padded(table, f"ll{'r' * len(columns)}l")]
     if any(d.request and not (d.task or d.request.built_in) for d in (r.dataset for r in rows)):
         notes = ["Until your data is prepared, this plan takes it for single sentences."]
@@ -51,7 +51,7 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
 
 def probe(schedule: Schedule, device: str) -> None:
     """Time the cheapest and the dearest config of each row, in this process."""
-    for search in schedule.searches:
+    for search, *_ in schedule.rows:
         row = search.row
         points = sorted(fitting(row), key=lambda point: point.pace.weight)
         for point in dict.fromkeys(points[:1] + points[-1:]) if row.dataset.task else ():
@@ -71,7 +71,8 @@ def _direction(rows: list[Row]) -> str:
         + (row.offer.metric if row.model.function or row.dataset.task else "score")
         for row in rows
     )
-    return f"On validation, {wording.distinct(goals, ' or ')} wins."
+    where = "each fold's own validation set" if rows[0].folds else "validation"
+    return f"On {where}, {wording.distinct(goals, ' or ')} wins."
 
 
 def _too_large(row: Row) -> str:
@@ -90,12 +91,15 @@ def _trials(search: RowSearch) -> int:
 
 def _configs(search: RowSearch) -> str:
     configs = search.strategy.configs()
-    return count(configs, "config") if configs else count(_trials(search), "training")
+    return (
+        count(configs, "config") if configs else count(sum(map(_trials, search.folds)), "training")
+    )
 
 
 def _time(schedule: Schedule, search: RowSearch) -> str:
-    known = search.costs.known and search.phase != "done" and not schedule.budget
-    return wording.duration(max(schedule.row_seconds(search), 1)) if known else ""
+    known = search.costs.known and not schedule.budget
+    left = [schedule.row_seconds(fold) for fold in search.folds if known and fold.phase != "done"]
+    return wording.duration(max(sum(left), 1)) if left else ""
 
 
 def _axes(search: RowSearch) -> str:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import get_args
 
 from rich.console import Console
 from rich.live import Live as Screen
 from rich.text import Text
 
-from search.scheduling.row_search import RowSearch, Work
+from search.scheduling.row_search import Phase, RowSearch, Work
 from search.scheduling.schedule import Schedule
 from search.training.messages import Report
 from tracking.live import Live, LiveRow, LiveTrial, as_lines
@@ -65,7 +67,7 @@ class Display:
             return
         self._shown = now
         self._notices(schedule, running)
-        rows = [_row(search, running, schedule.clock()) for search in schedule.searches]
+        rows = [_row(folds, running, schedule.clock()) for folds in schedule.rows]
         self.save(live := Live("searching", schedule.elapsed(), schedule.seconds_left(), rows))
         if self._console.is_terminal:
             self._screen = self._screen or Screen(
@@ -96,13 +98,20 @@ class Display:
                 self.say(f"{trial.work} has been silent for {duration(silent)}, and may hang.")
 
 
-def _row(search: RowSearch, running: Sequence[Running], now: float) -> LiveRow:
+def _row(folds: Sequence[RowSearch], running: Sequence[Running], now: float) -> LiveRow:
     trials = [
         LiveTrial(t.work.name, len(t.report.entries) if t.report else 0, t.silence(now))
         for t in running
-        if t.work.search is search
+        if t.work.search in folds
     ]
-    row, configs = search.row, search.strategy.configs()
-    planned = configs * len(row.repeats()) if configs and search.strategy.whole_groups else None
-    leader, score = (str(search.leading_point), search.leader.mean) if search.leader else ("", None)
-    return LiveRow(*row.key, search.phase, search.finished, planned, leader, score, trials)
+    row, strategy = folds[0].row, folds[0].strategy
+    configs = strategy.configs() if strategy.whole_groups else None
+    planned = configs * len(row.repeats()) * len(folds) if configs else None
+    leader, score = "", None
+    if len(means := [fold.leader.mean for fold in folds if fold.leader]) == len(folds):
+        leader, score = (
+            str(statistics.mode(f.leading_point for f in folds)),
+            statistics.fmean(means),
+        )
+    phase = min((fold.phase for fold in folds), key=get_args(Phase).index)
+    return LiveRow(*row.key, phase, sum(f.finished for f in folds), planned, leader, score, trials)

@@ -1,4 +1,4 @@
-"""One row on one task, from its first trial to its winner's final runs. It touches no file."""
+"""One row on one task and fold, from its first trial to its final runs. It touches no file."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from typing import Any, Literal
 
 from search.scheduling.costs import Costs
 from search.scheduling.recorded import Recorded
-from search.scheduling.reuse import Reuse
 from search.scheduling.rows import Row
 from search.spec.space import Config, Point, Space
 from search.strategies import Curve, Need, Strategy
@@ -65,9 +64,10 @@ class RowSearch:
     strategy: Strategy  # from `adopt` on
 
     def __init__(
-        self, row: Row, records: Mapping[str, TrialRecord], costs: Costs, reuse: Reuse
+        self, row: Row, records: Mapping[str, TrialRecord], costs: Costs, recorded: Recorded
     ) -> None:
-        self.row, self.costs, self.recorded = row, costs, Recorded(row, records, reuse)
+        self.row, self.costs, self.recorded = row, costs, recorded
+        self.folds = [self]  # the searches of its row, which share `costs` and `recorded`
         self.device = self.recorded.device  # A function's trials all run on one kind.
         self.unread = self.recorded.unread  # the axes that are left out of its space
         self.space: Space = row.space.without(self.unread)
@@ -179,7 +179,7 @@ class RowSearch:
     def note(self, record: TrialRecord, before: TrialRecord | None) -> None:
         """Take in a record that has just joined the study, in place of `before`."""
         self.recorded.add(record)
-        if point := self._by_id.get(record.config_id):
+        if record.fold == self.row.fold and (point := self._by_id.get(record.config_id)):
             self.costs.add_record(point, record)
             if not record.final:
                 self._counted.add(record.id)

@@ -39,6 +39,7 @@ class Row:
     folds: int | None = None
     held: Config = field(default_factory=dict)
     max_parameters: int | None = None
+    fold: int | None = None  # only in `parts`
     _ids: dict[Point, str] = field(default_factory=dict, init=False, repr=False)
 
     def __str__(self) -> str:
@@ -53,7 +54,11 @@ class Row:
         return self.offer.space
 
     def repeats(self, final: bool = False) -> list[tuple[int, int | None]]:
-        return repeats(self.final_seeds if final else self.seeds, self.folds)
+        return repeats(self.final_seeds if final else self.seeds, self.folds, self.fold)
+
+    def parts(self) -> list[Row]:
+        """Each fold is searched alone: its validation examples are other folds' test examples."""
+        return [replace(self, fold=fold) for fold in range(self.folds or 0)] or [self]
 
     def config_id(self, point: Point) -> str:
         if point not in self._ids:

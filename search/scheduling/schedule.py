@@ -12,6 +12,7 @@ from typing import Any
 from cptree.errors import InputError
 from search.scheduling.costs import Costs
 from search.scheduling.packing import Packing
+from search.scheduling.recorded import Recorded
 from search.scheduling.reuse import Reuse
 from search.scheduling.row_search import RowSearch, Work
 from search.scheduling.rows import Row
@@ -49,17 +50,24 @@ class Schedule:
         self._since: dict[str, float] = {}  # of each running trial
         self._datasets = list(dict.fromkeys(row.dataset for row in rows))
         self.searches: list[RowSearch] = []
+        self.rows: list[list[RowSearch]] = []  # the same by row: one search, or one for each fold
         memories = {
-            plan.key: plan.memory
+            (plan.key, plan.folds, part.fold): part.memory
             for plan in plans
             if plan.strategy == spec.search and not self._is_outdated(plan)
+            for part in plan.parts
         }
         for row in rows:
+            _require_trials(spec, row)
             costs = Costs(row.space, partial(self._peers, row))
-            search = RowSearch(row, records, costs, self.reuse)
-            search.has_time = partial(self._has_time, search)
-            search.adopt(partial(self._strategy, spec, search), memories.get(row.key, {}))
-            self.searches.append(search)
+            recorded = Recorded(row, records, self.reuse)
+            folds = [RowSearch(part, records, costs, recorded) for part in row.parts()]
+            for search in folds:
+                search.folds, search.has_time = folds, partial(self._has_time, search)
+                memory = memories.get((row.key, row.folds, search.row.fold), {})
+                search.adopt(partial(self._strategy, spec, search), memory)
+            self.searches += folds
+            self.rows.append(folds)
 
     def start(self) -> None:
         """Let the strategies take up what the study holds, which may leave nothing to train."""
@@ -100,7 +108,8 @@ class Schedule:
                 if search.row.model.project and kind == "cuda" != device:
                     continue
                 if work := search.take(self._since):
-                    search.device = kind if search.row.model.project else None
+                    for fold in search.folds:
+                        fold.device = kind if search.row.model.project else None
                     self._since[work.id] = self.clock()
                     return work
             if spare or not searching:
@@ -189,7 +198,7 @@ class Schedule:
             known=search.known(),
             memory=memory,
             samples=spec.samples,
-            trials=spec.trials,
+            trials=spec.trials and spec.trials // len(search.folds),
             percentages=not (row.model.function or row.offer.minimize),
             seconds_left=partial(self._share, search),
             affordable=partial(self._affordable, search),
@@ -285,6 +294,15 @@ class Schedule:
 
     def _running_for(self, trial: str) -> float:
         return self.clock() - self._since[trial] if trial in self._since else 0.0
+
+
+def _require_trials(spec: Spec, row: Row) -> None:
+    """The folds share a row's cap."""
+    if row.folds and spec.trials and spec.trials < (least := len(row.repeats())):
+        raise InputError(
+            f"--trials {spec.trials} is too few: the winners alone take {least} trainings, "
+            "one for each seed and fold"
+        )
 
 
 def _chain(owed: Owed) -> float:

@@ -37,13 +37,13 @@ class Curve(NamedTuple):
 
 class Need(NamedTuple):
     point: Point
-    repeat: int  # which of the config's seeds and folds, from 0
+    repeat: int  # which of the config's seeds, from 0
     epochs: int | None = None  # in all. None: until the trial stops by itself
 
 
 @dataclass(frozen=True)
 class Arena:
-    """One row on one task."""
+    """One row on one task, and on one fold if there are folds."""
 
     space: Space
     repeats: int

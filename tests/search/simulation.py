@@ -123,6 +123,7 @@ class Simulation:
                 Offer(space, "accuracy", pack_key=heat),
                 seeds,
                 final_seeds,
+                spec.folds,
             )
             for dataset in map(Dataset, datasets)
             for model, space in zip(models, spaces, strict=True)

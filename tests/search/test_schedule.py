@@ -11,7 +11,7 @@ from search.backend.simulated import spend
 from search.scheduling.schedule import CLOSING_SECONDS
 from search.spec.options import parse_duration
 from search.strategies import STRATEGIES
-from tests.search.simulation import SMALL_SPACE, Curves, Played, Simulation, epoch_seconds
+from tests.search.simulation import SMALL_SPACE, SPACE, Curves, Played, Simulation, epoch_seconds
 
 every_strategy = pytest.mark.parametrize("search", STRATEGIES)
 FIVE = tuple(range(1000, 1005))
@@ -210,3 +210,12 @@ def test_a_winner_stands_when_another_row_completes_a_better_config_for_both():
     launch.records[record.id] = better = replace(record, status="finished", history=[(0, 99, 1, 0)])
     row.note(better, record)
     assert row.winner == winner
+
+
+@pytest.mark.parametrize("search", STRATEGIES)
+@pytest.mark.slow
+def test_a_budget_ends_in_time_with_a_winner_in_every_fold(search):
+    launch = Simulation(search, 1200, spaces=[SPACE], seeds=(0,), folds=3).run()
+    [plan] = launch.plans.values()
+    assert launch.now <= 1200 * 1.03 and plan.decided and len(plan.parts) == 3
+    assert sum(record.test is not None for record in launch.records.values()) == 3 * 2

@@ -14,6 +14,7 @@ from tracking.closing import closing_report
 from tracking.report import differences, export, figures, latex, published, text
 from tracking.report.assembly import assemble
 from tracking.report.layout import Layout
+from tracking.report.notes import Note
 from tracking.study import Study
 
 SCRIPT = "<script>document.title='run'</script>"
@@ -240,7 +241,7 @@ def test_users_text_stays_text_in_csv_and_markdown(awkward):
 @pytest.mark.parametrize("main", ["tables.tex", "paper.tex"])
 @pytest.mark.slow
 def test_the_latex_compiles_alone_and_inside_a_paper(awkward, tmp_path, main):
-    report = replace(assemble(awkward[0]), notes=["[a] 5% of #1 ~ ^ -- †"])
+    report = replace(assemble(awkward[0]), caveats=[Note("[a] 5% of #1 ~ ^ -- †")])
     source = latex.as_latex(report)
     assert r"\_a\%b \& \$c\$" in source and r"\textless{}script\textgreater{}" in source
     (tmp_path / "tables.tex").write_text(source, encoding="utf-8")

@@ -160,17 +160,20 @@ class Copier:
         for plan in self._snapshot.plans:
             if record.config_id not in plan.configs:
                 continue
-            group = selection.group(plan, record.config_id, self._records, record.final)
-            if group.whole and record.final and plan.winner == record.config_id:
-                self._put_winner(plan)
-            elif group.whole and not record.final:
+            if record.final:
+                finals = selection.winner(plan, self._records, final=True)
+                if finals and finals.whole and record in finals.records:
+                    self._put_winner(plan)
+            elif (group := selection.group(plan, record.config_id, self._records)).whole:
                 self._experiment.put(self._layout.summary(plan, group))
 
     def _put_winner(self, plan: Plan) -> None:
-        search = selection.winner(plan, self._records)
+        search, finals = (selection.winner(plan, self._records, final) for final in (False, True))
         best = selection.best_final_run(plan, self._records)
-        if search and best:
-            finals = selection.group(plan, search.config_id, self._records, final=True)
+        if search and finals and best:
+            if plan.by_fold:  # The first run gives the settings, and other folds may have others.
+                runs = sorted(finals.records, key=lambda run: run is not best)
+                finals = replace(finals, records=tuple(runs))
             run = self._layout.winner(plan, search, finals)
             self._experiment.put(run, partial(self._artifacts.of_winner, best.id))
 

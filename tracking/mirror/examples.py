@@ -42,5 +42,5 @@ def model_without(content: bytes) -> bytes:
 def _unquoted(owner: Mapping[str, Any]) -> Mapping[str, Any]:
     if "source" not in owner:
         return owner
-    source = {key: [] if key in _QUOTING else value for key, value in owner["source"].items()}
-    return {**owner, "source": source}
+    source = owner["source"]
+    return {**owner, "source": {k: [] if k in _QUOTING else v for k, v in source.items()}}

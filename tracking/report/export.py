@@ -11,7 +11,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tracking.metrics import METRICS
-from tracking.records import TrialRecord, repeats
+from tracking.records import TrialRecord
 from tracking.report import differences, published, wording
 from tracking.report.assembly import Report
 from tracking.report.column import Column
@@ -92,7 +92,7 @@ def _cell(result: Result, column: Column, paper: bool) -> dict[str, Any]:
 
 def _result(result: Result) -> dict[str, Any]:
     plan = result.plan
-    searched = [seed for seed, _ in repeats(plan.seeds, plan.folds)]
+    searched = [seed for seed, _ in plan.repeats()]
     return {
         "dataset": result.dataset,
         "model": result.model,
@@ -106,6 +106,7 @@ def _result(result: Result) -> dict[str, Any]:
         "folds": plan.folds,
         "complete": result.complete,
         "config": dict(result.config),
+        "fold_configs": result.fold_configs,
         "parameters": dict(result.parameters),
         "validation": {**spread(result.validation_scores), "seeds": searched},
         "selected_by": plan.metric,

@@ -57,7 +57,8 @@ def column_notes(column: Column) -> Iterator[Note]:
 def kept_files(column: Column) -> Iterator[str]:
     """Of the final run that was best on validation."""
     for result in column.results:
-        best = max(result.finals, key=lambda run: run.merit, default=None)
+        runs = [run for run in result.finals if run.fold in result.agreeing] or result.finals
+        best = max(runs, key=lambda run: run.merit, default=None)
         if best and best.files:
             names = ", ".join(best.files[:5]) + ", …" * (len(best.files) > 5)
             yield f"{column.name}, {result.row}: {names} in finals/{best.id} (seed {best.seed})"
@@ -71,6 +72,7 @@ def findings(column: Column, advise: bool) -> Iterator[str]:
         cost = found.get("trainings")
         parts = [
             f"{result.plan.strategy} tried {count(result.configs_tried, 'config')}"
+            + " or fewer in each fold" * bool(result.plan.by_fold)
             + (f" for the cost of {cost:,.1f} whole trainings" if cost else "")
             + f", and the winner has {count(len(result.validation_scores), 'finished trial')}"
         ]
@@ -86,6 +88,9 @@ def findings(column: Column, advise: bool) -> Iterator[str]:
 def _of_result(result: Result) -> Iterator[str]:
     if result.chosen is None:
         yield "no config has finished on every seed"
+    elif result.plan.winner and not result.plan.decided:
+        decided = sum(bool(part.winner) for part in result.plan.parts)
+        yield f"the search has found a winner in only {decided} of {result.plan.folds} folds"
     elif result.plan.winner is None:
         yield "the search is unfinished; the figure is the leader's so far"
     elif len(result.finals) < result.finals_planned:
@@ -97,6 +102,11 @@ def _of_result(result: Result) -> Iterator[str]:
     yield from _errors(result.plan)
     for status, failed in sorted(Counter(run.status for run in result.failures).items()):
         yield f"{count(failed, 'trial')} {outcome(status)}"
+    if result.plan.folds and not result.plan.by_fold and len(result.plan.configs) > 1:
+        yield (
+            "one config was chosen on all the folds' validation sets, which hold other folds' "
+            "test examples, so the score is optimistic"
+        )
     if result.earlier_winners:
         yield f"the test set was also seen by {count(result.earlier_winners, 'earlier winner')}"
     if result.plan.reused:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tracking import selection
 from tracking.metrics import METRICS
-from tracking.records import Config, Plan, Snapshot, TrialRecord, repeats, trial_id_of
+from tracking.records import Config, Plan, Snapshot, TrialRecord, trial_id_of
 from tracking.report import published, wording
 from tracking.selection import Group
 from tracking.standing import Standing
@@ -21,7 +21,9 @@ from tracking.standing import Standing
 class Result:
     plan: Plan
     groups: list[Group]  # of the search
-    chosen: Group | None  # the winner or, while the search goes on, the leader
+    searches: list[list[Group]]  # the same for each of the plan's parts
+    picks: list[Group | None]  # each one's winner or, while its search goes on, its leader
+    chosen: Group | None  # those as one
     final_records: tuple[TrialRecord, ...]  # the winner's, whatever their outcome
     earlier_winners: int  # configs of this row and data that saw the test set before
     row: str  # the plan's, unless the report renames it
@@ -32,26 +34,14 @@ class Result:
     def of(cls, plan: Plan, snapshot: Snapshot) -> Result:
         records = snapshot.records
         groups = selection.groups(plan, records)
-        winner = selection.winner(plan, records)
-        finals = selection.group(plan, plan.winner, records, True).records if plan.winner else ()
-        tested = {
-            (record.config_id, record.attempt)
-            for record in records.values()
-            if record.test is not None
-            and (record.model, record.data_hash) == (plan.model, plan.data_hash)
-        }
-        # Those of other rows, and its own present one.
-        plans = [plan, *(p for p in (*snapshot.plans, *snapshot.replaced) if p.key != plan.key)]
-        runs = (
-            r
-            for p in plans
-            if p.winner
-            for r in selection.group(p, p.winner, records, True).records
-        )
-        tested -= {(run.config_id, run.attempt) for run in runs}
-        tested -= {(p.winner or "", 0) for p in plans if not p.trials}
-        chosen = winner or next(iter(selection.ranking(groups)), None)
-        return cls(plan, groups, chosen, finals, len(tested), plan.row)
+        searched = [selection.groups(p, records) for p in plan.parts] if plan.by_fold else [groups]
+        picks = selection.chosen(plan, records)
+        chosen = selection.winner(plan, records)
+        if all(picks):
+            chosen = selection.joined(plan, list(filter(None, picks)))
+        finals = selection.winner(plan, records, final=True)
+        runs, earlier = finals.records if finals else (), _earlier_winners(plan, snapshot)
+        return cls(plan, groups, searched, picks, chosen, runs, earlier, plan.row)
 
     @property
     def dataset(self) -> str:
@@ -120,16 +110,18 @@ class Result:
 
     @property
     def finals_planned(self) -> int:
-        return len(repeats(self.plan.final_seeds, self.plan.folds))
+        return len(self.plan.repeats(final=True))
 
     @property
     def partial(self) -> bool:
-        """Whether its test score lacks some final runs. Those that failed would have lowered it."""
-        return 0 < len(self.finals) < self.finals_planned
+        """Whether its figure lacks some runs. Those that failed would have lowered it."""
+        if self.finals:
+            return len(self.finals) < self.finals_planned
+        return self.chosen is not None and not self.chosen.whole
 
     @property
     def complete(self) -> bool:
-        searched = self.plan.winner is not None and self.chosen is not None and self.chosen.whole
+        searched = self.plan.decided and self.chosen is not None and self.chosen.whole
         owed = self.lacking or self.plan.errors
         return searched and not owed and len(self.finals) == self.finals_planned
 
@@ -138,18 +130,39 @@ class Result:
         """Search trials with no outcome, as after an error. Race, auto and a budget owe none."""
         if self.plan.budget or self.plan.strategy in ("race", "auto"):
             return 0
-        ended = sum(record.status != "stopped" for group in self.groups for record in group.records)
-        return sum(group.planned for group in self.groups) - ended
+        groups = [group for search in self.searches for group in search]
+        ended = sum(record.status != "stopped" for group in groups for record in group.records)
+        return sum(group.planned for group in groups) - ended
 
     @property
     def config(self) -> Config:
         return self.chosen.config if self.chosen else {}
 
     @property
+    def fold_configs(self) -> list[Config | None] | None:
+        """Each fold's winner. `config` is the commonest."""
+        if not self.plan.folds:
+            return None
+        configs = [pick.config if pick else None for pick in self.picks]
+        return configs if self.plan.by_fold else configs * self.plan.folds
+
+    @cached_property
+    def agreeing(self) -> list[int]:
+        """The folds that chose `config` in a search of their own."""
+        picks = enumerate(self.picks if self.plan.by_fold else ())
+        own = self.chosen and self.chosen.config_id
+        return [fold for fold, pick in picks if pick and pick.config_id == own]
+
+    @property
     def settings(self) -> Config:
-        if not self.runs:
+        if not (run := self._example):
             return self.plan.settings
-        return self.config if self.runs[0].trace else self.runs[0].settings
+        return self.config if run.trace else run.settings
+
+    @property
+    def _example(self) -> TrialRecord | None:
+        """A run of `config`."""
+        return min(self.runs, key=lambda run: run.fold not in self.agreeing, default=None)
 
     @property
     def folders(self) -> list[str]:
@@ -158,7 +171,7 @@ class Result:
 
     @property
     def parameters(self) -> Config:
-        return self.runs[0].parameters if self.runs else {}
+        return self._example.parameters if self._example else {}
 
     @cached_property
     def whole(self) -> list[Group]:
@@ -167,11 +180,12 @@ class Result:
 
     @property
     def configs_done(self) -> int:
-        return len(self.whole)
+        """In every search, as with folds each has its own."""
+        return min(sum(group.whole for group in search) for search in self.searches)
 
     @property
     def configs_tried(self) -> int:
-        return sum(bool(group.records) for group in self.groups)
+        return max(sum(bool(group.records) for group in search) for search in self.searches)
 
     @cached_property
     def records(self) -> list[TrialRecord]:
@@ -205,6 +219,23 @@ def earlier_results(snapshot: Snapshot) -> list[Result]:
 
 def task_place(dataset: str) -> tuple[int, str]:
     return _place(dataset, published.TASKS)
+
+
+def _earlier_winners(plan: Plan, snapshot: Snapshot) -> int:
+    tested = {
+        (record.config_id, record.attempt, record.fold)
+        for record in snapshot.records.values()
+        if record.test is not None
+        and (record.model, record.data_hash) == (plan.model, plan.data_hash)
+    }
+    # Those of other rows, and its own present one.
+    plans = [plan, *(p for p in (*snapshot.plans, *snapshot.replaced) if p.key != plan.key)]
+    for part in (part for p in plans for part in p.parts):
+        if finals := selection.winner(part, snapshot.records, final=True):
+            tested -= {(run.config_id, run.attempt, run.fold) for run in finals.records}
+            if not part.trials:
+                tested -= {(finals.config_id, 0, fold) for _, fold in part.repeats()}
+    return len({(config, attempt) for config, attempt, _ in tested})
 
 
 def _order(plans: Sequence[Plan]) -> Callable[[Plan], tuple]:

@@ -173,7 +173,7 @@ def _winners(report: Report) -> Table:
         [
             column.name,
             result.row,
-            wording.axes(result.config) or NOTHING,
+            _config(result),
             wording.spread(
                 result.validation_scores,
                 _digits(report, result) if result.rescored else column.digits,
@@ -192,7 +192,14 @@ def _winners(report: Report) -> Table:
     caption = (
         f"Chosen by mean validation score{counted}. Configs: finished on every seed / planned."
     )
+    if any(result.plan.by_fold for result in report.results):
+        caption += " Each fold chose on its own validation set; this is the commonest choice."
     return Table("winners", "Winning configs", caption, header, "lllrrrr", rows)
+
+
+def _config(result: Result) -> str:
+    axes, agreeing, folds = wording.axes(result.config), len(result.agreeing), result.plan.folds
+    return f"{axes} ({agreeing} of {folds} folds)" if axes and agreeing else axes or NOTHING
 
 
 def _digits(report: Report, result: Result) -> int:
@@ -261,7 +268,7 @@ def _earlier(report: Report) -> Table:
         [
             result.dataset,
             result.row,
-            wording.axes(result.config) or NOTHING,
+            _config(result),
             wording.spread(result.scores, _digits(report, result), report.layout.plus_minus),
             str(len(result.scores)),
             changes(result, report.results) or NOTHING,

@@ -44,7 +44,7 @@ class Auto(Strategy):
         if arena.trials is not None and arena.trials < arena.repeats:
             raise InputError(
                 f"--trials {arena.trials} is too few: the winner alone takes {arena.repeats} "
-                "trainings, one for each seed and fold"
+                "trainings, one for each seed"
             )
         self._history = history = History(arena, _scouts(arena.trials or math.inf))
         self._candidates = Candidates(arena.space, history.groups)
