@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 
 from tracking import selection
-from tracking.mirror import database, layout
+from tracking.mirror import database, examples, layout
 from tracking.mirror.artifacts import Artifacts
 from tracking.mirror.calls import Calls
 from tracking.mirror.experiment import Experiment
@@ -23,6 +23,7 @@ from tracking.mirror.view import views
 from tracking.records import Plan, TrialRecord
 from tracking.standing import Standing, current
 from tracking.study import Study
+from tracking.writer import Bookmark
 
 
 class Copier:
@@ -30,6 +31,8 @@ class Copier:
 
     def __init__(self, study: Study, target: Target) -> None:
         self._study, self._target = study, target
+        # The study's own MLflow lies in its folder, so nothing leaves with it.
+        self._with_examples = target.uri is None or Bookmark.of(study).examples
         self._records: dict[str, TrialRecord] = {}
         self._waiting: dict[str, None] = {}  # in order, so that runs arrive as their trials did
         self._running: dict[str, TrialRecord] = {}
@@ -39,7 +42,9 @@ class Copier:
     def probe(self) -> None:
         """Make a real call that writes."""
         self._client, self._id = self._target.open(self._study)
-        self._artifacts = Artifacts(self._client, self._study, self._target.model_loader)
+        self._artifacts = Artifacts(
+            self._client, self._study, self._target.model_loader, self._with_examples
+        )
 
     def open(self) -> None:
         file = database.path_of(self._target.uri_for(self._study))
@@ -155,24 +160,30 @@ class Copier:
         for plan in self._snapshot.plans:
             if record.config_id not in plan.configs:
                 continue
-            group = selection.group(plan, record.config_id, self._records, record.final)
-            if group.whole and record.final and plan.winner == record.config_id:
-                self._put_winner(plan)
-            elif group.whole and not record.final:
+            if record.final:
+                finals = selection.winner(plan, self._records, final=True)
+                if finals and finals.whole and record in finals.records:
+                    self._put_winner(plan)
+            elif (group := selection.group(plan, record.config_id, self._records)).whole:
                 self._experiment.put(self._layout.summary(plan, group))
 
     def _put_winner(self, plan: Plan) -> None:
-        search = selection.winner(plan, self._records)
+        search, finals = (selection.winner(plan, self._records, final) for final in (False, True))
         best = selection.best_final_run(plan, self._records)
-        if search and best:
-            finals = selection.group(plan, search.config_id, self._records, final=True)
+        if search and finals and best:
+            if plan.by_fold:  # The first run gives the settings, and other folds may have others.
+                runs = sorted(finals.records, key=lambda run: run is not best)
+                finals = replace(finals, records=tuple(runs))
             run = self._layout.winner(plan, search, finals)
             self._experiment.put(run, partial(self._artifacts.of_winner, best.id))
 
     def _put_study(self) -> None:
         page, snapshot = self._study.page, self._snapshot
         mark = hashlib.sha256(page.read_bytes()).hexdigest() if page.is_file() else ""
-        run = layout.study_run(self._study.id, [*snapshot.replaced, *snapshot.plans], mark)
+        plans = [*snapshot.replaced, *snapshot.plans]
+        if not self._with_examples:
+            plans = list(map(examples.plan_without, plans))
+        run = layout.study_run(self._study.id, plans, mark)
         self._experiment.put(run, self._artifacts.of_study)
         for view in views(current(snapshot.plans)):
             self._client.set_experiment_tag(self._id, *view.as_tag())

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
+from tracking.direction import means_loss
 from tracking.metrics import METRICS
 from tracking.records import Plan, Snapshot
 from tracking.report.column import Column
@@ -13,31 +15,56 @@ from tracking.report.wording import count, distinct, number, outcome
 from tracking.standing import Standing
 
 _SMALL_SHARE = 0.05  # of an axis, below which it is not worth naming
+_OF_SCORES = ("scores", "comparisons", "metrics")
 
 
-def study_notes(snapshot: Snapshot) -> list[str]:
+@dataclass(frozen=True)
+class Note:
+    fact: str  # without its full stop
+    advice: str = ""  # for whoever runs the study, with the punctuation that joins it to the fact
+    tables: tuple[str, ...] = ("winners", *_OF_SCORES)  # that it qualifies
+
+    def about(self, subject: str) -> Note:
+        return replace(self, fact=f"{subject}: {self.fact}") if subject else self
+
+    def sentence(self, advise: bool = True) -> str:
+        return f"{self.fact}{self.advice * advise}."
+
+
+def study_notes(snapshot: Snapshot) -> Iterator[Note]:
     standing = Standing.of(snapshot)
-    errors = [f"{p.dataset}, {p.row}: {note}." for p in standing.pending for note in _errors(p)]
-    return [*standing.notes, *errors, *(f"{line}." for line in snapshot.damaged)]
+    yield from (Note(line.removesuffix(".")) for line in standing.notes)
+    for plan in standing.pending:
+        yield from (Note(fact).about(f"{plan.dataset}, {plan.row}") for fact in _errors(plan))
+    for line in snapshot.damaged:
+        fact, joint, remedy = line.rpartition("; ")
+        yield Note(fact, joint + remedy) if fact else Note(line)
 
 
-def column_notes(column: Column) -> Iterator[str]:
+def column_notes(column: Column) -> Iterator[Note]:
     for result in column.results:
-        yield from (f"{column.name}, {result.row}: {note}." for note in _of_result(result))
-    for notes in (_of_axes, _of_scores, _of_comparisons, _of_recipes):
-        yield from (f"{column.name}: {note}." for note in notes(column))
+        yield from (Note(fact).about(f"{column.name}, {result.row}") for fact in _of_result(result))
+    for source, tables in (
+        (_of_axes, Note.tables),
+        (_of_scores, _OF_SCORES),
+        (_of_comparisons, ("scores", "comparisons")),
+        (_of_recipes, Note.tables),
+    ):
+        notes = (Note(note) if isinstance(note, str) else note for note in source(column))
+        yield from (replace(note, tables=tables).about(column.name) for note in notes)
 
 
 def kept_files(column: Column) -> Iterator[str]:
     """Of the final run that was best on validation."""
     for result in column.results:
-        best = max(result.finals, key=lambda run: run.merit, default=None)
+        runs = [run for run in result.finals if run.fold in result.agreeing] or result.finals
+        best = max(runs, key=lambda run: run.merit, default=None)
         if best and best.files:
             names = ", ".join(best.files[:5]) + ", …" * (len(best.files) > 5)
             yield f"{column.name}, {result.row}: {names} in finals/{best.id} (seed {best.seed})"
 
 
-def findings(column: Column) -> Iterator[str]:
+def findings(column: Column, advise: bool) -> Iterator[str]:
     """What the strategy says about each winner."""
     for result in column.results:
         if not (found := result.plan.findings):
@@ -45,10 +72,12 @@ def findings(column: Column) -> Iterator[str]:
         cost = found.get("trainings")
         parts = [
             f"{result.plan.strategy} tried {count(result.configs_tried, 'config')}"
+            + " or fewer in each fold" * bool(result.plan.by_fold)
             + (f" for the cost of {cost:,.1f} whole trainings" if cost else "")
             + f", and the winner has {count(len(result.validation_scores), 'finished trial')}"
         ]
         if ending := (found.get("ending") or "").rstrip("."):
+            ending = ending if advise else ending.partition(", so raise --")[0]
             parts.append(ending[0].upper() + ending[1:])
         shares = sorted((found.get("importance") or {}).items(), key=lambda item: -item[1])
         if named := [f"{axis} {share:.0%}" for axis, share in shares if share >= _SMALL_SHARE]:
@@ -59,20 +88,32 @@ def findings(column: Column) -> Iterator[str]:
 def _of_result(result: Result) -> Iterator[str]:
     if result.chosen is None:
         yield "no config has finished on every seed"
+    elif result.plan.winner and not result.plan.decided:
+        decided = sum(bool(part.winner) for part in result.plan.parts)
+        yield f"the search has found a winner in only {decided} of {result.plan.folds} folds"
     elif result.plan.winner is None:
         yield "the search is unfinished; the figure is the leader's so far"
     elif len(result.finals) < result.finals_planned:
-        yield f"{len(result.finals)} of {count(result.finals_planned, 'final run')} finished"
+        yield f"{len(result.finals)} of {count(result.finals_planned, 'final run')} finished" + (
+            ", so their mean is neither ranked nor compared" * result.partial
+        )
     if result.plan.winner and result.lacking:
         yield f"no result for {count(result.lacking, 'trial')}, so the winner may still change"
     yield from _errors(result.plan)
     for status, failed in sorted(Counter(run.status for run in result.failures).items()):
         yield f"{count(failed, 'trial')} {outcome(status)}"
+    if result.plan.folds and not result.plan.by_fold and len(result.plan.configs) > 1:
+        yield (
+            "one config was chosen on all the folds' validation sets, which hold other folds' "
+            "test examples, so the score is optimistic"
+        )
     if result.earlier_winners:
         yield f"the test set was also seen by {count(result.earlier_winners, 'earlier winner')}"
     if result.plan.reused:
         causes = ", ".join(result.plan.reused[:5]) + ", …" * (len(result.plan.reused) > 5)
         yield f"--reuse kept trials that may no longer hold, because of {causes}"
+    if means_loss(result.plan.metric) and not result.plan.minimize:
+        yield f"the highest {result.plan.metric} won, although that name means a loss"
     if most := result.plan.max_parameters:
         yield f"held to at most {most:,} composition parameters"
 
@@ -90,7 +131,7 @@ def _of_axes(column: Column) -> Iterator[str]:
         yield f"no search trial read {unread}, so no value of it was chosen"
 
 
-def _of_scores(column: Column) -> Iterator[str]:
+def _of_scores(column: Column) -> Iterator[str | Note]:
     if (majority := column.majority) and majority.dominates:
         scores = ", ".join(
             f"{METRICS[name].label} {number(score, 1)}"
@@ -98,9 +139,10 @@ def _of_scores(column: Column) -> Iterator[str]:
             if name != "mcc"
         )
         advice = "; --metric macro-f1 counts every class alike" * (column.metric == "accuracy")
-        yield (
+        yield Note(
             f"one class dominates: {majority.share:.0f}% of the test examples have the label "
-            f"{majority.label}, and always answering that majority class scores {scores}{advice}"
+            f"{majority.label}, and always answering that majority class scores {scores}",
+            advice,
         )
     if chosen_by := distinct(result.plan.metric for result in column.results if result.rescored):
         yield f"the table shows {column.metric}, but winners and epochs were chosen by {chosen_by}"
@@ -114,7 +156,7 @@ def _of_scores(column: Column) -> Iterator[str]:
         yield "the rows ran on different data, trees or vectors"
 
 
-def _of_comparisons(column: Column) -> Iterator[str]:
+def _of_comparisons(column: Column) -> Iterator[str | Note]:
     tested = [result for result in column.results if result.finals]
     built_in = (result for result in tested if result.whole_seeds and not result.plan.function)
     if missing := _rows(result for result in built_in if result.row not in column.answers):
@@ -126,11 +168,24 @@ def _of_comparisons(column: Column) -> Iterator[str]:
         yield f"a test of significance needs two final runs or more, so it leaves out {single}"
     if column.baseline and len(tested) > 1 and column.reference is None:
         yield f"nothing is compared, as the baseline {column.baseline} lacks the final runs for it"
-    if plain := distinct(row for row, c in column.comparisons.items() if c.basis == "seeds"):
+    if unseeded := _rows(filter(column.ignores_seed, tested)):
+        yield f"the seeds changed nothing for {unseeded}: every final seed gave the same score"
+    if unfolded := _rows(filter(column.ignores_fold, tested)):
         yield (
+            f"the folds changed nothing for {unfolded}: every fold gave the same score, so there "
+            "is no interval and no verdict"
+        )
+    if column.unvarying:
+        yield (
+            f"there is no verdict on {', '.join(column.unvarying)} against {column.reference}: "
+            "the gap never varies, so nothing shows how much of it is luck"
+        )
+    if plain := distinct(row for row, c in column.comparisons.items() if c.basis == "seeds"):
+        yield Note(
             f"the comparison of {plain} with {column.reference} allows for the seeds alone, and "
-            "not for the choice of test examples. For that, a function must give report_test "
-            "the predictions and targets behind its score"
+            "not for the choice of test examples",
+            ". For that, a function must give report_test the predictions and targets behind its "
+            "score",
         )
 
 
@@ -139,7 +194,7 @@ def _of_recipes(column: Column) -> Iterator[str]:
     if len(recipes) > 1:
         yield f"the models follow different recipes ({', '.join(recipes)})"
     elif recipes and recipes != ["paper"]:
-        yield f"from --recipe {recipes[0]}, which sets more than a config shows"
+        yield f"from the {recipes[0]} recipe, which sets more than a config shows"
 
 
 def _rows(results: Iterable[Result]) -> str:

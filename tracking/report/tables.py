@@ -13,7 +13,7 @@ from tracking.report.column import Column
 from tracking.report.results import Result
 from tracking.report.setting import changes
 from tracking.report.wording import NOTHING
-from tracking.significance import ALPHA, MOST_SEEDS, Comparison
+from tracking.significance import ALPHA, Comparison
 
 INTERVAL = f"{1 - ALPHA:.0%} interval"
 
@@ -33,6 +33,11 @@ class Table:
     header: list[str]
     align: str  # l or r for each column
     rows: Sequence[Sequence[Entry | str]]
+
+    @property
+    def kind(self) -> str:
+        """As `--tables` calls it."""
+        return self.name.partition("-")[0]
 
     @property
     def entries(self) -> list[list[Entry]]:
@@ -56,23 +61,31 @@ def tables(report: Report) -> list[Table]:
     metrics = [_metrics(report, for_classes) for for_classes in (True, False)]
     found = [_winners(report), _comparisons(report), *metrics, _earlier(report)]
     found = [_scores(report), *(_trimmed(report, table) for table in found if table.rows)]
-    return [table for table in found if report.layout.shows(table.name.partition("-")[0])]
+    return [_qualified(report, table) for table in found if report.layout.shows(table.kind)]
 
 
-def remarks(report: Report) -> dict[str, list[str]]:
-    """The lists that follow the tables, by heading."""
+def remarks(report: Report, advise: bool = True) -> dict[str, list[str]]:
+    """The lists that follow the tables, by heading. A paper's readers have no use for advice."""
     departures = differences.from_paper(report.results) if report.layout.paper else []
     lists = {
-        "Behind each winner": [line for c in report.columns for line in notes.findings(c)],
+        "Behind each winner": [line for c in report.columns for line in notes.findings(c, advise)],
         "Files in the study, of each row's best final run on validation": [
             line for column in report.columns for line in notes.kept_files(column)
         ],
-        "Notes": report.notes,
+        "Notes": [note.sentence(advise) for note in report.caveats],
         "Differences from the paper": departures,
     }
     return {
         title: lines for title, lines in lists.items() if lines and report.layout.shows("notes")
     }
+
+
+def _qualified(report: Report, table: Table) -> Table:
+    """Where the list of notes is left out, the caption takes those that bear on the table."""
+    if report.layout.shows("notes"):
+        return table
+    own = (note.sentence(advise=False) for note in report.caveats if table.kind in note.tables)
+    return replace(table, caption=" ".join([table.caption, *own]))
 
 
 def _trimmed(report: Report, table: Table) -> Table:
@@ -160,7 +173,7 @@ def _winners(report: Report) -> Table:
         [
             column.name,
             result.row,
-            wording.axes(result.config) or NOTHING,
+            _config(result),
             wording.spread(
                 result.validation_scores,
                 _digits(report, result) if result.rescored else column.digits,
@@ -179,7 +192,14 @@ def _winners(report: Report) -> Table:
     caption = (
         f"Chosen by mean validation score{counted}. Configs: finished on every seed / planned."
     )
+    if any(result.plan.by_fold for result in report.results):
+        caption += " Each fold chose on its own validation set; this is the commonest choice."
     return Table("winners", "Winning configs", caption, header, "lllrrrr", rows)
+
+
+def _config(result: Result) -> str:
+    axes, agreeing, folds = wording.axes(result.config), len(result.agreeing), result.plan.folds
+    return f"{axes} ({agreeing} of {folds} folds)" if axes and agreeing else axes or NOTHING
 
 
 def _digits(report: Report, result: Result) -> int:
@@ -192,7 +212,7 @@ def _configs_behind(result: Result) -> str:
 
 
 def _comparisons(report: Report) -> Table:
-    header = ["task", "model", "against", "difference", INTERVAL, "p", "verdict", "more seeds"]
+    header = ["task", "model", "against", "difference", INTERVAL, "p", "verdict"]
     found = [(column, c) for column in report.columns for c in column.comparisons.values()]
     rows = [
         [
@@ -203,7 +223,6 @@ def _comparisons(report: Report) -> Table:
             wording.span(comparison.low, comparison.high, column.digits + 1, "+"),
             "<0.001" if comparison.p < 0.001 else f"{comparison.p:.3f}",
             column.verdict(comparison),
-            _more_seeds(comparison),
         ]
         for column, comparison in found
     ]
@@ -215,15 +234,7 @@ def _comparisons(report: Report) -> Table:
         f"{wording.distinct(sources, ', or for ')}; they and p are corrected for the number "
         "of models."
     )
-    if any(row[-1] != NOTHING for row in rows):
-        caption += " More seeds: how many more final runs would settle it, if the gap holds."
-    return Table("comparisons", "Is the difference real?", caption, header, "lllrrrlr", rows)
-
-
-def _more_seeds(comparison: Comparison) -> str:
-    if comparison.significant or comparison.basis == "folds":
-        return NOTHING
-    return str(comparison.more_seeds or f">{MOST_SEEDS}")
+    return Table("comparisons", "Is the difference real?", caption, header, "lllrrrl", rows)
 
 
 def _metrics(report: Report, for_classes: bool) -> Table:
@@ -257,7 +268,7 @@ def _earlier(report: Report) -> Table:
         [
             result.dataset,
             result.row,
-            wording.axes(result.config) or NOTHING,
+            _config(result),
             wording.spread(result.scores, _digits(report, result), report.layout.plus_minus),
             str(len(result.scores)),
             changes(result, report.results) or NOTHING,
