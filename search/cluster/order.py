@@ -16,6 +16,7 @@ from pathlib import Path
 
 from cptree.data.prepare import prepare, prepared
 from cptree.data.request import is_reserved, names_a_file, split_datasets
+from search.cluster import portable
 from search.scheduling.rows import Inputs, find_models
 from search.spec.options import Spec
 
@@ -44,7 +45,7 @@ class Order:
     environment: Mapping[str, str]
 
     def pack(self) -> bytes:
-        return zlib.compress(pickle.dumps(self), 1)
+        return zlib.compress(portable.dumps(self), 1)
 
     @classmethod
     def unpack(cls, content: bytes) -> Order:

@@ -11,6 +11,7 @@ import click
 
 from search.cluster.client import JobsClient, JobState, Unreachable
 from search.cluster.order import OUTPUT_MARK, Order, part_name
+from search.cluster.versions import versions
 from search.errors import Interrupted, SearchError
 from search.training.code import code_archive
 from tracking.redaction import redact
@@ -31,7 +32,7 @@ def send(client: JobsClient, job: str, order: Order) -> None:
     starts = range(0, len(content), _PART_BYTES)
     for part, start in enumerate(starts):
         client.upload(part_name(job, part), content[start : start + _PART_BYTES])
-    entrypoint = f"python -m search.commands.job {job} {len(starts)}"
+    entrypoint = f"python -m search.commands.job {job} {len(starts)} {' '.join(versions())}"
     client.submit(job, entrypoint, code_uri, order.command)
 
 

@@ -12,15 +12,17 @@ from collections.abc import Iterator
 
 import click
 
+from search.cluster.versions import differences
 from search.errors import SearchError
 
 
 @click.command()
 @click.argument("job")
 @click.argument("parts", type=int)
-def command(job: str, parts: int) -> None:
+@click.argument("versions", nargs=-1)
+def command(job: str, parts: int, versions: tuple[str, ...]) -> None:
     started = time.time()
-    try:
+    with _explaining(versions):
         from search.backend.internals import take_upload
         from search.cluster.order import OUTPUT_MARK, Order, part_name
         from search.commands.launch import run
@@ -32,11 +34,24 @@ def command(job: str, parts: int) -> None:
         os.environ.update(order.environment)
         with _marked_output(OUTPUT_MARK):
             run(order.spec, order.command, started, order.dry_run, order.as_json, order.inputs)
-    except ModuleNotFoundError as error:
-        raise SearchError(
-            f"the head, {socket.gethostname()}, lacks the module {error.name}: "
-            "install cptree-search on every node"
-        ) from None
+
+
+@contextlib.contextmanager
+def _explaining(versions: tuple[str, ...]) -> Iterator[None]:
+    """Versions may differ, but then a user's code can fail here that ran on their machine."""
+    head = f"the head, {socket.gethostname()},"
+    try:
+        yield
+    except Exception as error:
+        if other := differences(versions):
+            click.echo(f"Unlike the machine that sent this job, {head} has {other}.", err=True)
+        if not isinstance(error, ImportError):
+            raise
+        if isinstance(error, ModuleNotFoundError) and "." not in str(error.name):
+            cause = f"lacks the module {error.name}: install cptree-search on every node"
+        else:  # The package is there, without that part.
+            cause = f"has another version of a library than this job needs: {error}"
+        raise SearchError(f"{head} {cause}") from None
 
 
 @contextlib.contextmanager
