@@ -7,13 +7,17 @@ import errno
 import os
 import re
 import shutil
+import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
 from tracking.errors import StudyError
 
 PARTIAL = ".partial"
 GAP = b"\n[The middle of this log is left out.]\n"
+_IN_USE = (5, 32)  # Windows' "access is denied" and "sharing violation"
+_PAUSES = (0.01,) * 20 + (0.1,) * 50
 
 
 def write_atomically(
@@ -28,7 +32,7 @@ def write_atomically(
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        partial.replace(path)
+        patiently(lambda: partial.replace(path))
     except OSError as error:
         with contextlib.suppress(OSError):
             partial.unlink()
@@ -69,10 +73,23 @@ def move_folder(folder: Path, to: Path) -> None:
     try:
         shutil.rmtree(to, ignore_errors=True)
         to.parent.mkdir(exist_ok=True)
-        folder.rename(to) if folder.exists() else to.mkdir()
+        patiently(lambda: folder.rename(to)) if folder.exists() else to.mkdir()
     except OSError as error:
         raise write_failure(to, error) from error
     _sync_folder(to.parent)
+
+
+def patiently(change: Callable[[], object]) -> None:
+    """Windows cannot replace, move or delete a file while `status` or a virus scanner reads it."""
+    for pause in _PAUSES:
+        try:
+            change()
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE:
+                raise
+        time.sleep(pause)
+    change()
 
 
 def write_failure(path: Path, error: OSError) -> StudyError:
