@@ -33,7 +33,9 @@ _DEFAULTS = {
     "MLFLOW_UV_AUTO_DETECT": "false",
     "PGCONNECT_TIMEOUT": "10",
 }
-_SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+_DRIVERS = ("psycopg", "psycopg2", "pymysql", "pymssql")  # those of mlflow[db]
+_NO_SCHEME = re.compile(r"[^:]*:(\d+(/|$)|[^/]*@)")  # HOST:PORT, or USER:PASSWORD@HOST
 _PASSING = re.compile(
     r"(?i)connection (refused|reset|aborted)|timed out|max retries|is locked|is full|no space"
     r"|starting up|shutting down|closed the connection"
@@ -41,12 +43,14 @@ _PASSING = re.compile(
 
 
 def check_uri(uri: str) -> None:
+    """Refuse folders and bare addresses. Which schemes there are is up to MLflow's plug-ins."""
     try:
         parts = urlsplit(uri)
-        scheme = parts.scheme.split("+")[0] or uri
-        valid = scheme in _SCHEMES and (
-            not scheme.startswith("http") or (bool(parts.hostname) and parts.port != 0)
-        )
+        if parts.scheme in ("http", "https"):
+            valid = bool(parts.hostname) and parts.port != 0
+        else:
+            folder = len(parts.scheme) < 2 or parts.scheme == "file"  # One letter is a drive.
+            valid = uri == "databricks" or not (folder or _NO_SCHEME.match(uri))
     except ValueError:
         valid = False
     if not valid:
@@ -58,7 +62,7 @@ def check_uri(uri: str) -> None:
 
 def is_server(uri: str) -> bool:
     """As opposed to a database, which has no store for artifacts."""
-    return uri.startswith(("http", "databricks"))
+    return not uri.lower().startswith(_DATABASES)
 
 
 def connect(uri: str) -> MlflowClient:
@@ -122,7 +126,9 @@ def cause(error: BaseException, uri: str) -> str:
     if isinstance(error, StudyError):
         return text
     if isinstance(error, ImportError):
-        return f"{text}; a database other than SQLite needs `pip install 'mlflow[db]'`"
+        if error.name in _DRIVERS:
+            return f"{text}; a database other than SQLite needs `pip install 'mlflow[db]'`"
+        return f"{text}; MLflow needs it for this store, so install the package that has it"
     if "Invalid Host header" in text:
         return "HTTP 403, invalid Host header; add this name to the server's --allowed-hosts"
     if status := re.search(r"error code (\d{3})", text):
