@@ -7,21 +7,26 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from cptree.errors import DeviceFailed
 
 _NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "ALLOC_FAILED")
 _FATAL = ("CUDA error", "CUDA driver error", "CUBLAS_STATUS_", "CUDNN_STATUS_")
+BUSY = "busy or unavailable"
+"""What a card in exclusive mode answers to all processes but one."""
+
+_off_cards = ContextVar("off_cards", default=False)
 
 
 def meaning(error: BaseException) -> BaseException:
     """Torch, CUDA and its libraries report all their failures as a `RuntimeError`."""
     if isinstance(error, RuntimeError):
         if any(sign in str(error) for sign in _NO_MEMORY):
-            return MemoryError(_first_line(error))
+            return MemoryError(reason(error))
         if any(sign in str(error) for sign in _FATAL):
-            return DeviceFailed(_first_line(error))
+            return DeviceFailed(reason(error))
     return error
 
 
@@ -43,37 +48,54 @@ def use_full_precision() -> None:
     torch.backends.cudnn.allow_tf32 = False
 
 
-def cards() -> dict[str, str | None]:
-    """Each GPU that torch sees, with the reason why it cannot be used, or None if it can."""
+@contextmanager
+def keeping_off_cards(off: bool) -> Iterator[None]:
+    """Not through CUDA_VISIBLE_DEVICES, which CUDA reads only once in a caller's process."""
+    token = _off_cards.set(off)
+    try:
+        yield
+    finally:
+        _off_cards.reset(token)
+
+
+def visible() -> list[str]:
+    """The GPUs that torch sees. Asking takes none of their memory."""
     import torch
 
-    devices = (f"cuda:{index}" for index in range(torch.cuda.device_count()))
-    return {device: problem(device) for device in devices}
+    count = 0 if _off_cards.get() else torch.cuda.device_count()
+    return [f"cuda:{index}" for index in range(count)]
+
+
+def cards() -> dict[str, str | None]:
+    """Each GPU, with the reason why it cannot be used, or None if it can."""
+    return {device: problem(device) for device in visible()}
 
 
 def best_device() -> str:
     """The first card that works, or else the CPU."""
-    for device, reason in cards().items():
-        if not reason:
+    for device in visible():
+        if not (why := problem(device)):
             return device
-        print(f"Not using {device}: {reason}", file=sys.stderr)
+        print(f"Not using {device}: {why}", file=sys.stderr)
     return "cpu"
 
 
 def problem(device: str) -> str | None:
-    """Run a kernel and a product: `is_available` is true with an old driver or architecture too."""
+    """Run each kind of kernel: `is_available` is true with an old driver or architecture too."""
     import torch
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             twos = torch.ones(8, 8, device=device) + 1
-            if (total := float((twos @ twos).sum())) != 2048:
+            # Torch compiles `prod` only now, through NVRTC, which can fail where the rest runs.
+            totals = {float((twos @ twos).sum()), float(twos.prod(dim=1).sum())}
+            for total in totals - {2048}:
                 return f"a test product gave {total}, not 2048"
         except (RuntimeError, AssertionError) as error:  # A CPU build of torch asserts.
             # An error says that no kernel fits. Only the warning says which cards do.
             advice = [" ".join(str(warning.message).split()) for warning in caught[:1]]
-            return "; ".join([_first_line(error), *advice])
+            return "; ".join([reason(error), *advice])
     return None
 
 
@@ -119,5 +141,7 @@ def hardware(device: str) -> str:
     return platform.processor() or platform.machine()
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
+def reason(error: BaseException) -> str:
+    """In one line, never empty. NVRTC's stands after the source that it could not compile."""
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return next((line for line in lines if line.startswith("nvrtc:")), lines[0])

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from cptree.catalogue import Model
-from cptree.devices import device_errors
+from cptree.devices import device_errors, reason
 from cptree.engines import engine_device
 from cptree.packs.pack import Pack
 from cptree.settings import Settings
@@ -43,7 +43,7 @@ class Speeds:
                 pack = step_seconds(task, model, members, card)
                 found = replace(found, pack=pack, members=len(members))
         except (MemoryError, RuntimeError) as error:
-            found = replace(found, problem=str(error).partition("\n")[0])
+            found = replace(found, problem=reason(error))
         return found
 
     @property

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from cptree.devices import keeping_off_cards
 from search.backend.runtime import environment, is_local
 from search.errors import SearchError
 from search.spec.options import Spec
@@ -48,7 +49,8 @@ def usable_cards(spec: Spec, functions: bool, say: Callable[[str], None]) -> Ite
     for name, problem in cards:
         if problem:
             say(f"Not using GPU {name}: {problem}. `cptree doctor` says more.")
-    with environment({_VISIBLE: ",".join(working)} if any(problems) else {}):
+    hidden = {_VISIBLE: ",".join(working)} if any(problems) else {}
+    with environment(hidden), keeping_off_cards(spec.device == "cpu"):
         yield
 
 

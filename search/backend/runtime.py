@@ -44,6 +44,7 @@ _IN_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _NOWHERE = (None, "", "local")
 _PREFIX = "cptree-ray-"
 _LONGEST_TEMP = 20  # Ray adds about 80 characters, and a socket's path may have 103.
+_LARGEST_MAC_STORE = 2 * 2**30  # Ray refuses more.
 
 
 @contextlib.contextmanager
@@ -170,14 +171,17 @@ def _watching() -> Iterator[None]:
 
 
 def _start(scratch: Path, cores: int, shared_bytes: int) -> None:
+    mac = sys.platform == "darwin"
+    # Ray's default is 30% of the memory. Checkpoints beyond this spill to disk.
+    store = 2 * shared_bytes + 2**29
     try:
         _init(
             address="local",
             # Left to itself, Ray heeds a container's quota but not the process's cores.
             num_cpus=cores if cores < (os.cpu_count() or 1) else None,
+            num_gpus=0 if mac else None,  # Ray counts an Apple GPU, which runs no CUDA.
             include_dashboard=False,
-            # Ray's default is 30% of the memory. Checkpoints beyond this spill to disk.
-            object_store_memory=2 * shared_bytes + 2**29,
+            object_store_memory=min(store, _LARGEST_MAC_STORE) if mac else store,
             _temp_dir=str(scratch),
         )
     except Exception as error:  # Ray raises a bare one when its fixed 30 seconds have passed.

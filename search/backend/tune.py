@@ -20,6 +20,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from cptree.devices import reason
 from search.backend.internals import Controller
 from search.backend.runtime import environment
 from search.backend.survey import Survey
@@ -264,4 +265,4 @@ class _Callback(tune.Callback):
 
 
 def _first_line(error: Exception | None) -> str:
-    return f"{type(error).__name__}: {str(error).strip().splitlines()[0]}" if error else "unknown"
+    return f"{type(error).__name__}: {reason(error)}" if error else "unknown"

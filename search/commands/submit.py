@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
+from cptree.devices import keeping_off_cards
 from search.commands.launch import Recorded
 from search.commands.search_options import search_options, to_spec
 from search.spec.options import Spec
@@ -91,8 +93,11 @@ def _send(client: JobsClient, spec: Spec, typed: str, dry_run: bool, as_json: bo
     from search.cluster import submission
     from search.cluster.order import Order, credentials, inputs_here
 
-    inputs, shown = inputs_here(spec, dry_run, _say), redact(typed, spec.tracking_uri)
-    spec, job = replace(spec, address=None), submission.new_job()  # That was the dashboard's.
+    with keeping_off_cards(spec.device == "cpu"):
+        inputs = inputs_here(spec, dry_run, _say)
+    shown, job = redact(typed, spec.tracking_uri), submission.new_job()
+    # That address was the dashboard's, and the head may not know Windows' backslashes.
+    spec = replace(spec, address=None, out=PurePath(spec.out).as_posix())
     submission.send(client, job, Order(spec, inputs, shown, dry_run, as_json, credentials(spec)))
     if sent := [dataset.name for dataset in inputs.datasets if dataset.task]:
         _say(f"Sent {', '.join(sent)}, as prepared here.")

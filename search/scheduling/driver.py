@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from cptree.devices import BUSY
 from cptree.errors import InputError
 from search.errors import DataWanted, SearchError
 from search.scheduling.consistency import Consistency
@@ -122,7 +123,12 @@ class Driver:
                     trial.report, trial.heard_at = report, self.schedule.clock()
                     self._ledger.mirror.add_running(record := _record(trial.work, report))
                     trial.work.search.costs.add_record(trial.work.need.point, record)
-        if fatal:
+        if BUSY in fatal and assignment.sharers > 1:
+            if self.schedule.packing.per_card != 1:
+                self.display.say("A GPU is in exclusive mode, so each gets one worker from now on.")
+            self.schedule.packing.per_card = 1
+            self.withdraw(assignment)
+        elif fatal:
             self.lost(assignment, fatal)
 
     def lost(self, assignment: Assignment, cause: str) -> None:
@@ -157,7 +163,7 @@ class Driver:
             self._end(assignment, work, report)
 
     def withdraw(self, assignment: Assignment) -> None:
-        """It never reached a worker. Its trials go back in line."""
+        """It never reached a worker, or its card. Its trials go back in line."""
         for trial in reversed(list(assignment.trials.values())):
             self._end(assignment, trial.work, None)
 

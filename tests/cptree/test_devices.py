@@ -52,6 +52,25 @@ def test_a_card_that_runs_no_kernel_is_passed_over_with_its_reason(old_card, cap
     )
 
 
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        (
+            "\n  #define POS_INFINITY\nnvrtc: error: failed to open\n",
+            "nvrtc: error: failed to open",
+        ),
+        ("\nno compiler\nat all", "no compiler"),
+        ("", "RuntimeError"),
+    ],
+)
+def test_a_card_that_cannot_compile_a_product_is_found_with_a_reason(monkeypatch, message, reason):
+    def prod(*_, **__):
+        raise RuntimeError(message)
+
+    monkeypatch.setattr(torch.Tensor, "prod", prod)
+    assert devices.problem("cpu") == reason
+
+
 def test_full_precision_overrides_what_was_set():
     torch.set_float32_matmul_precision("medium")
     devices.use_full_precision()

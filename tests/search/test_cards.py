@@ -2,20 +2,25 @@
 
 import math
 import os
+import sys
 
 import pytest
 import torch
 
-from cptree.errors import DeviceFailed
+from cptree import devices
+from cptree.errors import DeviceFailed, InputError
 from cptree.packs import speed
 from cptree.packs.speed import Speeds
 from search import session
-from search.backend import cards
+from search.backend import cards, runtime
 from search.backend.examination import Examination, Verdict, _typical
 from search.cli import execute
+from search.cluster import client, order
+from search.commands import train
 from search.errors import SearchError
 from search.spec.options import Spec
 from tests.search.test_driver import Launch
+from tests.search.tiny import tiny_files
 
 OLD = "CUDA error: no kernel image is available"
 
@@ -58,6 +63,37 @@ def test_device_cuda_is_refused_before_any_download(machine, tmp_path, monkeypat
     monkeypatch.setattr(session, "prepare", lambda request: pytest.fail("it began to download"))
     assert execute(["launch", "--dataset=trec", "--device=cuda", f"--out={tmp_path}"]) == 1
     assert f"--device cuda needs a GPU that torch can use: {OLD}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["launch", "train", "submit"])
+@pytest.mark.parametrize(("flags", "parsed_on"), [(["--device=cpu"], "cpu"), ([], "cuda:0")])
+@pytest.mark.slow
+def test_device_cpu_keeps_the_parser_off_the_card(
+    machine, tmp_path, monkeypatch, capsys, command, flags, parsed_on
+):
+    def prepare(request):
+        raise InputError(f"parsed on {devices.best_device()}")
+
+    machine(None)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(devices, "problem", lambda device: None)
+    monkeypatch.setattr(client, "JobsClient", lambda address: None)
+    for module in (session, train, order):
+        monkeypatch.setattr(module, "prepare", prepare)
+    dataset = tiny_files(tmp_path)["dataset"]
+    assert execute([command, f"--dataset={dataset}", "--models=child-sum", *flags]) == 2
+    assert f"parsed on {parsed_on}" in capsys.readouterr().err
+    assert devices.best_device() == "cuda:0"
+
+
+@pytest.mark.parametrize(("system", "gpus", "gib"), [("darwin", 0, 2), ("linux", None, 6.5)])
+def test_on_macos_ray_gets_no_gpu_and_a_store_that_it_accepts(monkeypatch, system, gpus, gib):
+    given = {}
+    monkeypatch.setattr(runtime, "_init", given.update)
+    monkeypatch.setattr(sys, "platform", system)
+    runtime._start("unused", 1, 3 * 2**30)
+    assert (given["num_gpus"], given["object_store_memory"]) == (gpus, gib * 2**30)
 
 
 def test_a_function_gets_the_card_that_its_user_insists_on(machine):
@@ -107,7 +143,7 @@ def test_a_model_that_fails_on_the_card_keeps_to_the_cores(launch, monkeypatch):
             raise next(errors)
         return 1.0
 
-    errors = iter([RuntimeError("Expected all tensors on the same device"), DeviceFailed(OLD)])
+    errors = iter([RuntimeError("\nExpected all tensors on the same device"), DeviceFailed(OLD)])
     monkeypatch.setattr(speed, "step_seconds", timed)
     model = launch.schedule.searches[0].row.model.model
     assert "same device" in str(Speeds.measure(None, model, [model.settings({})], "cuda"))

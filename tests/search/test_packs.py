@@ -144,6 +144,19 @@ def test_a_fatal_cuda_error_ends_the_worker_and_records_nothing(tmp_path, monkey
         assert len(tries) == 5 and 2 not in outcomes(search) and ASSERT in search.errors[0]
 
 
+@pytest.mark.parametrize("stranger", [False, True])
+def test_a_card_in_exclusive_mode_gets_one_worker(tmp_path, monkeypatch, stranger):
+    busy = RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+    search, sharers = on_a_card(
+        tmp_path, monkeypatch, lambda job: (stranger or job.sharers > 1) and busy
+    )
+    assert search.log.getvalue().count("exclusive mode") == 1
+    if stranger:
+        assert sharers == [4, *[1] * 5] and "busy or unavailable" in search.errors[0]
+    else:
+        assert sharers == [4, 1] and outcomes(search)[2] == "finished" and not search.errors
+
+
 def play_together(model, job, device):
     """A pack's epoch takes a card as long as its largest member's, and a core far longer."""
     due = {}

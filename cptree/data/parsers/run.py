@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 
+from cptree import devices
 from cptree.data.cache import locked
 from cptree.data.messages import notice, progress, quoted
 from cptree.data.parsers import balanced
@@ -40,10 +42,12 @@ def parse_corpus(
 
 def _parse_resumably(texts: dict[str, None], parser: str, tokenized: bool) -> dict[str, Tree]:
     journal, name = Journal(parser, tokenized), without_password(parser)
-    with locked(journal.path, f"parsing with {name}"):
+    with locked(journal.path, f"parsing with {name}"), ExitStack() as stack:
         trees = journal.read(texts)
         if missing := [text for text in texts if text not in trees]:
-            batches = parse_batches(missing, parser, tokenized)
+            on_card = parser == "stanza" and devices.visible()
+            parse = stack.enter_context(_apart(tokenized)) if on_card else _open(parser, tokenized)
+            batches = _batches(parse, missing, tokenized)
             with progress(f"Parsing {len(missing):,} sentences with {name}", len(texts)) as report:
                 for batch in batches:
                     journal.add(batch)
@@ -54,7 +58,10 @@ def _parse_resumably(texts: dict[str, None], parser: str, tokenized: bool) -> di
 
 def parse_batches(texts: Sequence[str], parser: str, tokenized: bool) -> Iterator[dict[str, Tree]]:
     """Open the parser at once, and parse as the result is read."""
-    parse = _open(parser, tokenized)
+    return _batches(_open(parser, tokenized), texts, tokenized)
+
+
+def _batches(parse: Parse, texts: Sequence[str], tokenized: bool) -> Iterator[dict[str, Tree]]:
     batches = (texts[start : start + BATCH] for start in range(0, len(texts), BATCH))
     return (_parse_batch(parse, batch, tokenized) for batch in batches)
 
@@ -76,6 +83,27 @@ def _open(parser: str, tokenized: bool) -> Parse:
     from cptree.data.parsers.corenlp import CoreNLPParser
 
     return CoreNLPParser(parser.removeprefix("corenlp:"), tokenized)
+
+
+@contextmanager
+def _apart(tokenized: bool) -> Iterator[Parse]:
+    """Stanza in a process of its own, since one that has used a card holds it until it ends."""
+    # Unlike Python's own pool, this one does not run the user's script again.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    # The time-out ends an idle process whose parent was killed.
+    with ProcessPoolExecutor(1, timeout=60) as pool:
+
+        def parse(texts: Sequence[str]) -> list[Tree | None]:
+            return pool.submit(_by_stanza, texts, tokenized).result()
+
+        parse([])  # It may download its models.
+        yield parse
+
+
+def _by_stanza(texts: Sequence[str], tokenized: bool) -> list[Tree | None]:
+    parse = _open("stanza", tokenized)
+    return parse(texts) if texts else []
 
 
 @lru_cache(maxsize=1)

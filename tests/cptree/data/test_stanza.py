@@ -3,10 +3,12 @@ import os
 import shutil
 import subprocess
 import sys
-from functools import partial
+from functools import lru_cache, partial
 
+import psutil
 import pytest
 
+from cptree import devices
 from cptree.data.new_text import parse_texts
 from cptree.data.parsers import run, stanza_parser
 from cptree.data.parsers.run import parse_corpus
@@ -151,3 +153,13 @@ def test_a_gpu_that_fails_is_named_and_the_cpu_takes_over(monkeypatch, capsys, w
     said = capsys.readouterr().err
     assert f"stanza failed on cuda:0 ({error})" in said
     assert "models" not in said
+
+
+def test_beside_a_gpu_a_corpus_is_parsed_in_a_process_that_ends(monkeypatch):
+    def at_work():
+        return [child for child in psutil.Process().children() if "Loky" in str(child.cmdline())]
+
+    monkeypatch.setattr(devices, "visible", lambda: ["cuda:0"])
+    monkeypatch.setattr(run, "_stanza", lru_cache(lambda *_: pytest.fail("this process parsed")))
+    assert nested(parsed(["The cat sees a dog ."], True)[0]) == SHORT
+    assert not at_work()
