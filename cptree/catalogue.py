@@ -9,7 +9,7 @@ import sys
 import tokenize
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
@@ -253,7 +253,8 @@ def _blaming(model: Model, settings: Settings | None = None) -> Iterator[None]:
         keywords = keywords_for(model.definition, settings, _DIMENSION)
         where += f"({', '.join(f'{k}={x!r}' for k, x in keywords.items() if k != 'dimension')})"
     try:
-        yield
+        with redirect_stdout(sys.stderr):  # What it prints must stay out of tables and --json.
+            yield
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     except (Exception, SystemExit) as error:

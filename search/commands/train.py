@@ -72,13 +72,16 @@ def command(
     winner = _winner(report, asked)
     if seed is None:
         seed = next(iter(winner.scores)) if winner else 0
-    row = _row(asked, winner, wanted=False)
-    point, device = _typical(row), "cpu" if row.model.function and not device else _device(device)
-    shown = replace(
-        point, config={**point.config, **({} if row.model.function else dict(point.identity))}
-    )
-    click.echo(f"Training {row} with {shown}, seed {seed}, on {device}.", err=True)
-    with _printing_to_stderr():
+    with _printing_to_stderr(), devices.keeping_off_cards(device == "cpu"):
+        row = _row(asked, winner, wanted=False)
+        point, function = _typical(row), row.model.function
+        device = "cpu" if function and not device else _device(device)
+        shown = replace(
+            point, config={**point.config, **({} if function else dict(point.identity))}
+        )
+        click.echo(f"Training {row} with {shown}, seed {seed}, on {device}.", err=True)
+        if winner and device != "cpu":
+            click.echo("Warning: on a GPU the same seed can give another score.", err=True)
         try:
             record = _train(row, point, seed, test, device)
         except DataWanted:
@@ -125,7 +128,7 @@ def _row(asked: Spec, winner: Reported | None, wanted: bool) -> Row:
 
 @contextlib.contextmanager
 def _printing_to_stderr() -> Iterator[None]:
-    """What a function's subprocesses print must stay out of --json too."""
+    """What users' code and its subprocesses print must stay out of --json too."""
     kept = os.dup(1)
     os.dup2(2, 1)
     try:

@@ -111,6 +111,24 @@ def test_the_best_mean_wins_and_only_its_fresh_runs_see_the_test_set(calm):
         assert files == {"model.json", "weights.safetensors", "predictions.npz"}
 
 
+@pytest.mark.parametrize(
+    ("command", "top"),
+    [
+        (["train"], "print('noise'); __import__('os').write(1, b'noise')"),
+        (["launch", "--dry-run"], "print('noise')"),
+    ],
+)
+@pytest.mark.slow
+def test_what_a_cells_file_prints_stays_out_of_json(tmp_path, monkeypatch, capfd, command, top):
+    flags = [f"--{key}={value}" for key, value in tiny_files(tmp_path).items()]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loud.py").write_text(f"{top}\n{(tmp_path / 'cells.py').read_text()}")
+    flags += ["--models=loud.py:Mean", "--set=d=4", "--max-epochs=1", "--json"]
+    assert execute([*command, *flags]) == 0
+    out, err = capfd.readouterr()
+    assert json.loads(out) and "noise" in err
+
+
 def test_train_gives_the_trial_of_a_search(calm, tmp_path, capsys):
     flags = [f"--{key}={value}" for key, value in tiny_files(tmp_path).items()]
     record = next(record for record in calm.records.values() if record.final)

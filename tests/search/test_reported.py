@@ -5,6 +5,8 @@ import json
 import pytest
 
 from search.cli import execute
+from search.commands import train as command
+from search.errors import SearchError
 from tests.search.test_driver import Launch
 from tracking.report.assembly import assemble
 from tracking.report.export import document
@@ -100,3 +102,15 @@ def test_another_file_is_refused(train, tmp_path, text, cause):
         (tmp_path / "r.json").write_text(text)
     code, _, err = train(report=tmp_path / "r.json")
     assert code == 2 and cause in err
+
+
+@pytest.mark.slow
+def test_a_gpu_is_said_not_to_repeat_a_score(train, monkeypatch):
+    def stop(*_):
+        raise SearchError("far enough")
+
+    monkeypatch.setattr(command, "_device", lambda wanted: "cuda")
+    monkeypatch.setattr(command, "_train", stop)
+    assert (
+        "same seed can give another score" in train("--dataset=tiny.csv", "--models=child-sum")[2]
+    )
