@@ -51,3 +51,12 @@ def test_the_cluster_examples_name_rays_version_and_the_cores_of_each_step():
     assert f">={version.rpartition('.')[0]}," in install.requirement("ray")
     steps = re.findall(r"^srun .*", page, re.M)
     assert steps and all("--cpus-per-task" in step for step in steps)
+
+
+def test_the_kuberay_example_names_the_operator_that_needs_no_wget():
+    assert "operator 1.6 or later" in (ROOT / "docs/clusters.md").read_text()
+
+
+def test_the_readme_says_what_an_install_costs_and_where_it_belongs():
+    page = " ".join((ROOT / "README.md").read_text().split())
+    assert all(words in page for words in ("3 GB", "CPU-only", "environment of its own"))
