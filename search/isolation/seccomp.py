@@ -92,7 +92,9 @@ def submit(descriptor: int) -> None:
     with socket.socket(fileno=descriptor) as watcher:
         watcher.send(b"?")
         if watcher.recv(1) == b"\1" and (listener := _install()) is not None:
-            socket.send_fds(watcher, [b"!"], [listener])
+            # Nobody answers a call yet, and from Python 3.14 `socket.send_fds` imports a module.
+            rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener)
+            watcher.sendmsg([b"!"], [rights])
             os.close(listener)
 
 
