@@ -17,12 +17,17 @@ def local_start() -> Iterator[None]:
     The autoscaler, the log forwarder, the dashboard and the agent's reporters each take a core
     for a second or two, and on a busy machine Ray gives up waiting for them.
     """
-    from ray._private import node, ray_constants, utils
+    from ray._private import node, ray_constants, services, utils
 
     ray_constants.ENABLE_RAY_CLUSTER = False  # Its variable comes too late once Ray is imported.
     unwanted = ("start_monitor", "start_log_monitor", "start_api_server")
     idle: dict[str, Any] = dict.fromkeys(unwanted, lambda *given, **named: None)
+    # A SIGTERM to our group must not end Ray first, or Ray ends this process without a word.
+    apart = functools.partial(
+        services.ConsolePopen, process_group=0 if os.name == "posix" else None
+    )
     with (
+        patch.object(services, "ConsolePopen", apart),
         patch.multiple(node.Node, **idle),
         patch.object(utils, "get_dashboard_dependency_error", ImportError),
     ):

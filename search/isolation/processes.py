@@ -38,6 +38,9 @@ def guard() -> None:
 
     Ray kills a worker's own children when it ends that worker.
     """
+    if sys.platform != "win32":  # It also blocks signals, which its children would inherit.
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if sys.platform == "linux":
         adopt_orphans()
         if child := os.fork():

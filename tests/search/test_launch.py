@@ -132,9 +132,10 @@ except ValueError as error:
 
 
 OWN = """
-import os, sys
+import os, signal
 
 def sized(trial):
+    assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
     print("first", "." * 5_000_000, "last")
     open("weights.txt", "w").write(str(trial.seed))
     trial.final and trial.report_test(1)
