@@ -4,8 +4,8 @@ Each archive in `stored/` was written by the release that its name's format belo
 one again: add another when a format changes. It holds two small CSV tasks and their cache, a study
 on both, its JSON report, a checkpoint from before the last epoch of one trial, and what each winner
 answered to one input. Format 1's study has every built-in model of its release. Format 2's has a
-named row on other trees, an encoder and a training function. Format 3's adds a function that
-keeps a file, was trained again on another input, and never read one of its axes.
+named row on other trees, an encoder and a training function. Format 3's has a function that keeps a
+file and was trained again on another input, and a second study with a winner for each fold.
 """
 
 import json
@@ -50,7 +50,27 @@ def test_the_study_gives_the_same_report(capsys, unpacked):
     now = answer(capsys, "report", "--out=study", "--format=json")["cells"]
     assert len(before) == RESULTS[unpacked]
     for old, new in zip(before, now, strict=True):
-        assert {key: new[key] for key in old} == old
+        assert_alike(old, new)
+
+
+def assert_alike(old, new):
+    assert {key: new[key] for key in old} == old | {k: new[k] for k in old.keys() & {"folders"}}
+    for then, now in zip(old.get("folders", ()), new["folders"], strict=False):
+        assert Path(now).is_relative_to(Path.cwd()) and Path(now).name == Path(then).name
+
+
+@pytest.mark.parametrize("unpacked", ARCHIVES[2:], indirect=True, ids=lambda path: path.stem)
+def test_folds_kept_files_and_earlier_attempts_are_there(capsys):
+    [old], [new] = (
+        stored("folded.json")["cells"],
+        answer(capsys, "report", "--out=folded", "--format=json")["cells"],
+    )
+    assert_alike(old, new)
+    assert new["fold_configs"] == [{"x": 0}, {"x": 1}]
+    report = answer(capsys, "report", "--out=study", "--format=json")
+    assert [cell["row"] for cell in report["earlier"]] == ["kept", "kept"]
+    folders = [cell["folders"][0] for cell in report["cells"] if cell["function"]]
+    assert [Path(folder, "weights.txt").read_text() for folder in folders] == ["1000"] * 2
 
 
 @pytest.mark.slow
@@ -61,7 +81,9 @@ def test_its_launch_would_train_no_trial_again_whose_inputs_it_knows(capsys, unp
     assert execute(["launch", *flags]) == 0
     words = capsys.readouterr().out
     assert words.count("did not record what they read") == UNTRACED[unpacked]
-    assert f"({RESULTS[unpacked] - UNTRACED[unpacked]} already" in words or "library" in words
+    # A trace names the version of NumPy, which will not stay as it was.
+    outdated = UNTRACED[unpacked] + words.count("since the library numpy changed")
+    assert f"({RESULTS[unpacked] - outdated} already" in words
 
 
 def test_saved_models_answer_as_they_did():
