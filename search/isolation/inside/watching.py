@@ -81,6 +81,11 @@ def _pattern(frame: Any) -> str:
         if frame.f_code.co_name in ("glob", "_glob1"):
             found = re.fullmatch(r"[^/\\]+(\.\w+)", str(frame.f_locals.get("pattern")))
             return f"*{found[1]}" if found else ""
+        if frame.f_code.co_name == "select_wildcard":  # From 3.13 it has only the compiled pattern.
+            match: Any = None if frame.f_locals.get("dir_only") else frame.f_locals.get("match")
+            exact = match and not match.__self__.flags & re.IGNORECASE
+            found = re.search(r"\\(\.\w+)\)\\[zZ]$", match.__self__.pattern) if exact else None
+            return f"*{found[1]}" if found else ""
         frame = frame.f_back
     return ""
 

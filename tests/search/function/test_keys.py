@@ -84,7 +84,8 @@ def test_a_key_that_only_failing_trials_read_is_still_searched(project):
         "pydantic.create_model('M', b=(int, 0)).model_validate(C).b",
         "pydantic.TypeAdapter(dict[str, int]).validate_python(C)['b']",
         "exec('q.__dict__ = C') or q.b",
-        "multiprocessing.Process(target=lambda: q.put(C['b'])).start() or q.get()",
+        "multiprocessing.get_context('fork').Process(target=lambda: q.put(C['b'])).start()"
+        " or q.get()",
     ],
 )
 def test_every_way_to_read_a_key_counts(project, read):
