@@ -82,7 +82,7 @@ def _pattern(frame: Any) -> str:
             found = re.fullmatch(r"[^/\\]+(\.\w+)", str(frame.f_locals.get("pattern")))
             return f"*{found[1]}" if found else ""
         if frame.f_code.co_name == "select_wildcard":  # From 3.13 it has only the compiled pattern.
-            match = not frame.f_locals.get("dir_only") and frame.f_locals.get("match")
+            match: Any = None if frame.f_locals.get("dir_only") else frame.f_locals.get("match")
             exact = match and not match.__self__.flags & re.IGNORECASE
             found = re.search(r"\\(\.\w+)\)\\[zZ]$", match.__self__.pattern) if exact else None
             return f"*{found[1]}" if found else ""
