@@ -19,7 +19,7 @@ from typing import Any
 
 from tracking import predictions, winners
 from tracking.errors import StudyError
-from tracking.files import PARTIAL, append, move_folder, slug, write_at, write_atomically
+from tracking.files import PARTIAL, append, move_folder, patiently, slug, write_at, write_atomically
 from tracking.live import Live
 from tracking.lock import Hold, holder
 from tracking.records import Plan, Snapshot, TrialRecord, digest
@@ -148,7 +148,7 @@ class Study:
         self.save_json(f"plans/{name}.json", plan.to_json())
 
     def drop_plan(self, key: tuple[str, str]) -> None:
-        (self.folder / f"plans/{_plan_name(key)}.json").unlink(missing_ok=True)
+        self._delete(f"plans/{_plan_name(key)}.json")
 
     def save_trace(self, trace: Trace) -> None:
         self.save_json(f"traces/{trace.id}.json", asdict(trace))
@@ -201,7 +201,7 @@ class Study:
         return (self.folder / _checkpoint(trial)).is_file()
 
     def drop_checkpoint(self, trial: str) -> None:
-        (self.folder / _checkpoint(trial)).unlink(missing_ok=True)
+        self._delete(_checkpoint(trial))
 
     def log_path(self, trial: str) -> Path:
         return self.folder / _log(trial)
@@ -228,7 +228,7 @@ class Study:
     def save_page(self, html: str) -> None:
         """The last thing that a launch writes."""
         self._save(_PAGE, html.encode())
-        (self.folder / _REPORT_DUE).unlink(missing_ok=True)
+        self._delete(_REPORT_DUE)
 
     def final_folder(self, trial: str) -> Path:
         return self.folder / "finals" / trial
@@ -273,6 +273,9 @@ class Study:
             if self._held_folder() == folder:
                 raise
             self._save(name, data, write)  # it moved just now
+
+    def _delete(self, name: str) -> None:
+        patiently(lambda: (self.folder / name).unlink(missing_ok=True))
 
     def _held_folder(self) -> Path:
         if self._hold and not self._hold.follow():
@@ -319,7 +322,7 @@ class Study:
 
     def _remove_leftovers(self) -> None:
         """Of a launch that was killed."""
-        (self.folder / _LIVE).unlink(missing_ok=True)
+        self._delete(_LIVE)
         for arrived in self.folder.glob(f"incoming/{'[0-9a-f]' * 20}"):
             shutil.rmtree(arrived, ignore_errors=True)
         for folder in ("", "*/", "plans/replaced/", "finals/*/"):

@@ -18,7 +18,7 @@ from search.commands.study_option import study_option
 from tracking import ui
 from tracking.errors import StudyError
 from tracking.mirror import database
-from tracking.mirror.connection import check_uri
+from tracking.mirror.connection import check_uri, is_server
 from tracking.mirror.target import Target
 from tracking.redaction import redact
 from tracking.study import Study
@@ -49,6 +49,8 @@ def command(
     uri = _ready(_uri_of(study) if study else str(tracking_uri))
     if uri.startswith("databricks"):
         raise StudyError("Databricks has its own UI: open Experiments in your workspace")
+    if is_server(uri) and not uri.startswith("http"):
+        raise StudyError("this MLflow belongs to a service, which has its own UI: open it there")
     if uri.startswith("http"):
         server_address = re.sub(r"\*\*\*@", "", redact(uri)).rstrip("/")
         _show(server_address + ui.first_page(uri, name, study), no_browser)

@@ -6,6 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from cptree.data.request import DataRequest
 from cptree.errors import InputError
@@ -101,7 +102,8 @@ class Inputs:
         own = [plan for plan in plans if plan.function and plan.model in functions]
         own.sort(key=lambda plan: plan.created_at)
         prepared = {plan.dataset for plan in own if "splits" in plan.task}
-        wanted = any(d.readable and DataRequest(d.name).name in prepared for d in self.datasets)
+        files = (d.name for d in self.datasets if d.readable and Path(d.name).expanduser().exists())
+        wanted = any(DataRequest(file).name in prepared for file in files)
         inputs = Inputs.find(spec, self.models, wanted=True) if wanted else self
         # Format 2 put hashes of the code and of the data's file into a trial's name.
         for plan in own:

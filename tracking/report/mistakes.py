@@ -80,7 +80,7 @@ def _by_class(answers: Answers) -> Table:
 
     classes, shown = _classes(answers)
     *scores, sizes = precision_recall_fscore_support(
-        *_all_runs(answers), labels=classes, zero_division=0
+        *_all_runs(answers), labels=classes, average=None, zero_division=0
     )
     rows = [
         [

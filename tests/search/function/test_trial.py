@@ -281,6 +281,11 @@ def test_a_function_is_offered_every_axis_and_a_tree_model_its_own(folder):
     assert list(rows["climb"].space.axes) == ["x", "d"]
 
 
+def test_a_name_may_look_like_a_path(folder):
+    launch = written(folder, "return len(trial.dataset)", dataset="glue/sst2,v1.0").run()
+    assert sorted(record.validation for record in launch.records.values()) == [4, 9]
+
+
 def test_a_task_may_be_any_name(folder):
     launch = written(folder, "return len(trial.dataset) + bool(trial.data)", dataset="a,bb").run()
     assert {r.dataset: r.validation for r in launch.records.values()} == {"a": 1, "bb": 2}
