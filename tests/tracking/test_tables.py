@@ -25,6 +25,7 @@ from tracking.mirror.calls import Calls, Change
 from tracking.mirror.connection import connect
 from tracking.mirror.internals import Tables, count_ended_runs
 from tracking.mirror.layout import KEY_TAG, LINEAGE_TAG
+from tracking.records import Plan
 from tracking.study import Study
 
 pytestmark = pytest.mark.slow
@@ -73,6 +74,8 @@ def as_read(client, run):
 def test_a_study_leaves_the_same_rows_as_through_mlflows_client(study, tmp_path, monkeypatch):
     other, clock = Study(tmp_path / "other"), SimpleNamespace(time=lambda: 1000.0)
     monkeypatch.setattr(experiment, "time", clock)
+    # A plan says where its study lies, which is all that sets these two apart.
+    monkeypatch.setattr(Study, "_plan", lambda self, data: Plan.from_json(data))
     other.folder.mkdir()
     (other.folder / "study.json").write_bytes((study.folder / "study.json").read_bytes())
     # With its driver's name, the file counts as any other database.
