@@ -46,6 +46,9 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
         notes = ["Until your data is prepared, this plan takes it for single sentences."]
     else:
         notes = doubts(spec, rows)
+    unseen = (s.row for s in searches if s.row.model.project and not s.recorded.current)
+    if len(rows) > 1 and any(len(row.space.axes) > 1 for row in unseen):
+        notes.append("An axis that a function turns out not to read will be left out for it.")
     return [head, *lines, _direction(rows), *notes, *filter(None, map(_too_large, rows))]
 
 
