@@ -70,7 +70,7 @@ def remarks(report: Report, advise: bool = True) -> dict[str, list[str]]:
     lists = {
         "Behind each winner": [line for c in report.columns for line in notes.findings(c, advise)],
         "Files in the study, of each row's best final run on validation": [
-            line for column in report.columns for line in notes.kept_files(column)
+            line for column in report.columns for line in notes.kept_files(column) if advise
         ],
         "Notes": [note.sentence(advise) for note in report.caveats],
         "Differences from the paper": departures,

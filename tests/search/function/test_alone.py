@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
+import search
 from cptree.errors import InputError
 from search.errors import SearchError
 from tracking.study import LARGEST_LOG, Study
@@ -287,6 +288,8 @@ def test_the_study_keeps_what_a_final_run_wrote(project, any_system, keep):
         kept = files(folder)
         assert kept.pop("predictions.npz").startswith(b"PK")
         assert kept == {"out/model.json": b"%d" % seed, "own-predictions.npz": folder.name.encode()}
+    reports = (search.report(launch.study.folder, kind) for kind in ("text", "html", "latex"))
+    assert ["out/model.json" in report for report in reports] == [True, True, False]
     models = sorted(path.read_text() for path in launch.study.folder.rglob("model.json"))
     assert models == ["0"] * (keep == "all") + ["1000", "1001"]
 
