@@ -38,7 +38,7 @@ BLOWS = [
     ("driver", signal.SIGINT),
     ("writer", signal.SIGKILL),
     ("raylet", signal.SIGKILL),
-    ("group", signal.SIGTERM),  # all at once, as from `timeout` or Slurm
+    ("group", signal.SIGTERM),  # the launch's process group, as from `timeout`
     ("worker", signal.SIGTERM),
     ("driver", signal.SIGKILL),
     ("worker", signal.SIGKILL),
