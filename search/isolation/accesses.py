@@ -25,6 +25,10 @@ class Place(NamedTuple):
     path: str  # absolute, as the user knows it
     relative: bool  # whether it was reached from the working folder, and so through the view
 
+    @classmethod
+    def of(cls, path: str, view: str) -> Place:
+        return cls(places.outside(view, path), places.beneath(path, view))
+
 
 class Input(NamedTuple):
     kind: str

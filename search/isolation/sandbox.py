@@ -76,7 +76,6 @@ class Sandbox:
         threading.Thread(target=self._outlive, args=[process], daemon=True).start()
         self._watched = bool(listeners)
         self._view = (View if listeners else CopiedView)(self._scratch, self._sources)
-        self._view.forget()
         self._journal.write_bytes(b"")
         now = (lambda: self._journal.stat().st_size) if listeners else int
         self._supervisor = Supervisor(self._view, self._sources, Accesses(self._scratch, now))

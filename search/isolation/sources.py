@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from search.isolation.hashes import is_study
-from search.isolation.inside.places import is_bookkeeping, is_installed, under
+from search.isolation.inside.places import is_bookkeeping, is_environment, is_installed, under
 from search.isolation.project import Project
 
 # The nearest come first. A module beyond these limits is read where it lies.
@@ -62,6 +62,4 @@ def _may_hold_modules(folder: os.DirEntry[str]) -> bool:
     path = folder.path
     if folder.name.startswith(".") or is_installed(path) or is_bookkeeping(path) or is_study(path):
         return False
-    return not any(
-        os.path.exists(os.path.join(path, mark)) for mark in ("pyvenv.cfg", "conda-meta")
-    )
+    return not is_environment(path)

@@ -13,7 +13,7 @@ from typing import Any
 
 from search.isolation import seccomp
 from search.isolation.accesses import Accesses, Place
-from search.isolation.inside.places import beneath, is_installed, outside, under
+from search.isolation.inside.places import beneath, is_installed, under
 from search.isolation.seccomp import Call
 from search.isolation.view import Original, View
 
@@ -212,7 +212,7 @@ class Supervisor:
             self._view.own(entry)
 
     def _place(self, entry: str) -> Place:
-        return Place(outside(self._view.root, entry), beneath(entry, self._view.root))
+        return Place.of(entry, self._view.root)
 
     def _linked(self, link: str) -> None:
         self._notes.followed(Place(link, True))

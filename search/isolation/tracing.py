@@ -12,7 +12,7 @@ from pathlib import Path
 from search.isolation import project as inputs
 from search.isolation.accesses import Accesses, Input, Place
 from search.isolation.hashes import names_in, of_listing, pattern
-from search.isolation.inside.places import beneath, is_cache, outside
+from search.isolation.inside.places import beneath, is_cache
 from search.isolation.modules import code_hash
 from search.isolation.project import Project, key
 from tracking.traces import Trace
@@ -44,7 +44,7 @@ class Notes:
         return self._entries[kind]
 
     def place(self, path: str) -> Place:
-        return Place(outside(self._view, path), beneath(path, self._view))
+        return Place.of(path, self._view)
 
     def places(self, kind: str) -> set[Place]:
         return {self.place(path) for path, *_ in self[kind]}

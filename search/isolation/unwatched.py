@@ -9,7 +9,7 @@ from functools import partial
 
 from search.isolation import hashes
 from search.isolation.accesses import Accesses, Place
-from search.isolation.inside.places import beneath, is_installed, under
+from search.isolation.inside.places import beneath, is_environment, is_installed, under
 from search.isolation.project import Project
 from search.isolation.tracing import Notes
 from search.isolation.view import View
@@ -58,11 +58,10 @@ def named(accesses: Accesses, words: Iterable[str], project: Project) -> None:
 def _files(top: str) -> Iterator[str]:
     waiting, seen = [top], set()
     for folder in waiting:
-        names = hashes.names_in(folder)
-        if (real := os.path.realpath(folder)) in seen or {"pyvenv.cfg", "conda-meta"} & {*names}:
+        if (real := os.path.realpath(folder)) in seen or is_environment(folder):
             continue
         seen.add(real)
-        for path in (os.path.join(folder, name) for name in names):
+        for path in (os.path.join(folder, name) for name in hashes.names_in(folder)):
             if os.path.isdir(path):
                 waiting.append(path)
             elif not (_NO_DATA.fullmatch(path) or path.endswith(hashes.LOGS)):

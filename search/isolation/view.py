@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from search.isolation import files, hashes
-from search.isolation.inside.places import beneath, is_installed, outside, under
+from search.isolation.inside.places import beneath, is_environment, is_installed, outside, under
 from tracking.records import digest
 
 _MOST_LINKS = 40
@@ -35,6 +35,7 @@ class View:
         self._deleted: set[str] = set()  # by top-level code, which wrote what is in `loaded`
         self._databases: dict[str, tuple[Original, str]] = {}  # copied, each with its spare place
         self._spare = os.path.join(scratch, "databases")
+        files.remove(self.loaded)  # by an earlier run of top-level code
         self.clear()
 
     def clear(self) -> None:
@@ -158,12 +159,6 @@ class View:
                     os.rename(entry, os.path.join(there_, name))
         self.clear()
 
-    def forget(self) -> None:
-        """Before top-level code runs again."""
-        files.remove(self.loaded)
-        self._deleted = set()
-        self.clear()
-
     def _keep_databases(self) -> None:
         """SQLite opens a file for writing even to read it, so its copy serves many trials."""
         while self._databases:
@@ -206,8 +201,7 @@ class View:
         """A Python environment's programs must find themselves where they were installed."""
         if os.path.isdir(under(self._sources, folder)):
             return False
-        marks = (os.path.join(folder, name) for name in ("pyvenv.cfg", "conda-meta"))
-        return folder == os.path.dirname(self.root) or any(map(os.path.exists, marks))
+        return folder == os.path.dirname(self.root) or is_environment(folder)
 
     def _show_file(self, entry: str, original: Original, mode: int) -> None:
         os.close(os.open(entry, os.O_CREAT | os.O_WRONLY, mode))

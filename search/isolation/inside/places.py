@@ -54,6 +54,11 @@ def is_installed(path: str) -> bool:
     return bool(known) or (path + os.sep).startswith(_INSTALLED)
 
 
+def is_environment(folder: str) -> bool:
+    """A virtual one, or one of conda's."""
+    return any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
+
+
 def is_bookkeeping(path: str) -> bool:
     return bool(_BOOKKEEPING.search(path))
 

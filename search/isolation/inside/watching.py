@@ -97,9 +97,7 @@ class _Audit:
             "os.listdir": self._listed,
             "os.scandir": self._listed,
             "exec": self._executed,
-            "socket.connect": lambda _, to: journal.note(
-                "download" if type(to) is tuple else "local"
-            ),
+            "socket.connect": self._connected,
             "os.system": lambda line: note_child(journal, line),
             "subprocess.Popen": lambda _, words, *more: note_child(journal, words),
         }
@@ -113,6 +111,10 @@ class _Audit:
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in self._handlers:
             self._handlers[event](*arguments)
+
+    def _connected(self, socket: Any, address: Any) -> None:
+        if type(address) is tuple:  # and not the path of a local socket
+            self._journal.note("download")
 
     def _listed(self, folder: Any) -> None:
         """An import lists the script's folder, and must not depend on all that is there."""

@@ -7,9 +7,9 @@ import pickle
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import IO, Any
 
+from search.training.code import CODE_ROOT
 from search.training.messages import Entry, Report, Request
 
 # Our own packages go first on the path: the user's folder may hold a `search.py`.
@@ -20,8 +20,7 @@ _START = (
 
 
 def command(module: str) -> list[str]:
-    root = str(Path(__file__).resolve().parents[3])
-    return [sys.executable, "-P", "-u", "-c", _START.format(root=root, module=module)]
+    return [sys.executable, "-P", "-u", "-c", _START.format(root=str(CODE_ROOT), module=module)]
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,8 @@ class News:
     fields: Mapping[str, Any] = field(default_factory=dict)
     first: int = 0  # the place of the first of `entries`, which replace all from there on
     entries: list[Entry] | None = None
-    checkpoint: bytes | None = None
+    checkpoint: bytes | None = None  # Unless it is empty, the trial waits for an answer.
     generators: Mapping[str, Any] | None = None
-    waits: bool = False  # for an answer, because the keeper must know before it goes on
     urgent: bool = False  # whether the trial pauses at this checkpoint
     outbox: Mapping[str, str] = field(default_factory=dict)  # the files to keep, by name
 

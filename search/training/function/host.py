@@ -94,7 +94,7 @@ class _Relayed(Trial):
         if self._due:
             states = generators.states()
             self._keeper.ask(
-                News(checkpoint=self._due.pop(), generators=states, waits=True, urgent=self._paused)
+                News(checkpoint=self._due.pop(), generators=states, urgent=self._paused)
             )
 
     def _close(self, ending: dict[str, Any]) -> None:

@@ -65,7 +65,7 @@ class _Keeper:
             start = replace(start, task=self._task)
         assert self._host
         files.remove(self._own)
-        (folder := self._own / (start.request.id or "trial")).mkdir(parents=True)
+        (folder := self._own / start.request.id).mkdir(parents=True)
         self._sandbox.begin(self._forks, self._working_folder)
         self._folder, self._began, self._due = folder, time.monotonic(), 0.0
         self._config = start.request.config
@@ -79,7 +79,7 @@ class _Keeper:
                     continue
                 report = news.added_to(report)
                 self._worker.send(self._with_bundle(news))
-                if news.waits:
+                if news.checkpoint:
                     self._host.send(None)
             ending = dict(news.fields)
         except EOFError:
