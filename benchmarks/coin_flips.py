@@ -10,17 +10,17 @@ import numpy as np
 from rich.console import Console
 
 from search.backend.simulated import Simulated, Unwritten
+from search.experiment.rows import Row
+from search.models.data import Dataset
+from search.models.model import Model, Objective
+from search.models.trial import Trial
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
 from search.scheduling.progress import Display
-from search.scheduling.rows import Row
 from search.scheduling.schedule import Schedule
 from search.spec.options import FIRST_FINAL_SEED, Spec
-from search.spec.space import Axes, Config, Pace, Point, Space
-from search.training.data import Dataset
-from search.training.model import Model, Offer
-from search.training.trial import Trial
-from tracking.records import Snapshot
+from search.spec.space import Axes, Config, Profile, Space, Values
+from tracking.study.records import Snapshot
 
 EXAMPLES, FOLDS = 300, 5
 
@@ -38,11 +38,11 @@ class Guesser(Model):
         self.validation = np.array([right[:, own].mean(axis=1) for own in held])
         self.test = np.array([right[:, part == fold].mean(axis=1) for fold in range(FOLDS)])
 
-    def offer(self, dataset: Dataset, spec: Spec, axes: Axes) -> Offer:
-        def point(values: Config) -> Point:
-            return Point(tuple(values.items()), values, values, Pace(1))
+    def objective(self, dataset: Dataset, spec: Spec, axes: Axes) -> Objective:
+        def config(values: Values) -> Config:
+            return Config(tuple(values.items()), values, values, Profile(1))
 
-        return Offer(Space(axes, point), "accuracy")
+        return Objective(Space(axes, config), "accuracy")
 
     def train(self, trial: Trial) -> float:
         if trial.final:
@@ -53,8 +53,8 @@ class Guesser(Model):
 def scores(configs: int, seed: int, search: str = "grid") -> tuple[float, float]:
     """One study's test score, and that of the one config that is best over all the folds."""
     model, dataset, spec = Guesser(configs, seed), Dataset("coins"), Spec(search=search)
-    offer = model.offer(dataset, spec, {"k": tuple(range(configs))})
-    row = Row(model.name, dataset, model, offer, (0,), (FIRST_FINAL_SEED,), FOLDS)
+    objective = model.objective(dataset, spec, {"k": tuple(range(configs))})
+    row = Row(model.name, dataset, model, objective, (0,), (FIRST_FINAL_SEED,), FOLDS)
     backend, store = Simulated(1, math.inf), Unwritten()
     ledger = Ledger(store, store, Snapshot.of([], []), spec)
     schedule = Schedule(spec, [row], ledger.records, clock=backend.clock)

@@ -20,8 +20,8 @@ import click
 import numpy as np
 import psutil
 
-from tracking.mirror.internals import count_ended_runs
-from tracking.study import Study
+from tracking.mlflow.internals import count_ended_runs
+from tracking.study.folder import Study
 
 HERE = Path(__file__).resolve().parents[1]
 # With -P, PYTHONPATH alone says which checkout runs.

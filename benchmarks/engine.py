@@ -17,13 +17,13 @@ import click
 import numpy as np
 import psutil
 
-from cptree.catalogue import Model
 from cptree.data.prepare import prepare
 from cptree.data.request import DataRequest
-from cptree.settings import PAPER_MODELS, Settings
-from cptree.task import Split, Task
+from cptree.data.task import Split, Task
+from cptree.models.catalogue import Model
+from cptree.models.settings import PAPER_MODELS, Settings
 from cptree.testing import random_tree
-from cptree.training import Trainer, use_one_thread
+from cptree.training.trainer import Trainer, use_one_thread
 
 WORDS = 5000
 

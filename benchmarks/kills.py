@@ -28,7 +28,7 @@ from typing import Any
 import click
 import psutil
 
-from tracking.study import Study
+from tracking.study.folder import Study
 
 LAUNCH = (sys.executable, str(Path(__file__).resolve().parents[1] / "search" / "launch.py"))
 SEARCH = ["--dataset=listops", f"--models=child-sum,{__file__}:climb", "--set=d=24,32,48"]
@@ -54,9 +54,9 @@ BLOWS = [
 ]
 SIGNS = {  # in a process's command line
     "worker": "ray::Worker",
-    "keeper": "search.training.function.keeper",
-    "trial": "search.training.function.host",  # or the process that it was forked from
-    "writer": "tracking.mirror.process",
+    "keeper": "search.models.function.keeper",
+    "trial": "search.models.function.host",  # or the process that it was forked from
+    "writer": "tracking.mlflow.process",
     "raylet": "--raylet_socket_name",
     "gcs": "/gcs_server ",
 }

@@ -20,13 +20,13 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # So a checkout needs no install.
 
 from cptree import devices
-from cptree.catalogue import Model
-from cptree.packs.counting import grid_packs, grid_settings
-from cptree.packs.packer import Packer
-from cptree.recipes import paper_grid
-from cptree.sample import sample_task
-from cptree.settings import PAPER_MODELS, Settings
-from cptree.training import Trainer, use_one_thread
+from cptree.data.sample import sample_task
+from cptree.models.catalogue import Model
+from cptree.models.recipes import paper_grid
+from cptree.models.settings import PAPER_MODELS, Settings
+from cptree.training.packs.counting import grid_packs, grid_settings
+from cptree.training.packs.packer import Packer
+from cptree.training.trainer import Trainer, use_one_thread
 
 Job = tuple[str, list[Settings], int]
 """A model, the members of a pack, and their seed."""

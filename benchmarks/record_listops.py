@@ -12,12 +12,12 @@ from pathlib import Path
 import click
 import numpy as np
 
-from cptree.catalogue import find_model
 from cptree.data.prepare import prepare
 from cptree.data.request import DataRequest
 from cptree.errors import Diverged
-from cptree.settings import Settings
-from cptree.training import Trainer, use_one_thread
+from cptree.models.catalogue import find_model
+from cptree.models.settings import Settings
+from cptree.training.trainer import Trainer, use_one_thread
 
 AXES = {
     "lr": (0.0002, 0.0006, 0.002, 0.006, 0.02),

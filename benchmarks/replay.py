@@ -27,17 +27,17 @@ from rich.console import Console
 
 from cptree.errors import InputError
 from search.backend.simulated import Simulated, Unwritten, spend
+from search.experiment.rows import Row
+from search.models.data import Dataset
+from search.models.model import Model, Objective
+from search.models.trial import Trial
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
 from search.scheduling.progress import Display
-from search.scheduling.rows import Row
 from search.scheduling.schedule import Schedule
 from search.spec.options import Spec
-from search.strategies import STRATEGIES, Arena, Strategy
-from search.training.data import Dataset
-from search.training.model import Model, Offer
-from search.training.trial import Trial
-from tracking.records import Snapshot
+from search.strategies import STRATEGIES, Problem, Strategy
+from tracking.study.records import Snapshot
 
 SEARCHES = STRATEGIES | RIVALS
 _UNEVEN = 0.3  # the deviation of the logarithm of a config's seconds, so workers fall out of step
@@ -46,13 +46,13 @@ _UNEVEN = 0.3  # the deviation of the logarithm of a config's seconds, so worker
 class Played(Model):
     name, fingerprint, function = "table", "", False
 
-    def __init__(self, table: Table, seeds: np.ndarray, offer: Offer) -> None:
-        self._table, self._seeds, self._offer = table, seeds, offer
+    def __init__(self, table: Table, seeds: np.ndarray, objective: Objective) -> None:
+        self._table, self._seeds, self._objective = table, seeds, objective
         self._seconds = np.random.default_rng(0).lognormal(0, _UNEVEN, len(table.epochs)).tolist()
         self.epochs, self.seconds = 0, 0.0
 
-    def offer(self, *_: Any) -> Offer:
-        return self._offer
+    def objective(self, *_: Any) -> Objective:
+        return self._objective
 
     def train(self, trial: Trial) -> None:
         which = trial.config["#"], self._seeds[trial.seed]
@@ -75,26 +75,26 @@ class Outcome(NamedTuple):
 def replay(table: Table, search: str, trials: int, repeat: int, workers: int = 1) -> Outcome:
     random = np.random.default_rng(repeat)
     seeds = random.permutation(table.validation.shape[1])
-    offer = Offer(table.space(random), "score")
-    model, decisions = Played(table, seeds, offer), [0.0]
+    objective = Objective(table.space(random), "score")
+    model, decisions = Played(table, seeds, objective), [0.0]
 
-    def strategy(arena: Arena) -> Strategy:
+    def strategy(problem: Problem) -> Strategy:
         """Each gets the same allowance, in the unit that it knows."""
-        samples = max(trials // arena.repeats, 1) if search == "tpe" else None
-        arena = replace(arena, seed=repeat, trials=trials, samples=samples)
-        made = SEARCHES[search](replace(arena, affordable=lambda: trials * table.length))
+        samples = max(trials // problem.repeats, 1) if search == "tpe" else None
+        problem = replace(problem, seed=repeat, trials=trials, samples=samples)
+        made = SEARCHES[search](replace(problem, affordable=lambda: trials * table.length))
         ask = made.ask
 
         def timed() -> Any:
-            start, need = time.process_time(), ask()
+            start, suggestion = time.process_time(), ask()
             decisions.append(time.process_time() - start)
-            return need
+            return suggestion
 
         made.ask = timed
         return made
 
     spec, backend, store = Spec(search=search), Simulated(workers, math.inf), Unwritten()
-    row = Row(model.name, Dataset(table.name), model, offer, tuple(range(table.seeds)), ())
+    row = Row(model.name, Dataset(table.name), model, objective, tuple(range(table.seeds)), ())
     ledger = Ledger(store, store, Snapshot.of([], []), spec)
     with mock.patch.dict(STRATEGIES, {search: strategy}):
         schedule = Schedule(spec, [row], ledger.records, clock=backend.clock)

@@ -18,9 +18,9 @@ from pathlib import Path
 
 import numpy as np
 
-from search.spec.space import Axes, Config, Pace, Point, Range, Space
-from tracking import selection
-from tracking.study import Study
+from search.spec.space import Axes, Config, Profile, Range, Space, Values
+from tracking.study import selection
+from tracking.study.folder import Study
 
 SEARCH_SEEDS = 3
 
@@ -29,7 +29,7 @@ SEARCH_SEEDS = 3
 class Sample(Space):
     """Any config stands for the nearest recorded one."""
 
-    recorded: list[Point] = field(default_factory=list)
+    recorded: list[Config] = field(default_factory=list)
     size = property(lambda self: len(self.recorded))
     grid = property(lambda self: self.recorded)
 
@@ -74,29 +74,29 @@ class Table:
 
     def space(self, random: np.random.Generator) -> Space:
         """In an order of its own, on which some strategies' draws depend."""
-        pace = Pace(self.validation.shape[2], self.grace)
+        profile = Profile(self.validation.shape[2], self.grace)
 
-        def point(index: int, config: Config) -> Point:
-            return Point((("config", index),), config, {**config, "#": index}, pace)
+        def config(index: int, chosen: Values) -> Config:
+            return Config((("config", index),), chosen, {**chosen, "#": index}, profile)
 
         if self.configs is not None:
             rows = enumerate(self.configs.tolist())
-            points = [point(k, dict(zip(self.axes, row, strict=True))) for k, row in rows]
+            configs = [config(k, dict(zip(self.axes, row, strict=True))) for k, row in rows]
             places = self._places(self.configs)
 
-            def nearest(config: Config) -> Point:
-                wanted = self._places(np.array([[config[key] for key in self.axes]]))
-                return points[((places - wanted) ** 2).sum(axis=1).argmin()]
+            def nearest(chosen: Values) -> Config:
+                wanted = self._places(np.array([[chosen[key] for key in self.axes]]))
+                return configs[((places - wanted) ** 2).sum(axis=1).argmin()]
 
-            shuffled = [points[k] for k in random.permutation(len(points))]
+            shuffled = [configs[k] for k in random.permutation(len(configs))]
             return Sample(self.axes, nearest, recorded=shuffled)
-        levels = Space(self.axes, point).levels
+        levels = Space(self.axes, config).levels
 
-        def on_grid(config: Config) -> Point:
+        def on_grid(chosen: Values) -> Config:
             index = 0
             for key, values in levels.items():
-                index = index * len(values) + values.index(config[key])
-            return point(index, config)
+                index = index * len(values) + values.index(chosen[key])
+            return config(index, chosen)
 
         axes = {k: tuple(v[i] for i in random.permutation(len(v))) for k, v in levels.items()}
         return Space(axes, on_grid)

@@ -19,13 +19,13 @@ from pathlib import Path
 import click
 import numpy as np
 
-from cptree.settings import Settings
-from tracking import predictions, records, selection
-from tracking.mirror.copier import Copier
-from tracking.mirror.target import Target
-from tracking.records import Plan, TrialRecord
+from cptree.models.settings import Settings
+from tracking.mlflow.copier import Copier
+from tracking.mlflow.target import Target
 from tracking.report import published
-from tracking.study import Study
+from tracking.study import predictions, records, selection
+from tracking.study.folder import Study
+from tracking.study.records import Plan, TrialRecord
 
 SEEDS, FINAL_SEEDS, EPOCHS, EXAMPLES = (0, 1, 2), (10, 11, 12, 13, 14), 20, 4927
 _rng = np.random.default_rng(0)

@@ -18,9 +18,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import ndtr, ndtri, stdtr
 
-from tracking import jackknife
-from tracking.metrics import Array
-from tracking.significance import ALPHA, Sample, compare
+from tracking.statistics import jackknife
+from tracking.statistics.metrics import Array
+from tracking.statistics.significance import ALPHA, Sample, compare
 
 Samples = Mapping[str, Sample]
 Test = Callable[[Samples, str, bool], set[str]]

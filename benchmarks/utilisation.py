@@ -19,7 +19,7 @@ from pathlib import Path
 import click
 import psutil
 
-from tracking.study import Study
+from tracking.study.folder import Study
 
 CPTREE = [sys.executable, "-c", "from search.cli import main; main()"]
 

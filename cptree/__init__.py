@@ -13,9 +13,9 @@ from cptree.errors import InputError
 
 if TYPE_CHECKING:
     from cptree.cells.base import Cell
-    from cptree.encoders import Encoder
-    from cptree.inference import Prediction
-    from cptree.prediction import Predictor, load
+    from cptree.inference.predictor import Predictor, load
+    from cptree.inference.running import Prediction
+    from cptree.models.encoders import Encoder
     from cptree.testing import check_cell
 
 __version__ = "0.1.0"
@@ -24,11 +24,11 @@ __all__ = ["Cell", "Encoder", "InputError", "Prediction", "Predictor", "check_ce
 # These need torch, which takes seconds to import.
 _LAZY = {
     "Cell": "cptree.cells.base",
-    "Encoder": "cptree.encoders",
-    "Prediction": "cptree.inference",
-    "Predictor": "cptree.prediction",
+    "Encoder": "cptree.models.encoders",
+    "Prediction": "cptree.inference.running",
+    "Predictor": "cptree.inference.predictor",
     "check_cell": "cptree.testing",
-    "load": "cptree.prediction",
+    "load": "cptree.inference.predictor",
 }
 
 

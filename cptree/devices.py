@@ -17,7 +17,7 @@ _FATAL = ("CUDA error", "CUDA driver error", "CUBLAS_STATUS_", "CUDNN_STATUS_")
 BUSY = "busy or unavailable"
 """What a card in exclusive mode answers to all processes but one."""
 
-_off_cards = ContextVar("off_cards", default=False)
+_off_gpus = ContextVar("off_gpus", default=False)
 
 
 def meaning(error: BaseException) -> BaseException:
@@ -49,24 +49,24 @@ def use_full_precision() -> None:
 
 
 @contextmanager
-def keeping_off_cards(off: bool) -> Iterator[None]:
+def keeping_off_gpus(off: bool) -> Iterator[None]:
     """Not through CUDA_VISIBLE_DEVICES, which CUDA reads only once in a caller's process."""
-    token = _off_cards.set(off)
+    token = _off_gpus.set(off)
     try:
         yield
     finally:
-        _off_cards.reset(token)
+        _off_gpus.reset(token)
 
 
 def visible() -> list[str]:
     """The GPUs that torch sees. Asking takes none of their memory."""
     import torch
 
-    count = 0 if _off_cards.get() else torch.cuda.device_count()
+    count = 0 if _off_gpus.get() else torch.cuda.device_count()
     return [f"cuda:{index}" for index in range(count)]
 
 
-def cards() -> dict[str, str | None]:
+def gpus() -> dict[str, str | None]:
     """Each GPU, with the reason why it cannot be used, or None if it can."""
     return {device: problem(device) for device in visible()}
 
@@ -109,7 +109,7 @@ def memory(device: str) -> tuple[int, int]:
 
 def held_by_others() -> float:
     """The share of this process's card that other processes hold; 0 if it has used none."""
-    if not _has_used_a_card():
+    if not _has_used_a_gpu():
         return 0.0
     try:
         available, total = memory("cuda")
@@ -120,12 +120,12 @@ def held_by_others() -> float:
 
 def release_memory() -> None:
     """Torch keeps what it has freed, which other processes on the card then lack."""
-    if _has_used_a_card():
+    if _has_used_a_gpu():
         with suppress(RuntimeError):  # After a fatal error.
             sys.modules["torch"].cuda.empty_cache()
 
 
-def _has_used_a_card() -> bool:
+def _has_used_a_gpu() -> bool:
     return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
 
 

@@ -17,15 +17,15 @@ import torch
 
 import cptree
 from cptree import devices
-from cptree.catalogue import Model
+from cptree.data.sample import sample_task
+from cptree.data.task import Task
 from cptree.engines import has_dgl
 from cptree.engines.check import check_engines, require_close
-from cptree.packs.pack import Pack
-from cptree.packs.speed import step_seconds
-from cptree.sample import sample_task
-from cptree.settings import PAPER_MODELS, Settings
-from cptree.task import Task
-from cptree.training import Trainer, use_one_thread
+from cptree.models.catalogue import Model
+from cptree.models.settings import PAPER_MODELS, Settings
+from cptree.training.packs.pack import Pack
+from cptree.training.packs.speed import step_seconds
+from cptree.training.trainer import Trainer, use_one_thread
 
 _LIBRARIES = ("torch", "numpy", "numba", "ray", "mlflow", "optuna", "stanza", "dgl")
 _CHECKED = [Settings(d=d, r=r, s=s, tune_vectors=True) for d, r, s in ((40, 9, 20), (23, 16, 31))]
@@ -47,7 +47,7 @@ def examine() -> Iterator[Finding]:
     """One finding at a time, so that a crash leaves those before it on the screen."""
     yield from _versions()
     use_one_thread()
-    task, cards = sample_task(pairs=200), devices.cards()
+    task, cards = sample_task(pairs=200), devices.gpus()
     yield Finding("cpu", "hardware", f"{devices.hardware('cpu')}, {os.cpu_count()} cores")
     yield from _device(task, "cpu")
     if shutil.which("nvidia-smi"):

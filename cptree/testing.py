@@ -11,21 +11,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cptree.batches import NO_ANSWERS
-from cptree.building import build
 from cptree.cells.base import Cell, State
 from cptree.cells.contract import require_contract
-from cptree.encoders import Encoder
 from cptree.engines import has_dgl, make_engine
 from cptree.engines.base import Batch
+from cptree.engines.batches import NO_ANSWERS
 from cptree.engines.check import probe, require_close, values_and_gradients
 from cptree.errors import InputError
-from cptree.forest import Forest
-from cptree.heads import Target
 from cptree.kernels import compiled, portable
-from cptree.network import Network
-from cptree.settings import Settings
-from cptree.trees import ABSENT, WORD, Tree
+from cptree.models.building import build
+from cptree.models.encoders import Encoder
+from cptree.models.heads import Target
+from cptree.models.network import Network
+from cptree.models.settings import Settings
+from cptree.trees.forest import Forest
+from cptree.trees.tree import ABSENT, WORD, Tree
 
 VOCABULARY = {word: index for index, word in enumerate("abcdef")}
 _ENGINES = {

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     import pandas
 
-    from search.training.trial import Trial
+    from search.models.trial import Trial
 
 __all__ = ["Trial", "report", "run", "trials"]
 
@@ -32,8 +32,8 @@ def run(
     import pandas
 
     from search.errors import SearchError, for_python
+    from search.experiment.reading import as_call, read_spec
     from search.session import launch
-    from search.spec.reading import as_call, read_spec
 
     values = {"dataset": dataset, **options}
     with for_python():
@@ -60,7 +60,8 @@ def report(
 def trials(out: str | Path = "study") -> pandas.DataFrame:
     """A line for each trial: its task, model, row, axes, seed, status, scores and seconds."""
     from search.errors import for_python
-    from tracking import frames, study
+    from tracking.study import folder as study
+    from tracking.study import frames
 
     with for_python():
         return frames.trials(study.Study.existing(out).read())
@@ -69,6 +70,6 @@ def trials(out: str | Path = "study") -> pandas.DataFrame:
 def __getattr__(name: str) -> Any:
     if name != "Trial":  # It needs numpy, for which `cptree --help` should not wait.
         raise AttributeError(f"module 'search' has no attribute {name!r}")
-    from search.training.trial import Trial
+    from search.models.trial import Trial
 
     return Trial

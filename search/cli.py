@@ -20,20 +20,23 @@ from tracking.errors import StudyError
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 # The summaries stand here so that `cptree --help` imports no subcommand.
-COMMANDS = {
-    "launch": "Search the grids, retrain the winners and print the table.",
-    "prepare": "Download, parse and cache a task, and show what was read.",
-    "train": "Run one trial in this process.",
+GENERAL = {
+    "launch": "Search the settings, retrain the winners and print the table.",
+    "train": "Run one trial by hand.",
     "status": "Show a study's progress, failures and best configs.",
     "report": "Write a study's tables and figures.",
     "ui": "Open the MLflow UI on a study.",
+    "submit": "Run `launch` on a cluster.",
+}
+FOR_TREES = {
+    "prepare": "Download, parse and cache a task, and show what was read.",
     "predict": "Use a study's winner on new input.",
     "evaluate": "Score a study's winner on a labelled file.",
     "explain": "Draw a tree with the winner's prediction at each node.",
-    "submit": "Run `launch` as a Ray job on a cluster.",
     "bench": "Measure the speed of training.",
     "doctor": "Check this machine and its GPUs.",
 }
+COMMANDS = GENERAL | FOR_TREES
 
 
 class _LazyGroup(click.Group):
@@ -43,7 +46,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return import_module(f"search.commands.{cmd_name}").command
+        folder = "trees." if cmd_name in FOR_TREES else ""
+        return import_module(f"search.commands.{folder}{cmd_name}").command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -54,7 +58,9 @@ class _LazyGroup(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl(list(GENERAL.items()))
+        with formatter.section("Commands for the built-in tree models"):
+            formatter.write_dl(list(FOR_TREES.items()))
 
 
 @click.group(
@@ -64,7 +70,7 @@ class _LazyGroup(click.Group):
 )
 @click.version_option(__version__, message="cptree %(version)s")
 def cptree() -> None:
-    """Compare tree encoders: a paper's whole model selection in one command."""
+    """Compare models: one command runs the whole model selection, and ends in a table."""
 
 
 def execute(args: Sequence[str] | None = None, command: click.Command = cptree) -> int:

@@ -5,18 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from cptree.data.prepare import prepared
-from search.backend.cards import has_driver
 from search.backend.connection import Connection
+from search.backend.gpus import has_driver
 from search.backend.placement import Capacity, local_cores
 from search.backend.runtime import is_local
 from search.cluster.lasting import with_lasting_study
+from search.experiment.rows import Inputs, plan_rows
 from search.scheduling import planning
 from search.scheduling.progress import estimate
 from search.scheduling.reuse import Reuse
-from search.scheduling.rows import Inputs, plan_rows
 from search.scheduling.schedule import Schedule
 from search.spec.options import Spec
-from tracking.study import Study
+from tracking.study.folder import Study
 
 
 def dry_run(spec: Spec, inputs: Inputs | None = None) -> tuple[list[str], dict[str, Any]]:

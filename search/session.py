@@ -8,27 +8,27 @@ from dataclasses import dataclass
 from functools import partial
 
 from cptree.data.prepare import prepare
-from search.backend.cards import usable_cards
 from search.backend.connection import Connection
+from search.backend.gpus import usable_gpus
 from search.backend.placement import Capacity, local_cores
 from search.backend.runtime import check_address
 from search.backend.signals import Signals
 from search.cluster.lasting import with_lasting_study
 from search.errors import DataWanted
+from search.experiment.rows import Inputs, plan_rows
 from search.scheduling import planning
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
 from search.scheduling.progress import Display
 from search.scheduling.reuse import Reuse
-from search.scheduling.rows import Inputs, plan_rows
 from search.scheduling.schedule import Schedule
 from search.spec.options import Spec
-from tracking.closing import Closing, closing_report
-from tracking.live import Live
-from tracking.records import Snapshot
+from tracking.mlflow.writer import MlflowWriter
 from tracking.redaction import redact
-from tracking.study import Study
-from tracking.writer import MlflowWriter
+from tracking.report.closing import Closing, closing_report
+from tracking.study.folder import Study
+from tracking.study.live import Live
+from tracking.study.records import Snapshot
 
 _LONGEST_CHARGED_PREPARATION = 0.1  # of a budget, which is for the search and not for a download
 
@@ -52,7 +52,7 @@ def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = Non
             study, spec.tracking_uri, spec.study, notify=display.say, examples=spec.send_examples
         )
         functions = all(model.function for _, _, model in inputs.models)
-        with usable_cards(spec, functions, display.say), mlflow as writer:
+        with usable_gpus(spec, functions, display.say), mlflow as writer:
             display.save = study.save_live
             study.save_live(Live("preparing the data", time.time() - started))
             writer.preflight()

@@ -39,7 +39,8 @@ def test_the_folders_of_the_search_import_one_way():
         "spec",
         "strategies",
         "isolation",
-        "training",
+        "models",
+        "experiment",
         "scheduling",
         "backend",
         "cluster",
@@ -50,7 +51,9 @@ def test_the_folders_of_the_search_import_one_way():
         later = tuple(f"search.{other}" for other in order[place + 1 :])
         assert used and not [name for name in used if name.startswith(later)], folder
         if folder in ("strategies", "scheduling", "backend"):
-            assert not {"torch", "cptree.catalogue", "search.training.trees"} & used, folder
+            assert not {"torch", "cptree.models.catalogue", "search.models.trees.model"} & used, (
+                folder
+            )
 
 
 def test_the_private_parts_of_ray_stand_in_one_file():

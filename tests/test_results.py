@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from cptree.catalogue import Model
-from cptree.settings import Settings
-from search.scheduling.rows import Inputs, plan_rows
-from search.spec.reading import read_spec
-from search.training.code import CODE_ROOT
-from search.training.reported import find_winner
+from cptree.models.catalogue import Model
+from cptree.models.settings import Settings
+from search.experiment.reading import read_spec
+from search.experiment.rows import Inputs, plan_rows
+from search.models.trees.reported import find_winner
+from search.source import CODE_ROOT
 
 
 def row_of(cell):

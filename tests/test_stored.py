@@ -15,13 +15,13 @@ from pathlib import Path
 import pytest
 
 import cptree
-from cptree.catalogue import find_model
 from cptree.data.prepare import prepared_with
-from cptree.settings import Settings
-from cptree.training import Trainer
+from cptree.models.catalogue import find_model
+from cptree.models.settings import Settings
+from cptree.training.trainer import Trainer
 from search.cli import execute
-from search.training.messages import Checkpoint
-from tracking.study import Study
+from search.models.messages import Checkpoint
+from tracking.study.folder import Study
 
 RESULTS = {"format-1": 14, "format-2": 8, "format-3": 4}
 UNTRACED = {"format-1": 0, "format-2": 2, "format-3": 0}  # of those, functions without inputs

@@ -9,7 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from cptree.trees import Shape
+from cptree.trees.tree import Shape
 
 State = tuple[Tensor, Tensor]
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from cptree.cells.base import Cell, State
-from cptree.encoders import Encoder
 from cptree.errors import InputError
+from cptree.models.encoders import Encoder
 
 _NODES = 7
 _Module = TypeVar("_Module", bound=nn.Module)

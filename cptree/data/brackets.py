@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from cptree.data.limits import check_depth, check_size, check_words
 from cptree.errors import InputError
-from cptree.trees import WORD, Span, Tree, deep_nltk
+from cptree.trees.tree import WORD, Span, Tree, deep_nltk
 
 WRAPPERS = ("", "ROOT", "TOP", "S1", "root")
 _BRACKETS = {"LRB": "(", "RRB": ")", "LSB": "[", "RSB": "]", "LCB": "{", "RCB": "}"}

@@ -19,10 +19,10 @@ from cptree.data.parsers.known import keep_parses, read_parses
 from cptree.data.parsers.run import parse_corpus
 from cptree.data.request import DataRequest, without_password
 from cptree.data.store import task_arrays
+from cptree.data.task import Split, Task
 from cptree.data.vectors.sources import task_vectors
-from cptree.forest import UNLABELLED, NodeLabeller
-from cptree.task import Split, Task
-from cptree.trees import Tree
+from cptree.trees.forest import UNLABELLED, NodeLabeller
+from cptree.trees.tree import Tree
 
 
 def build_task(request: DataRequest, corpus: Corpus, parses: Path | None) -> Task:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cptree.trees import Span, Tree
+from cptree.trees.tree import Span, Tree
 
 SPLITS = ("train", "validation", "test")
 LONGEST_PHRASE = 100  # Longer ones never recur, and a deep tree's would take quadratic memory.

@@ -23,7 +23,7 @@ from cptree.data.tags import is_one_bracket, opened
 from cptree.data.vectors.lookup import UNKNOWN_RANGE, Spellings, Vector, stacked
 from cptree.data.vectors.sources import found_again
 from cptree.errors import InputError
-from cptree.trees import Tree
+from cptree.trees.tree import Tree
 
 __all__ = ["parse_texts", "read_inputs", "vectors_for"]
 

@@ -17,9 +17,9 @@ from cptree.data.own import folders
 from cptree.data.own.dataset import read_dataset
 from cptree.data.request import DataRequest
 from cptree.data.store import FORMAT, load_task, save_task
+from cptree.data.task import Task
 from cptree.data.vectors import sources
 from cptree.errors import InputError
-from cptree.task import Task
 
 RECIPE, EARLIER_RECIPES = 7, (6, 5)
 """Raised when some files come to give another task. An earlier task is checked, or made anew."""

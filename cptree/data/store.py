@@ -12,11 +12,11 @@ import numpy as np
 
 from cptree.data.cache import replacing
 from cptree.data.messages import cause
+from cptree.data.stored import read_json
+from cptree.data.task import Split, Task
 from cptree.errors import InputError
-from cptree.forest import Forest
-from cptree.stored import read_json
-from cptree.task import Split, Task
-from cptree.trees import SHAPES
+from cptree.trees.forest import Forest
+from cptree.trees.tree import SHAPES
 
 FORMAT = 1
 _FOREST = [field.name for field in fields(Forest)]

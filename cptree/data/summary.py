@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from cptree.data.messages import quoted
+from cptree.data.task import Task
 from cptree.errors import printable
-from cptree.forest import UNLABELLED, Forest
-from cptree.task import Task
-from cptree.trees import SHAPES
+from cptree.trees.forest import UNLABELLED, Forest
+from cptree.trees.tree import SHAPES
 
 
 def summarise(task: Task) -> dict[str, Any]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from cptree.engines.base import Engine
     from cptree.kernels import Kernels
-    from cptree.network import Network
+    from cptree.models.network import Network
 
 
 def has_dgl() -> bool:

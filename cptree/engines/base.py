@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
-from cptree.forest import Forest, Indices
 from cptree.kernels import Array
+from cptree.trees.forest import Forest, Indices
 
 Draw = Callable[[Array], object]
 """Fills a dropout mask."""

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cptree.batches import NO_ANSWERS
-from cptree.catalogue import Model
+from cptree.data.task import Task
 from cptree.engines import make_engine
 from cptree.engines.base import Batch, Engine
-from cptree.network import Network
-from cptree.settings import Settings
-from cptree.task import Task
-from cptree.training import Trainer
+from cptree.engines.batches import NO_ANSWERS
+from cptree.models.catalogue import Model
+from cptree.models.network import Network
+from cptree.models.settings import Settings
+from cptree.training.trainer import Trainer
 
 TOLERANCE = 1e-3
 _NOISY = ("dropout", "vector_dropout", "lr", "adadelta_lr", "weight_decay")

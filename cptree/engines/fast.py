@@ -12,7 +12,7 @@ from cptree.engines.passes import HAND_WRITTEN
 from cptree.engines.schedule import Schedule, Scheduler
 from cptree.engines.workspace import Workspace
 from cptree.kernels import Array, Kernels
-from cptree.network import Network
+from cptree.models.network import Network
 
 
 @final

@@ -16,10 +16,10 @@ from torch import Tensor
 
 from cptree.engines.base import Batch, Draw, WordGradient
 from cptree.engines.words import Words
-from cptree.forest import Forest, Indices
 from cptree.kernels import Array, Kernels
-from cptree.network import Network
-from cptree.trees import ABSENT
+from cptree.models.network import Network
+from cptree.trees.forest import Forest, Indices
+from cptree.trees.tree import ABSENT
 
 os.environ["DGLBACKEND"] = "pytorch"
 with redirect_stdout(sys.stderr):

@@ -11,7 +11,7 @@ from torch import Tensor
 from cptree.engines.base import Draw, Draws
 from cptree.engines.workspace import Workspace
 from cptree.kernels import Array, Kernels
-from cptree.network import Network
+from cptree.models.network import Network
 
 
 @final

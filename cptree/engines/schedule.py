@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from cptree.engines.base import Batch
-from cptree.forest import Indices
 from cptree.kernels import Array, Kernels
 from cptree.kernels.compiled.lanes import kernel
+from cptree.trees.forest import Indices
 
 
 class Level(NamedTuple):

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from cptree.engines.base import Batch, Draw, Engine, WordGradient
 from cptree.engines.words import Words
-from cptree.forest import Indices
 from cptree.kernels import Array, Kernels
-from cptree.network import Network
+from cptree.models.network import Network
+from cptree.trees.forest import Indices
 
 
 @final

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from cptree.engines.base import Draw, WordGradient
-from cptree.forest import Indices
 from cptree.kernels import Kernels
-from cptree.network import Network
+from cptree.models.network import Network
+from cptree.trees.forest import Indices
 
 _MOST_PADDED = 2.5  # times a group's words. Less would cost more in calls than it saves.
 

@@ -10,7 +10,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from search.errors import SearchError
 from search.isolation.project import Project
 from search.scheduling.reuse import Changes, check_here
-from tracking.traces import Trace
+from tracking.study.traces import Trace
 
 _PATIENCE = 3600.0  # for a cloud to start a node, and for that to hash large data
 

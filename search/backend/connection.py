@@ -15,7 +15,7 @@ from search.isolation.scratch import OF_TRIALS, sweep
 from search.scheduling.driver import Driver
 from search.scheduling.reuse import Changes, check_here
 from search.spec.options import Spec
-from tracking.traces import Trace
+from tracking.study.traces import Trace
 
 
 class Connection(contextlib.ExitStack):
@@ -41,11 +41,11 @@ class Connection(contextlib.ExitStack):
             libraries = []  # Ray starts a process for every core, and most would hold them in vain.
         self.callback(driver.display.close)
         scratch = self._connect(shared, libraries)
-        from search.backend.survey import Survey
+        from search.backend.monitor import Monitor
         from search.backend.tune import run_on_tune
 
         signals.install()
-        run_on_tune(driver, Survey(spec, self.local), scratch, signals.check)
+        run_on_tune(driver, Monitor(spec, self.local), scratch, signals.check)
 
     def _connect(self, shared_bytes: int = 0, libraries: Collection[str] = ()) -> Path:
         if not self._scratch:

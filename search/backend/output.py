@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tracking.files import GAP
-from tracking.study import LARGEST_LOG
+from tracking.study.files import GAP
+from tracking.study.folder import LARGEST_LOG
 
 
 class Output:

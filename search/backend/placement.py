@@ -11,7 +11,7 @@ from typing import Any
 
 from cptree.devices import hardware
 from search.spec.options import Spec
-from tracking.report.wording import count
+from tracking.wording import count
 
 TRIALS_PER_GPU = 4
 """These models are small, and one alone leaves a card waiting for its kernels to be launched."""
@@ -34,19 +34,19 @@ class Capacity:
         nodes: Iterable[Mapping[str, Any]],
         spec: Spec,
         unused: Sequence[str] = (),
-        per_card: int | None = None,
+        per_gpu: int | None = None,
     ) -> Capacity:
         """From the entries of `ray.nodes()`. Where each trial goes is up to Ray."""
         rooms = [(node, _room(node["Resources"])) for node in nodes if node["Alive"]]
         rooms = [(node, room) for node, room in rooms if room]
         most = min(spec.workers or math.inf, sum(room for _, room in rooms))
         used = ((node, room) for node, room in rooms if node["NodeID"] not in unused)
-        cards = [(min(int(node["Resources"].get("GPU", 0)), room), room) for node, room in used]
-        cards = [pair for pair in cards if pair[0] and spec.device != "cpu"]
-        total = sum(gpus for gpus, _ in cards)
+        gpus = [(min(int(node["Resources"].get("GPU", 0)), room), room) for node, room in used]
+        gpus = [pair for pair in gpus if pair[0] and spec.device != "cpu"]
+        total = sum(number for number, _ in gpus)
         # Ray fills one card before the next, so the shares must divide every card exactly.
-        wanted = per_card or spec.trials_per_gpu or TRIALS_PER_GPU
-        loads = [wanted, *(room // gpus for gpus, room in cards)]
+        wanted = per_gpu or spec.trials_per_gpu or TRIALS_PER_GPU
+        loads = [wanted, *(room // number for number, room in gpus)]
         load = max(min(*loads, int(most) // max(total, 1)), 1)
         cuda = int(min(load * total, most))
         cpu = 0 if spec.device == "cuda" else int(most) - cuda
@@ -68,8 +68,8 @@ class Capacity:
         return (self.share, self.unused) if kind == "cuda" else (0.0, ())
 
     def __str__(self) -> str:
-        cards = count(math.ceil(self.cuda * self.share), "GPU")
-        parts = [f"{cards} ({count(self.cuda, 'worker')})"] if self.cuda else []
+        gpus = count(math.ceil(self.cuda * self.share), "GPU")
+        parts = [f"{gpus} ({count(self.cuda, 'worker')})"] if self.cuda else []
         if self.cpu:
             processor = f" ({hardware('cpu')})" if self.here else ""
             parts.append(count(self.cpu, "CPU core") + processor)

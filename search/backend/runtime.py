@@ -19,7 +19,7 @@ from search.backend.joining import require_joinable
 from search.backend.placement import local_cores
 from search.errors import SearchError
 from search.isolation.scratch import scratch as temporary
-from search.training.code import CODE_ROOT, code_archive, code_version
+from search.source import CODE_ROOT, code_archive, code_version
 from tracking.redaction import redact
 
 HOME = "USERPROFILE" if os.name == "nt" else "HOME"  # The variable that "~" stands for.

@@ -13,9 +13,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from search.models.job import Job
+from search.models.messages import Report
 from search.scheduling.driver import Assignment, Driver
-from search.training.job import Job
-from search.training.messages import Report
 
 _time = [0.0]  # of the job that is being run
 
@@ -31,7 +31,7 @@ class Simulated:
     # It may return a cause, for which the worker is lost in place of these reports.
     mishap: Callable[[Job, list[Report]], Any] = lambda job, reports: None
     now: float = 0.0
-    cards: int = 0  # of the workers, those that are said to have a GPU
+    gpus: int = 0  # of the workers, those that are said to have a GPU
     jobs: list[Job] = field(default_factory=list)
     running: dict[Assignment, tuple[Job, float]] = field(default_factory=dict)  # with its start
     _events: list[tuple[float, int, Assignment, Job, list[Report]]] = field(default_factory=list)
@@ -59,8 +59,8 @@ class Simulated:
                     self._play(assignment, replace(job), start, self.now)
 
     def _assign(self, driver: Driver) -> tuple[Assignment, Job] | None:
-        if sum(assignment.device == "cuda" for assignment in self.running) < self.cards:
-            return driver.assign("cuda", _kept, driver.schedule.packing.per_card or self.cards)
+        if sum(assignment.device == "cuda" for assignment in self.running) < self.gpus:
+            return driver.assign("cuda", _kept, driver.schedule.packing.per_gpu or self.gpus)
         return driver.assign("cpu", _kept)
 
     def _step(self, driver: Driver) -> None:

@@ -22,11 +22,11 @@ from ray.tune.search import Searcher
 
 from cptree.devices import reason
 from search.backend.internals import Controller
+from search.backend.monitor import Monitor
 from search.backend.runtime import environment
-from search.backend.survey import Survey
 from search.backend.worker import Parcel, Shared, Worker, resources
 from search.scheduling.driver import Assignment, Driver
-from search.training.code import code_version
+from search.source import code_version
 
 _KINDS = ("cuda", "cpu")
 _TICK_SECONDS = 0.25
@@ -49,10 +49,10 @@ class _Leave(BaseException):
     """Ends `tune.run` at once. Its own ending would write out and read back every trial."""
 
 
-def run_on_tune(driver: Driver, survey: Survey, scratch: Path, check: Callable[[], None]) -> None:
+def run_on_tune(driver: Driver, monitor: Monitor, scratch: Path, check: Callable[[], None]) -> None:
     """Return when the driver is done. `check` runs at every step, and may raise."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    bridge = _Bridge(driver, survey, check)
+    bridge = _Bridge(driver, monitor, check)
     with environment(_ENVIRONMENT):
         while not driver.schedule.done:
             try:
@@ -105,8 +105,8 @@ class _Sent:
 class _Bridge:
     """Pairs Tune's trials with the driver's assignments."""
 
-    def __init__(self, driver: Driver, survey: Survey, check: Callable[[], None]) -> None:
-        self._driver, self._survey, self._check = driver, survey, check
+    def __init__(self, driver: Driver, monitor: Monitor, check: Callable[[], None]) -> None:
+        self._driver, self._monitor, self._check = driver, monitor, check
         self._sent: dict[str, _Sent] = {}  # by Tune's trial id
         self._controller: Controller | None = None
         self._kept: Counter[Request] = Counter()  # idle actors
@@ -118,7 +118,7 @@ class _Bridge:
     @_leaving
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         self._watch()
-        capacity = self._survey.capacity
+        capacity = self._monitor.capacity
         used = Counter(sent.kind for sent in self._sent.values())
         free = [kind for kind in _KINDS if used[kind] < getattr(capacity, kind)]
         self._cores = max(self._cores, used["cpu"])
@@ -155,8 +155,8 @@ class _Bridge:
         if over := not assignment.trials and assignment.order != "kill":
             del self._sent[trial.trial_id]
             self._idle = False
-            if self._driver.schedule.packing.per_card:  # A retry must not get the old share.
-                self._survey.refresh(self._driver)
+            if self._driver.schedule.packing.per_gpu:  # A retry must not get the old share.
+                self._monitor.refresh(self._driver)
         return not over
 
     @_leaving
@@ -167,7 +167,7 @@ class _Bridge:
 
     def restart(self, cause: Exception) -> None:
         self._restarts += 1
-        if self._restarts > _MOST_RESTARTS * max(self._survey.capacity.total, 1):
+        if self._restarts > _MOST_RESTARTS * max(self._monitor.capacity.total, 1):
             raise cause
         while self._sent:
             self._driver.lost(self._sent.popitem()[1].assignment, _first_line(cause))
@@ -187,7 +187,7 @@ class _Bridge:
 
     def _withdraw_outdated(self) -> None:
         """A job would wait for ever for a kind of worker that is gone, as with the last GPU."""
-        capacity = self._survey.capacity
+        capacity = self._monitor.capacity
         for trial_id, sent in list(self._sent.items()):
             offered = getattr(capacity, sent.kind) and sent.request == capacity.request(sent.kind)
             if self._controller and not offered and self._unplaced(sent):
@@ -196,7 +196,7 @@ class _Bridge:
 
     def _keep_actors(self) -> None:
         """Those that the capacity calls for, unless a job of another kind waits for their room."""
-        capacity, stranded = self._survey.capacity, self.stranded()
+        capacity, stranded = self._monitor.capacity, self.stranded()
         wanted = Counter({capacity.request(kind): getattr(capacity, kind) for kind in _KINDS})
         if stranded:
             wanted = Counter({k: n for k, n in wanted.items() if k == stranded.config["request"]})
@@ -210,7 +210,7 @@ class _Bridge:
         if time.monotonic() - self._ticked < _TICK_SECONDS:
             return
         self._ticked, self._idle = time.monotonic(), False
-        self._survey.refresh(self._driver)
+        self._monitor.refresh(self._driver)
         self._withdraw_outdated()
         self._keep_actors()
         self._driver.tick()

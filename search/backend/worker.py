@@ -19,9 +19,9 @@ from ray import tune
 from cptree.devices import release_memory
 from search.backend.output import Output
 from search.backend.runtime import HOME, USER_HOME
-from search.training.code import code_version
-from search.training.job import Job
-from search.training.messages import Report
+from search.models.job import Job
+from search.models.messages import Report
+from search.source import code_version
 
 
 class Parcel:

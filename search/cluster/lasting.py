@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cptree.errors import InputError
 from search.spec.options import Spec
-from tracking.mirror.database import path_of
+from tracking.mlflow.database import path_of
 
 _TEMPORARY = "runtime_resources"  # Ray's folder for such copies, in its session's folder
 

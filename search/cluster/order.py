@@ -17,7 +17,7 @@ from pathlib import Path
 from cptree.data.prepare import prepare, prepared
 from cptree.data.request import is_reserved, names_a_file, split_datasets
 from search.cluster import portable
-from search.scheduling.rows import Inputs, find_models
+from search.experiment.rows import Inputs, find_models
 from search.spec.options import Spec
 
 OUTPUT_MARK = "\x02"

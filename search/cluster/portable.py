@@ -10,7 +10,7 @@ from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any
 
 from search.isolation.project import Project
-from search.training.function.program import Program
+from search.models.function.program import Program
 
 
 def dumps(value: Any) -> bytes:

@@ -13,7 +13,7 @@ from search.cluster.client import JobsClient, JobState, Unreachable
 from search.cluster.order import OUTPUT_MARK, Order, part_name
 from search.cluster.versions import versions
 from search.errors import Interrupted, SearchError
-from search.training.code import code_archive
+from search.source import code_archive
 from tracking.redaction import redact
 
 _PART_BYTES = 64 * 2**20  # Ray takes 100 MiB at once.

@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
-from tracking.files import write_atomically
-from tracking.mirror.reader import MlflowStudy
+from tracking.mlflow.reader import MlflowStudy
+from tracking.mlflow.writer import catch_up
 from tracking.report.assembly import Source, assemble
 from tracking.report.formats import FORMATS, render, studies_in
 from tracking.report.layout import STYLES, TABLES, Layout
-from tracking.study import Study
-from tracking.writer import catch_up
+from tracking.study.files import write_atomically
+from tracking.study.folder import Study
 
 _ENDINGS = {
     ".txt": "text",

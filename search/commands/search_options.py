@@ -9,9 +9,9 @@ import click
 
 from cptree.data.messages import notice
 from cptree.errors import InputError
-from search.commands.data_options import data_options, together
+from search.commands.trees.data_options import data_options, together
+from search.experiment.reading import read_spec
 from search.spec.options import OPTIONS, Spec
-from search.spec.reading import read_spec
 
 _CONFIG = click.option(
     "--config", metavar="FILE", help="A TOML file of these options. Flags override it."

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from search.commands.study_option import study_option
-from tracking.status import as_text, status_of
-from tracking.study import Study
+from tracking.report.status import as_text, status_of
+from tracking.study.folder import Study
 
 
 @click.command("status")

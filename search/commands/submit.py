@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from cptree.devices import keeping_off_cards
+from cptree.devices import keeping_off_gpus
 from search.commands.launch import Recorded
 from search.commands.search_options import search_options, to_spec
 from search.spec.options import Spec
@@ -93,7 +93,7 @@ def _send(client: JobsClient, spec: Spec, typed: str, dry_run: bool, as_json: bo
     from search.cluster import submission
     from search.cluster.order import Order, credentials, inputs_here
 
-    with keeping_off_cards(spec.device == "cpu"):
+    with keeping_off_gpus(spec.device == "cpu"):
         inputs = inputs_here(spec, dry_run, _say)
     shown, job = redact(typed, spec.tracking_uri), submission.new_job()
     # That address was the dashboard's, and the head may not know Windows' backslashes.

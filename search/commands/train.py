@@ -16,21 +16,21 @@ import click
 from cptree import devices
 from cptree.data.prepare import prepare
 from cptree.errors import InputError
-from cptree.settings import Settings
+from cptree.models.settings import Settings
 from search.commands.search_options import to_spec, trial_options
 from search.errors import DataWanted, SearchError
-from search.scheduling.doubts import doubts
+from search.experiment.notices import notices
+from search.experiment.rows import Inputs, Row, plan_rows
+from search.models.job import Job
+from search.models.messages import Request
 from search.scheduling.ledger import record_of
-from search.scheduling.rows import Inputs, Row, plan_rows
 from search.spec.options import Spec
-from search.spec.space import Point, Range
-from search.training.job import Job
-from search.training.messages import Request
-from tracking.records import TrialRecord, trial_id_of
-from tracking.report import wording
+from search.spec.space import Config, Range
+from tracking import wording
+from tracking.study.records import TrialRecord, trial_id_of
 
 if TYPE_CHECKING:
-    from search.training.reported import Reported
+    from search.models.trees.reported import Reported
 
 DEFAULT_MODEL = "invariant-cp"
 
@@ -72,20 +72,20 @@ def command(
     winner = _winner(report, asked)
     if seed is None:
         seed = next(iter(winner.scores)) if winner else 0
-    with _printing_to_stderr(), devices.keeping_off_cards(device == "cpu"):
+    with _printing_to_stderr(), devices.keeping_off_gpus(device == "cpu"):
         row = _row(asked, winner, wanted=False)
-        point, function = _typical(row), row.model.function
+        config, function = _typical(row), row.model.function
         device = "cpu" if function and not device else _device(device)
         shown = replace(
-            point, config={**point.config, **({} if function else dict(point.identity))}
+            config, shown={**config.shown, **({} if function else dict(config.identity))}
         )
         click.echo(f"Training {row} with {shown}, seed {seed}, on {device}.", err=True)
         if winner and device != "cpu":
             click.echo("Warning: on a GPU the same seed can give another score.", err=True)
         try:
-            record = _train(row, point, seed, test, device)
+            record = _train(row, config, seed, test, device)
         except DataWanted:
-            record = _train(_row(asked, winner, wanted=True), point, seed, test, device)
+            record = _train(_row(asked, winner, wanted=True), config, seed, test, device)
     result = {
         "validation": record.validation,
         **({"test": record.test} if test else {}),
@@ -93,7 +93,7 @@ def command(
         "epoch_seconds": [epoch.seconds for epoch in record.history],
         "curve": record.curve,
         "parameters": record.parameters,
-        "config": point.config,
+        "config": config.shown,
         "seed": seed,
     }
     if winner and seed in winner.scores:
@@ -104,7 +104,7 @@ def command(
 def _winner(report: Path | None, spec: Spec) -> Reported | None:
     if not report:
         return None
-    from search.training.reported import find_winner
+    from search.models.trees.reported import find_winner
 
     return find_winner(report, spec)
 
@@ -119,7 +119,7 @@ def _row(asked: Spec, winner: Reported | None, wanted: bool) -> Row:
     if len(inputs.datasets) > 1 or len(inputs.models) > 1:
         raise InputError("train takes one task and one model; `cptree launch` compares several")
     [row] = plan_rows(spec, inputs.prepared(prepare))
-    for line in doubts(asked, [row]):
+    for line in notices(asked, [row]):
         click.echo(line, err=True)
     for what in winner.changes(row.dataset.hash, row.model) if winner else ():
         click.echo(f"Warning: the score may differ from the report's, as {what} changed.", err=True)
@@ -139,10 +139,10 @@ def _printing_to_stderr() -> Iterator[None]:
         os.close(kept)
 
 
-def _train(row: Row, point: Point, seed: int, test: bool, device: str) -> TrialRecord:
-    id_, dataset = trial_id_of(row.config_id(point), seed, test), row.dataset
-    which = dataset.name, point.settings, seed, None, test
-    request = Request(id_, *which, point.pace.max_epochs, unread_data=dataset.readable)
+def _train(row: Row, config: Config, seed: int, test: bool, device: str) -> TrialRecord:
+    id_, dataset = trial_id_of(row.config_id(config), seed, test), row.dataset
+    which = dataset.name, config.settings, seed, None, test
+    request = Request(id_, *which, config.profile.max_epochs, unread_data=dataset.readable)
     job = Job(lambda: row.model, lambda: dataset.part(None, None, test), (request,), by_hand=True)
     shown: list[Any] = []
 
@@ -167,7 +167,7 @@ def _train(row: Row, point: Point, seed: int, test: bool, device: str) -> TrialR
         if os.environ.get("CPTREE_TRACEBACK"):
             click.echo(report.traceback, err=True)
         raise SearchError(f"the trial {wording.outcome(report.status)}: {report.error}")
-    return record_of(row, point, request, report)
+    return record_of(row, config, request, report)
 
 
 def _device(wanted: str | None) -> str:
@@ -176,13 +176,13 @@ def _device(wanted: str | None) -> str:
     return wanted or devices.best_device()
 
 
-def _typical(row: Row) -> Point:
+def _typical(row: Row) -> Config:
     """On each axis the setting's default if the grid has it, and otherwise the middle value."""
     values = {}
     for key, axis in row.space.levels.items():
         default: Any = getattr(Settings, key, None)
         values[key] = default if default in axis else axis[len(axis) // 2]
-    return row.space.point(values)
+    return row.space.config(values)
 
 
 def _in_words(result: dict[str, Any], any_scale: bool) -> str:

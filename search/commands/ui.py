@@ -15,14 +15,13 @@ from pathlib import Path
 import click
 
 from search.commands.study_option import study_option
-from tracking import ui
 from tracking.errors import StudyError
-from tracking.mirror import database
-from tracking.mirror.connection import check_uri, is_server
-from tracking.mirror.target import Target
+from tracking.mlflow import database, ui
+from tracking.mlflow.connection import check_uri, is_server
+from tracking.mlflow.target import Target
+from tracking.mlflow.writer import Bookmark, catch_up
 from tracking.redaction import redact
-from tracking.study import Study
-from tracking.writer import Bookmark, catch_up
+from tracking.study.folder import Study
 
 _say = partial(click.echo, err=True)
 

@@ -14,7 +14,7 @@ from search.isolation import hashes
 from search.isolation.hashes import ABSENT, Stamp
 from search.isolation.inside import places
 from search.isolation.project import CHANGING
-from tracking.traces import Write
+from tracking.study.traces import Write
 
 _MANY_FILES = 64  # of one suffix in one folder, from which on they are one input
 _NUMBERS = re.compile(r"\d+(\.\d+)?")

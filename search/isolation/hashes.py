@@ -17,7 +17,7 @@ from pathlib import Path
 
 from cptree.data import cache as kept
 from cptree.errors import InputError
-from tracking.records import digest
+from tracking.study.records import digest
 
 ABSENT = "absent"
 _LARGE = 2**20  # bytes, from which a hash is kept between launches

@@ -6,7 +6,7 @@ import ast
 import re
 from functools import lru_cache
 
-from tracking.records import digest
+from tracking.study.records import digest
 
 _REFLECTIVE = {"globals", "eval", "exec", "__globals__", "f_globals"}
 _TYPE = re.compile(r"\w+(\[.*\])?( ?\| ?\w+)*")  # in quotes, as an annotation

@@ -18,8 +18,8 @@ from search.isolation import hashes
 from search.isolation.hashes import ABSENT
 from search.isolation.inside.places import beneath
 from search.isolation.modules import code_hash
-from tracking.records import digest
-from tracking.traces import Trace
+from tracking.study.records import digest
+from tracking.study.traces import Trace
 
 CHANGING = "changing"  # the value of what changed while its trial ran
 _HOME = "{home}"

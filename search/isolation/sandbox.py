@@ -24,7 +24,7 @@ from search.isolation.project import Project
 from search.isolation.supervisor import Supervisor
 from search.isolation.tracing import Notes, code_of, trace_of
 from search.isolation.view import View
-from tracking.traces import Trace
+from tracking.study.traces import Trace
 
 UNWATCHED = "CPTREE_UNWATCHED"  # Set, it gives what a system without seccomp gets.
 _STARTUP = str(Path(__file__).with_name("startup"))

@@ -15,7 +15,7 @@ from search.isolation.hashes import names_in, of_listing, pattern
 from search.isolation.inside.places import beneath, is_cache
 from search.isolation.modules import code_hash
 from search.isolation.project import Project, key
-from tracking.traces import Trace
+from tracking.study.traces import Trace
 
 _CHECKPOINT = re.compile(r"(?i)model|best|last|epoch|c(hec)?kp(oin)?t|\.(pt|pth|keras)$")
 _QUERY = re.compile(rb"(?is)[\"']\s*select\b.*\bfrom\b|read_sql")

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from search.isolation import files, hashes
 from search.isolation.inside.places import beneath, is_environment, is_installed, outside, under
-from tracking.records import digest
+from tracking.study.records import digest
 
 _MOST_LINKS = 40
 _SECOND = 10**9

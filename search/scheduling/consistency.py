@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from search.isolation.inside.places import beneath
 from search.isolation.project import CHANGING, Project, describe, is_inherited
-from tracking.records import TrialRecord
-from tracking.traces import Trace, Write
+from tracking.study.records import TrialRecord
+from tracking.study.traces import Trace, Write
 
 
 class Conflict(NamedTuple):

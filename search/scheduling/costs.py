@@ -7,8 +7,8 @@ import statistics
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 
-from search.spec.space import Point, Space
-from tracking.records import TrialRecord
+from search.spec.space import Config, Space
+from tracking.study.records import TrialRecord
 
 _TRIP_SECONDS = 0.1  # of each trial, to its worker and back
 
@@ -23,10 +23,10 @@ class Costs:
         """`peers` are rows whose weights are on the same scale."""
         self._peers = peers
         self._sample = space.sample[:: math.ceil(len(space.sample) / 31)]
-        self._earlier: dict[Point, float] = {}  # seconds of an epoch, perhaps on other workers
-        self._measured: dict[Point, float] = {}
-        self._lengths: dict[Point, list[int]] = {}
-        self._overheads: dict[Point, float] = {}
+        self._earlier: dict[Config, float] = {}  # seconds of an epoch, perhaps on other workers
+        self._measured: dict[Config, float] = {}
+        self._lengths: dict[Config, list[int]] = {}
+        self._overheads: dict[Config, float] = {}
         self._latest: deque[float] = deque(maxlen=15)  # overheads, of any config
         self._line: tuple[float, float] | None = None
         self._real = self._guessed = 0.0  # epochs of the finished trials
@@ -48,66 +48,68 @@ class Costs:
         members = self.members.get(trial, 1)
         return max(members / self.gain, 1.0) if members > 1 else 1.0
 
-    def add_seconds(self, point: Point, seconds: float) -> None:
-        self._measured[point] = max(seconds, 1e-6)
+    def add_seconds(self, config: Config, seconds: float) -> None:
+        self._measured[config] = max(seconds, 1e-6)
         if len(self._measured) < 100:  # By then the line has settled.
             self._line = None
 
-    def add_record(self, point: Point, record: TrialRecord, earlier: bool = False) -> None:
+    def add_record(self, config: Config, record: TrialRecord, earlier: bool = False) -> None:
         """Of a running trial too."""
         if not record.history:
             return
         # The median leaves out a worker's first epoch, which loads the kernels.
         seconds = statistics.median_low(e.seconds + e.validation_seconds for e in record.history)
         if earlier:
-            self._earlier[point] = max(seconds, 1e-6)
+            self._earlier[config] = max(seconds, 1e-6)
         else:
             if self.members[record.id] == 1 or not self._measured:
-                self.add_seconds(point, seconds)
-            self._alone += self.epoch_seconds(point)
+                self.add_seconds(config, seconds)
+            self._alone += self.epoch_seconds(config)
             self._paid += max(seconds, 1e-6)
         if record.seconds and not record.failed:  # A running trial has no seconds yet.
             inside = sum(e.seconds + e.validation_seconds for e in record.history)
-            self._overheads[point] = max(record.seconds - inside, 0.0)
-            self._latest.append(self._overheads[point])
+            self._overheads[config] = max(record.seconds - inside, 0.0)
+            self._latest.append(self._overheads[config])
         self._longest = max(self._longest, len(record.history))
         if record.finished:
-            self._lengths.setdefault(point, []).append(len(record.history))
+            self._lengths.setdefault(config, []).append(len(record.history))
             self._real += len(record.history)
-            self._guessed += point.pace.epochs
+            self._guessed += config.profile.epochs
 
-    def epoch_seconds(self, point: Point) -> float:
-        if point in self._measured:
-            return self._measured[point]
+    def epoch_seconds(self, config: Config) -> float:
+        if config in self._measured:
+            return self._measured[config]
         if not (
             source := self if self.known else next((p for p in self._peers() if p.known), None)
         ):
             return 0.0
         slope, intercept = source._line = source._line or source._fit()
-        return math.exp(intercept + slope * math.log(point.pace.weight))
+        return math.exp(intercept + slope * math.log(config.profile.weight))
 
-    def epochs(self, point: Point) -> float:
-        if point in self._lengths:
-            return statistics.fmean(self._lengths[point])
+    def epochs(self, config: Config) -> float:
+        if config in self._lengths:
+            return statistics.fmean(self._lengths[config])
         if self._guessed:
-            return min(point.pace.epochs * self._real / self._guessed, point.pace.max_epochs)
+            return min(
+                config.profile.epochs * self._real / self._guessed, config.profile.max_epochs
+            )
         # A trial that has not ended is taken to be half way.
-        stretched = self._longest * (1 if point.pace.patience else 2)
-        return min(max(point.pace.epochs, stretched), point.pace.max_epochs)
+        stretched = self._longest * (1 if config.profile.patience else 2)
+        return min(max(config.profile.epochs, stretched), config.profile.max_epochs)
 
-    def overhead(self, point: Point) -> float:
+    def overhead(self, config: Config) -> float:
         """A trial's seconds outside its epochs, as for loading a pretrained model."""
-        if point in self._overheads:
-            return self._overheads[point]
+        if config in self._overheads:
+            return self._overheads[config]
         return statistics.median(self._latest or [0.0])
 
-    def gross_epoch_seconds(self, point: Point) -> float:
+    def gross_epoch_seconds(self, config: Config) -> float:
         """With its share of the overhead."""
-        return self.epoch_seconds(point) + self.overhead(point) / self.epochs(point)
+        return self.epoch_seconds(config) + self.overhead(config) / self.epochs(config)
 
-    def trial_seconds(self, point: Point, done: int = 0) -> float:
-        epochs = max(self.epochs(point) - done, 1)
-        return _TRIP_SECONDS + self.overhead(point) + self.epoch_seconds(point) * epochs
+    def trial_seconds(self, config: Config, done: int = 0) -> float:
+        epochs = max(self.epochs(config) - done, 1)
+        return _TRIP_SECONDS + self.overhead(config) + self.epoch_seconds(config) * epochs
 
     def mean_trial_seconds(self) -> float:
         return statistics.fmean(map(self.trial_seconds, self._sample))
@@ -118,7 +120,7 @@ class Costs:
     def _fit(self) -> tuple[float, float]:
         """Seconds against weight, as a line on log axes."""
         seen = self._measured or self._earlier
-        x = [math.log(point.pace.weight) for point in seen]
+        x = [math.log(config.profile.weight) for config in seen]
         y = [math.log(seconds) for seconds in seen.values()]
         spread = max(x) - min(x) > 0.3
         slope = min(max(statistics.linear_regression(x, y).slope, 0.0), 1.5) if spread else 1.0

@@ -15,16 +15,16 @@ from typing import Any, Literal
 from cptree.devices import BUSY
 from cptree.errors import InputError
 from search.errors import DataWanted, SearchError
+from search.models.job import Job
+from search.models.messages import Report, Request
 from search.scheduling.consistency import Consistency
 from search.scheduling.ledger import Ledger, record_of
 from search.scheduling.progress import Display, Running
 from search.scheduling.row_search import RowSearch, Work
 from search.scheduling.schedule import OVERRUN, Schedule
-from search.spec.space import Point
-from search.training.job import Job
-from search.training.messages import Report, Request
-from tracking.records import TrialRecord
-from tracking.report import wording
+from search.spec.space import Config
+from tracking import wording
+from tracking.study.records import TrialRecord
 
 MOST_LOSSES = 5  # of a worker on one trial, with no checkpoint in between
 _HOPELESS_CONFIGS = 4  # that raise in a row of the table, before any trial of it has worked
@@ -57,7 +57,7 @@ class Driver:
         self._warned = {""}
         self._losses: Counter[str] = Counter()
         self._room = math.inf  # for jobs at once: halved when memory runs out, then regained
-        self._crashed_configs: dict[RowSearch, set[Point]] = {}
+        self._crashed_configs: dict[RowSearch, set[Config]] = {}
         self._consistency = Consistency()
         for search in schedule.searches:
             for record in search.recorded.current:
@@ -122,11 +122,11 @@ class Driver:
                 elif not trial.report or len(report.entries) > len(trial.report.entries):
                     trial.report, trial.heard_at = report, self.schedule.clock()
                     self._ledger.mirror.add_running(record := _record(trial.work, report))
-                    trial.work.search.costs.add_record(trial.work.need.point, record)
+                    trial.work.search.costs.add_record(trial.work.suggestion.config, record)
         if BUSY in fatal and assignment.sharers > 1:
-            if self.schedule.packing.per_card != 1:
+            if self.schedule.packing.per_gpu != 1:
                 self.display.say("A GPU is in exclusive mode, so each gets one worker from now on.")
-            self.schedule.packing.per_card = 1
+            self.schedule.packing.per_gpu = 1
             self.withdraw(assignment)
         elif fatal:
             self.lost(assignment, fatal)
@@ -194,10 +194,10 @@ class Driver:
             self._ledger.save_plan(search, place, self.schedule.reuse)
 
     def _request(self, work: Work) -> Request:
-        point, checkpoint = work.need.point, self._ledger.study.checkpoint(work.id)
+        config, checkpoint = work.suggestion.config, self._ledger.study.checkpoint(work.id)
         dataset, keep = work.search.row.dataset, work.final or self._ledger.keeps_all
-        which = dataset.name, point.settings, work.seed, work.fold, work.final
-        how_far = point.pace.max_epochs, work.need.epochs, checkpoint
+        which = dataset.name, config.settings, work.seed, work.fold, work.final
+        how_far = config.profile.max_epochs, work.suggestion.epochs, checkpoint
         return Request(work.id, *which, *how_far, keep, dataset.readable)
 
     def _lose_process(self, assignment: Assignment, work: Work, report: Report) -> None:
@@ -211,19 +211,19 @@ class Driver:
 
     def _blame(self, assignment: Assignment, work: Work, report: Report) -> Report | None:
         """A lack of memory counts against a config only if its trial had the memory to itself."""
-        packing, on_card = self.schedule.packing, assignment.device == "cuda"
+        packing, on_gpu = self.schedule.packing, assignment.device == "cuda"
         if assignment.members > 1:
             packing.halve(work, assignment.members)
             return None
-        if on_card and assignment.sharers > 1:
-            packing.per_card = min(fewer := assignment.sharers // 2, packing.per_card or fewer)
+        if on_gpu and assignment.sharers > 1:
+            packing.per_gpu = min(fewer := assignment.sharers // 2, packing.per_gpu or fewer)
             self.display.say(f"{work} ran out of GPU memory; it will go on beside fewer trials.")
             return None
-        if on_card and report.held > _CROWDED:
+        if on_gpu and report.held > _CROWDED:
             error = f"other processes hold {report.held:.0%} of its GPU's memory"
             return replace(report, status="crashed", error=error)
-        if on_card:
-            packing.per_card = None  # The sharing was not at fault.
+        if on_gpu:
+            packing.per_gpu = None  # The sharing was not at fault.
         return report
 
     def _cut_off(self, assignment: Assignment, trial: Running, hung_for: float) -> None:
@@ -234,7 +234,7 @@ class Driver:
             report = replace(last, status="timed_out", error=error, seconds=hung_for)
             # Its config can no longer win, and would hang on the other seeds too.
             repeats = range(len(search.row.repeats(work.final)))
-            search.abandoned |= {search.id(work.need.point, k, work.final) for k in repeats}
+            search.abandoned |= {search.id(work.suggestion.config, k, work.final) for k in repeats}
             if self.schedule.elapsed() > (self.schedule.budget or math.inf):
                 search.give_up()
         self._end(assignment, work, report)
@@ -277,7 +277,7 @@ class Driver:
         log = f"; see {self._ledger.study.log_path(work.id)}" if report.traceback else ""
         self.display.say(search.errors[-1] + log)
         # Some configs may just be invalid, and those fail before a valid one can end.
-        (configs := self._crashed_configs.setdefault(search, set())).add(work.need.point)
+        (configs := self._crashed_configs.setdefault(search, set())).add(work.suggestion.config)
         hopeless = len(configs) >= max(_HOPELESS_CONFIGS, self.schedule.workers)
         if hopeless and search.phase != "done" and not search.epochs:
             self.display.say(f"The trials of {search.row} keep failing, so the rest are left out.")
@@ -291,12 +291,12 @@ class Driver:
 
 
 def _record(work: Work, report: Report) -> TrialRecord:
-    search, point = work.search, work.need.point
-    record = record_of(search.row, point, work, report)
+    search, config = work.search, work.suggestion.config
+    record = record_of(search.row, config, work, report)
     if not search.row.model.project:
         return record
     attempt = search.recorded.attempt(
-        search.recorded.name(point, (work.seed, work.fold, work.final))
+        search.recorded.name(config, (work.seed, work.fold, work.final))
     )
-    config = search.recorded.shown(point.settings, [record]) if record.finished else point.config
-    return replace(record, attempt=attempt, config=config)
+    shown = search.recorded.shown(config.settings, [record]) if record.finished else config.shown
+    return replace(record, attempt=attempt, config=shown)

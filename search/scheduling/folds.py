@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tracking.records import FoldSearch, Plan
-from tracking.report.wording import distinct
-from tracking.selection import commonest
+from tracking.study.records import FoldSearch, Plan
+from tracking.study.selection import commonest
+from tracking.wording import distinct
 
 
 def joined(parts: Sequence[Plan]) -> Plan:

@@ -7,19 +7,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from search.experiment.rows import Row
+from search.models.messages import Report, Request
 from search.scheduling.folds import joined
 from search.scheduling.reuse import Reuse
 from search.scheduling.row_search import RowSearch, Work
-from search.scheduling.rows import Row
+from search.source import code_version
 from search.spec.options import Spec
-from search.spec.space import Point
-from search.training.code import code_version
-from search.training.messages import Report, Request
-from tracking import selection
-from tracking.records import Plan, Snapshot, TrialRecord, digest
-from tracking.study import Study
-from tracking.traces import Trace
-from tracking.writer import MlflowWriter
+from search.spec.space import Config
+from tracking.mlflow.writer import MlflowWriter
+from tracking.study import selection
+from tracking.study.folder import Study
+from tracking.study.records import Plan, Snapshot, TrialRecord, digest
+from tracking.study.traces import Trace
 
 _PAUSED_BYTES = 2e9  # of checkpoints. SST's weigh 100 MB each, and a seed can give any again.
 
@@ -92,14 +92,14 @@ class Ledger:
         if any(fold.phase == "done" for fold in changed):
             self.study.update_winners(self.records)
         for fold in (fold for fold in changed if fold.winner and not fold.cut_short):
-            for record in (r for point in fold.points for r in fold.records(point)):
+            for record in (r for config in fold.configs for r in fold.records(config)):
                 if record.status == "stopped":
                     self._drop_checkpoint(record.id)
 
     def _has_changed(self, search: RowSearch) -> bool:
         """Since this was last asked."""
         # A plan is dear to make, so it names the trials that stand for others in growing steps.
-        shape = len(search.points), search.unread, search.recorded.revision.bit_length()
+        shape = len(search.configs), search.unread, search.recorded.revision.bit_length()
         state = shape, search.phase, search.winner, len(search.errors)
         old, new = self._saved.get(search), (state, {**self.about}, search.strategy.memory)
         self._saved[search] = new
@@ -118,20 +118,20 @@ class Ledger:
             fingerprint=row.model.fingerprint,
             data_hash=row.dataset.hash,
             task=row.dataset.describe(),
-            protocol=row.offer.protocol,
-            metric=row.offer.metric,
-            minimize=row.offer.minimize,
-            overridden=row.offer.overridden,
+            protocol=row.objective.protocol,
+            metric=row.objective.metric,
+            minimize=row.objective.minimize,
+            overridden=row.objective.overridden,
             max_parameters=row.max_parameters,
             settings=dict(row.space.nearest({}).settings),
             configs=distinct,
             trials=renamed,
             unread=search.unread,
-            samples=configs if configs > len(search.points) else None,
+            samples=configs if configs > len(search.configs) else None,
             seeds=row.seeds,
             final_seeds=row.final_seeds,
             folds=row.folds,
-            winner=search.points[search.winner] if search.winner else None,
+            winner=search.configs[search.winner] if search.winner else None,
             errors=tuple(search.errors),
             findings=search.findings,
             memory=search.strategy.memory,
@@ -166,7 +166,7 @@ class Ledger:
         """Beyond a limit, keep only those of this row's trials that are likely to go on."""
 
         def merit(work: Work) -> float:
-            return max(search.curve(*work.need[:2]).scores, default=math.inf)
+            return max(search.curve(*work.suggestion[:2]).scores, default=math.inf)
 
         if sum(size for _, size in self._paused.values()) > _PAUSED_BYTES:
             own = [work for work, _ in self._paused.values() if work.search is search]
@@ -178,24 +178,24 @@ class Ledger:
         self.study.drop_checkpoint(trial)
 
 
-def record_of(row: Row, point: Point, which: Work | Request, report: Report) -> TrialRecord:
+def record_of(row: Row, config: Config, which: Work | Request, report: Report) -> TrialRecord:
     """A trial that still runs counts as stopped."""
     kept = ("history", "logged", "test", "parameters", "seconds", "host", "device", "error")
     status: Any = "stopped" if report.status == "running" else report.status
     return TrialRecord(
         id=which.id,
-        config_id=row.config_id(point),
+        config_id=row.config_id(config),
         dataset=row.dataset.name,
         model=row.model.name,
         data_hash=row.dataset.hash,
-        protocol=row.offer.protocol,
+        protocol=row.objective.protocol,
         code_version=code_version(),
-        config=point.config,
-        settings=point.settings,
+        config=config.shown,
+        settings=config.settings,
         seed=which.seed,
         fold=which.fold,
         final=which.final,
-        minimize=row.offer.minimize,
+        minimize=row.objective.minimize,
         status=status,
         trace=report.trace.id if report.trace else "",
         keys=report.keys,

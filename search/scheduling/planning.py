@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import psutil
 
-from search.scheduling.doubts import doubts
+from search.experiment.notices import notices
+from search.experiment.rows import Row
 from search.scheduling.row_search import RowSearch
-from search.scheduling.rows import Row
 from search.scheduling.schedule import Schedule
 from search.spec.options import Spec
-from search.spec.space import Axis, Point, Range
-from tracking.report import wording
-from tracking.report.wording import count
+from search.spec.space import Axis, Config, Range
+from tracking import wording
 from tracking.terminal import padded
+from tracking.wording import count
 
 
 def totals(schedule: Schedule) -> dict[str, int]:
     """`cached` counts the search trials that will not run again."""
     searches = schedule.searches
-    ended = (r for s in searches for point in s.points for r in s.records(point))
+    ended = (r for s in searches for config in s.configs for r in s.records(config))
     return {
         "configs": sum(folds[0].strategy.configs() or 0 for folds in schedule.rows),
         "trials": sum(map(_trials, searches)),
@@ -45,7 +45,7 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
     if any(d.request and not (d.task or d.request.built_in) for d in (r.dataset for r in rows)):
         notes = ["Until your data is prepared, this plan takes it for single sentences."]
     else:
-        notes = doubts(spec, rows)
+        notes = notices(spec, rows)
     unseen = (s.row for s in searches if s.row.model.project and not s.recorded.current)
     if len(rows) > 1 and any(len(row.space.axes) > 1 for row in unseen):
         notes.append("An axis that a function turns out not to read will be left out for it.")
@@ -56,22 +56,22 @@ def probe(schedule: Schedule, device: str) -> None:
     """Time the cheapest and the dearest config of each row, in this process."""
     for search, *_ in schedule.rows:
         row = search.row
-        points = sorted(fitting(row), key=lambda point: point.pace.weight)
-        for point in dict.fromkeys(points[:1] + points[-1:]) if row.dataset.task else ():
-            if row.dataset.task and (seconds := row.model.probe(row.dataset.task, point, device)):
-                search.costs.add_seconds(point, seconds)
+        configs = sorted(fitting(row), key=lambda config: config.profile.weight)
+        for config in dict.fromkeys(configs[:1] + configs[-1:]) if row.dataset.task else ():
+            if row.dataset.task and (seconds := row.model.probe(row.dataset.task, config, device)):
+                search.costs.add_seconds(config, seconds)
 
 
-def fitting(row: Row) -> list[Point]:
+def fitting(row: Row) -> list[Config]:
     memory = psutil.virtual_memory().total
-    return [point for point in row.space.sample if row.offer.least_bytes(point) < memory]
+    return [config for config in row.space.sample if row.objective.least_bytes(config) < memory]
 
 
 def _direction(rows: list[Row]) -> str:
     """Until a task is prepared, its own metric is not known."""
     goals = (
-        f"the {'lowest' if row.offer.minimize else 'highest'} "
-        + (row.offer.metric if row.model.function or row.dataset.task else "score")
+        f"the {'lowest' if row.objective.minimize else 'highest'} "
+        + (row.objective.metric if row.model.function or row.dataset.task else "score")
         for row in rows
     )
     where = "each fold's own validation set" if rows[0].folds else "validation"
@@ -79,8 +79,8 @@ def _direction(rows: list[Row]) -> str:
 
 
 def _too_large(row: Row) -> str:
-    largest = max(row.space.sample, key=lambda point: point.pace.weight)
-    needed, memory = row.offer.least_bytes(largest), psutil.virtual_memory().total
+    largest = max(row.space.sample, key=lambda config: config.profile.weight)
+    needed, memory = row.objective.least_bytes(largest), psutil.virtual_memory().total
     return (needed >= memory) * (
         f"{row} cannot fit with {largest}: that needs over {needed / 1e9:,.0f} GB of memory, "
         f"and this machine has {memory / 1e9:.0f} GB."
@@ -108,7 +108,7 @@ def _time(schedule: Schedule, search: RowSearch) -> str:
 def _axes(search: RowSearch) -> str:
     """And after them what its recipe fixes."""
     row, axes = search.row, search.space.axes
-    fixed = {key: (value,) for key, value in row.offer.fixed.items() if key not in axes}
+    fixed = {key: (value,) for key, value in row.objective.fixed.items() if key not in axes}
     return " ".join(f"{key}={_values(axis)}" for key, axis in {**axes, **fixed}.items())
 
 

@@ -12,12 +12,12 @@ from rich.console import Console
 from rich.live import Live as Screen
 from rich.text import Text
 
+from search.models.messages import Report
 from search.scheduling.row_search import Phase, RowSearch, Work
 from search.scheduling.schedule import Schedule
-from search.training.messages import Report
-from tracking.live import Live, LiveRow, LiveTrial, as_lines
-from tracking.report.wording import duration
+from tracking.study.live import Live, LiveRow, LiveTrial, as_lines
 from tracking.terminal import one_line
+from tracking.wording import duration
 
 _LIVE_SECONDS = 1.0
 _LOG_SECONDS = 30.0
@@ -110,7 +110,7 @@ def _row(folds: Sequence[RowSearch], running: Sequence[Running], now: float) -> 
     leader, score = "", None
     if len(means := [fold.leader.mean for fold in folds if fold.leader]) == len(folds):
         leader, score = (
-            str(statistics.mode(f.leading_point for f in folds)),
+            str(statistics.mode(f.leading_config for f in folds)),
             statistics.fmean(means),
         )
     phase = min((fold.phase for fold in folds), key=get_args(Phase).index)

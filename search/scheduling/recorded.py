@@ -10,10 +10,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping
 
+from search.experiment.rows import Row
 from search.scheduling.reuse import Reuse
-from search.scheduling.rows import Row
-from search.spec.space import Config, Point
-from tracking.records import TrialRecord, attempt_id, trial_id_of
+from search.spec.space import Config, Values
+from tracking.study.records import TrialRecord, attempt_id, trial_id_of
 
 Repeat = tuple[int, int | None, bool]  # seed, fold, and whether it is a final run
 Keys = tuple[str, ...] | None  # that a trial read. None: all
@@ -22,8 +22,8 @@ Keys = tuple[str, ...] | None  # that a trial read. None: all
 class Recorded:
     def __init__(self, row: Row, records: Mapping[str, TrialRecord], reuse: Reuse) -> None:
         self._reuse = reuse
-        self._names: dict[tuple[Point, Repeat], str] = {}
-        self._standing: dict[tuple[Point, Repeat], str] = {}  # Once found, it stays.
+        self._names: dict[tuple[Config, Repeat], str] = {}
+        self._standing: dict[tuple[Config, Repeat], str] = {}  # Once found, it stays.
         self._ended: dict[Keys, dict[tuple[str, Repeat], tuple[int, str]]] = {}
         self._order = itertools.count()
         self._row, self._watched = row, row.model.project is not None
@@ -61,38 +61,38 @@ class Recorded:
     def keys(self, record: TrialRecord) -> Keys:
         return self._reuse.keys.get(record.id, record.keys)
 
-    def id(self, point: Point, repeat: Repeat) -> str:
-        trial = point, repeat
-        if self._ended and (id_ := self._standing.get(trial) or self._find(point, repeat)):
+    def id(self, config: Config, repeat: Repeat) -> str:
+        trial = config, repeat
+        if self._ended and (id_ := self._standing.get(trial) or self._find(config, repeat)):
             return id_
         if trial not in self._names:
-            name = self.name(point, repeat)
+            name = self.name(config, repeat)
             self._names[trial] = attempt_id(name, self.attempt(name))
         return self._names[trial]
 
-    def name(self, point: Point, repeat: Repeat) -> str:
+    def name(self, config: Config, repeat: Repeat) -> str:
         seed, fold, final = repeat
-        return trial_id_of(self._row.config_id(point), seed, final, fold)
+        return trial_id_of(self._row.config_id(config), seed, final, fold)
 
     def attempt(self, name: str) -> int:
         return next(k for k in itertools.count() if attempt_id(name, k) not in self._reuse.outdated)
 
-    def shown(self, config: Config, records: Iterable[TrialRecord]) -> Config:
+    def shown(self, config: Values, records: Iterable[TrialRecord]) -> Values:
         """Without the keys that none of these read."""
         read = [self.keys(record) for record in records]
         return {k: v for k, v in config.items() if any(keys is None or k in keys for keys in read)}
 
-    def _find(self, point: Point, repeat: Repeat) -> str | None:
+    def _find(self, config: Config, repeat: Repeat) -> str | None:
         """The earliest that would have trained alike, so that every launch finds the same."""
         found = (
-            ended.get((_values(point.settings, k), repeat)) for k, ended in self._ended.items()
+            ended.get((_values(config.settings, k), repeat)) for k, ended in self._ended.items()
         )
         if earliest := min(filter(None, found), default=None):
-            self._standing[point, repeat] = earliest[1]
-            self.revision += earliest[1] != self._names.get((point, repeat))
+            self._standing[config, repeat] = earliest[1]
+            self.revision += earliest[1] != self._names.get((config, repeat))
         return earliest and earliest[1]
 
 
-def _values(config: Config, keys: Keys) -> str:
+def _values(config: Values, keys: Keys) -> str:
     """A key that it asked for in vain counts too, and 1 is not 1.0."""
     return repr([(key, config.get(key)) for key in (sorted(config) if keys is None else keys)])

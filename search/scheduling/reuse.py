@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from search.experiment.rows import Row
 from search.isolation.project import Project, describe, is_inherited
 from search.scheduling.consistency import is_trials_own
-from search.scheduling.rows import Row
 from search.spec.options import Spec
-from tracking import selection
-from tracking.records import Snapshot, TrialRecord
-from tracking.report.wording import count
-from tracking.traces import Trace
+from tracking.study import selection
+from tracking.study.records import Snapshot, TrialRecord
+from tracking.study.traces import Trace
+from tracking.wording import count
 
 Changes = Mapping[str, Sequence[str]]
 """For each trace, the inputs that have changed."""

@@ -11,13 +11,13 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, Literal
 
+from search.experiment.rows import Row
 from search.scheduling.costs import Costs
 from search.scheduling.recorded import Recorded
-from search.scheduling.rows import Row
-from search.spec.space import Config, Point, Space
-from search.strategies import Curve, Need, Strategy
-from tracking import selection
-from tracking.records import TrialRecord
+from search.spec.space import Config, Space, Values
+from search.strategies import Curve, Strategy, Suggestion
+from tracking.study import selection
+from tracking.study.records import TrialRecord
 
 Phase = Literal["searching", "closing", "final runs", "done"]
 """Closing completes one seed group, where a budget ended the search before any was whole."""
@@ -31,7 +31,7 @@ class Work:
     """A stretch of one trial, taken from its row."""
 
     search: RowSearch
-    need: Need
+    suggestion: Suggestion
     id: str
     seed: int
     fold: int | None
@@ -41,18 +41,18 @@ class Work:
     @property
     def name(self) -> str:
         fold = "" if self.fold is None else f", fold {self.fold}"
-        return f"{self.need.point}, seed {self.seed}{fold}"
+        return f"{self.suggestion.config}, seed {self.seed}{fold}"
 
     @property
     def epoch_seconds(self) -> float:
         """Between two of its reports."""
         costs = self.search.costs
-        return costs.epoch_seconds(self.need.point) * costs.slowdown(self.id)
+        return costs.epoch_seconds(self.suggestion.config) * costs.slowdown(self.id)
 
     @property
     def long_silence(self) -> float:
         """More than its epochs, and the work before and after them, can explain."""
-        return 5 * self.epoch_seconds + 2 * self.search.costs.overhead(self.need.point)
+        return 5 * self.epoch_seconds + 2 * self.search.costs.overhead(self.suggestion.config)
 
     def __str__(self) -> str:
         return f"{self.search.row} ({self.name})"
@@ -72,7 +72,7 @@ class RowSearch:
         self.unread = self.recorded.unread  # the axes that are left out of its space
         self.space: Space = row.space.without(self.unread)
         self.phase: Phase = "searching"
-        self.points: dict[Point, str] = {}  # every config in play, with its id
+        self.configs: dict[Config, str] = {}  # every config in play, with its id
         self.leader: selection.Group | None = None
         self.running: dict[str, Work] = {}
         self.abandoned: set[str] = set()  # trials that this launch has given up on
@@ -87,33 +87,33 @@ class RowSearch:
         self._repeats = row.repeats(), row.repeats(final=True)
         self._counted: set[str] = set()  # records, in `epochs` and `finished`
         self._orphans: set[str] = set()  # running trials that an earlier strategy asked for
-        self._by_id: dict[str, Point] = {}
-        self._queue: list[Need] = []  # asked for, and not yet handed out
-        self._chosen: Point | None = None  # for closing
-        self._postponed: list[Need] = []  # the strategy's, while it closes
+        self._by_id: dict[str, Config] = {}
+        self._queue: list[Suggestion] = []  # asked for, and not yet handed out
+        self._chosen: Config | None = None  # for closing
+        self._postponed: list[Suggestion] = []  # the strategy's, while it closes
         self.has_time: Callable[[], bool] = lambda: False  # to go on after closing
-        self._begun: dict[Point, tuple[int, float] | None] = {}  # with each one's standing
+        self._begun: dict[Config, tuple[int, float] | None] = {}  # with each one's standing
         self._taken = 0
-        self._pack_key = cache(row.offer.pack_key)
+        self._pack_key = cache(row.objective.pack_key)
 
-    def known(self) -> list[Point]:
+    def known(self) -> list[Config]:
         """The configs of this row's space that have trials in the study."""
         row, key = self.row, (self.row.model.name, self.row.dataset.hash)
         records = (r for r in self._records.values() if (r.model, r.data_hash) == key)
         found = {r.config_id: r for r in sorted(records, key=lambda r: (r.ended_at, r.id))}
-        points = ((record, self.space.nearest(record.settings)) for record in found.values())
+        configs = ((record, self.space.nearest(record.settings)) for record in found.values())
         if row.model.project:  # Another config's trial may stand for it.
-            return [p for p in dict.fromkeys(p for _, p in points) if self.records(p)]
-        return [p for r, p in points if row.config_id(p) == r.config_id and row.space.admits(p)]
+            return [p for p in dict.fromkeys(p for _, p in configs) if self.records(p)]
+        return [p for r, p in configs if row.config_id(p) == r.config_id and row.space.admits(p)]
 
     def adopt(
         self, make: Callable[[Mapping[str, Any]], Strategy], memory: Mapping[str, Any]
     ) -> None:
         """`make` gives a strategy for the present `space`, from the last one's memory."""
         self._make, self.strategy = make, make(memory)
-        self._first = [min(self.space.sample, key=lambda point: point.pace.weight)]
-        for point in self.strategy.known_configs():
-            self._admit(point)
+        self._first = [min(self.space.sample, key=lambda config: config.profile.weight)]
+        for config in self.strategy.known_configs():
+            self._admit(config)
 
     @property
     def searching(self) -> bool:
@@ -125,40 +125,45 @@ class RowSearch:
         return self.strategy.whole_groups and self._taken > 0
 
     @property
-    def leading_point(self) -> Point | None:
+    def leading_config(self) -> Config | None:
         return self._by_id[self.leader.config_id] if self.leader else None
 
     @property
-    def winner(self) -> Point | None:
-        return self.leading_point if self.phase in ("final runs", "done") else None
+    def winner(self) -> Config | None:
+        return self.leading_config if self.phase in ("final runs", "done") else None
 
     def take(self, busy: Collection[str]) -> Work | None:
         """`busy` holds the running trials, some of which another row may share with this one."""
         for work in (self.running[id_] for id_ in self._orphans):
-            busy = {*busy, self.id(self.space.nearest(work.need.point.settings), work.need.repeat)}
-        need = self._next(busy)
-        return need and self.hand_out(need)
+            busy = {
+                *busy,
+                self.id(
+                    self.space.nearest(work.suggestion.config.settings), work.suggestion.repeat
+                ),
+            }
+        suggestion = self._next(busy)
+        return suggestion and self.hand_out(suggestion)
 
-    def mates(self, work: Work, most: int, busy: Collection[str]) -> list[Need]:
+    def mates(self, work: Work, most: int, busy: Collection[str]) -> list[Suggestion]:
         """Needs that can share a job with this work. The strategy is asked ahead for them."""
-        key = self._pack_key(work.need.point) if most and work.optional else None
-        found: dict[Point, Need] = {}
-        for need in self._ahead() if key is not None else ():
-            point, repeat, epochs = need
-            alike = repeat == work.need.repeat and self._pack_key(point) == key
-            due = alike and not self.curve(point, repeat).reaches(epochs)
-            if due and self.id(point, repeat) not in busy:
-                found.setdefault(point, need)
+        key = self._pack_key(work.suggestion.config) if most and work.optional else None
+        found: dict[Config, Suggestion] = {}
+        for suggestion in self._ahead() if key is not None else ():
+            config, repeat, epochs = suggestion
+            alike = repeat == work.suggestion.repeat and self._pack_key(config) == key
+            due = alike and not self.curve(config, repeat).reaches(epochs)
+            if due and self.id(config, repeat) not in busy:
+                found.setdefault(config, suggestion)
                 if len(found) == most:
                     break
         return list(found.values())
 
-    def hand_out(self, need: Need) -> Work:
-        self._queue.remove(need)
+    def hand_out(self, suggestion: Suggestion) -> Work:
+        self._queue.remove(suggestion)
         final = self.phase == "final runs"
-        id_, (seed, fold) = self.id(*need[:2], final), self._repeats[final][need.repeat]
-        self.running[id_] = Work(self, need, id_, seed, fold, final, self.searching)
-        self._taken = (need.repeat + 1) % len(self._repeats[0])
+        id_, (seed, fold) = self.id(*suggestion[:2], final), self._repeats[final][suggestion.repeat]
+        self.running[id_] = Work(self, suggestion, id_, seed, fold, final, self.searching)
+        self._taken = (suggestion.repeat + 1) % len(self._repeats[0])
         return self.running[id_]
 
     def settle(self, work: Work) -> None:
@@ -170,22 +175,22 @@ class RowSearch:
         if work.id in self._orphans:
             self._orphans.remove(work.id)
         else:
-            line.insert(0, work.need)
-        if work.id in self.abandoned and work.need.point in self.points:
-            self._rank(work.need.point)
+            line.insert(0, work.suggestion)
+        if work.id in self.abandoned and work.suggestion.config in self.configs:
+            self._rank(work.suggestion.config)
         self._drop_met()
         self.advance()
 
     def note(self, record: TrialRecord, before: TrialRecord | None) -> None:
         """Take in a record that has just joined the study, in place of `before`."""
         self.recorded.add(record)
-        if record.fold == self.row.fold and (point := self._by_id.get(record.config_id)):
-            self.costs.add_record(point, record)
+        if record.fold == self.row.fold and (config := self._by_id.get(record.config_id)):
+            self.costs.add_record(config, record)
             if not record.final:
                 self._counted.add(record.id)
                 self.epochs += len(record.history) - (len(before.history) if before else 0)
                 self.finished += record.finished
-                self._rank(point)
+                self._rank(config)
         self._follow_keys()
 
     def saw(self, keys: Collection[str] | None) -> None:
@@ -197,15 +202,15 @@ class RowSearch:
         """Go on to the next phase, for as long as this one has nothing to train."""
         while self.phase != "done" and not self.running and self._next(()) is None:
             self._leave_search()
-            if self.phase == "closing" and not self.leader and (point := self.favourite()):
-                self._admit(point)
-                self._queue = self.missing(point)
+            if self.phase == "closing" and not self.leader and (config := self.favourite()):
+                self._admit(config)
+                self._queue = self.missing(config)
             elif self.phase == "closing" and self._chosen and self.leader and self.has_time():
                 # The first estimates are rough, and the group was quicker than they said.
                 self.phase, self.cut_short, self._chosen = "searching", False, None
                 self._queue, self._postponed = self._postponed, []
-            elif self.phase != "final runs" and (point := self.leading_point):
-                self.phase, self._queue = "final runs", self.missing(point, final=True)
+            elif self.phase != "final runs" and (config := self.leading_config):
+                self.phase, self._queue = "final runs", self.missing(config, final=True)
             else:
                 self.phase = "done"
 
@@ -215,8 +220,8 @@ class RowSearch:
         self.phase, self.cut_short = "closing", True
         self._queue, self._postponed = [], self._queue
         if not self.leader and (candidates := list(self._candidates())):
-            for point in [*candidates, min(candidates, key=self.costs.trial_seconds)]:
-                self._chosen = point
+            for config in [*candidates, min(candidates, key=self.costs.trial_seconds)]:
+                self._chosen = config
                 if in_time():
                     break
         self.advance()
@@ -225,34 +230,34 @@ class RowSearch:
         self._leave_search()
         self.phase, self.cut_short, self._queue = "done", True, []
 
-    def id(self, point: Point, repeat: int, final: bool = False) -> str:
-        return self.recorded.id(point, (*self._repeats[final][repeat], final))
+    def id(self, config: Config, repeat: int, final: bool = False) -> str:
+        return self.recorded.id(config, (*self._repeats[final][repeat], final))
 
-    def planned(self) -> tuple[dict[str, Config], dict[str, str]]:
+    def planned(self) -> tuple[dict[str, Values], dict[str, str]]:
         """Its distinct configs by id, and the trials whose records bear another name."""
         if not self.row.model.project:
-            return {id_: point.config for point, id_ in self.points.items()}, {}
-        distinct: dict[tuple[str, ...], Point] = {}
-        for point in self.points:
-            ids = tuple(self.id(point, k) for k in range(len(self._repeats[0])))
-            distinct[ids] = point if point == self.winner else distinct.get(ids, point)
-        configs, renamed = {}, dict[str, str]()
-        for point in distinct.values():
-            kinds = (False, True) if point == self.winner else (False,)
+            return {id_: config.shown for config, id_ in self.configs.items()}, {}
+        distinct: dict[tuple[str, ...], Config] = {}
+        for config in self.configs:
+            ids = tuple(self.id(config, k) for k in range(len(self._repeats[0])))
+            distinct[ids] = config if config == self.winner else distinct.get(ids, config)
+        by_id, renamed = {}, dict[str, str]()
+        for config in distinct.values():
+            kinds = (False, True) if config == self.winner else (False,)
             repeats = [(*repeat, final) for final in kinds for repeat in self._repeats[final]]
-            named = {self.recorded.name(point, r): self.recorded.id(point, r) for r in repeats}
+            named = {self.recorded.name(config, r): self.recorded.id(config, r) for r in repeats}
             renamed |= {name: id_ for name, id_ in named.items() if name != id_}
             ended = [r for r in map(self._records.get, named.values()) if r and r.finished]
-            config = self.recorded.shown(point.settings, ended) if ended else point.config
-            configs[self.points[point]] = config
-        return configs, renamed
+            shown = self.recorded.shown(config.settings, ended) if ended else config.shown
+            by_id[self.configs[config]] = shown
+        return by_id, renamed
 
-    def records(self, point: Point) -> list[TrialRecord]:
-        ids = (self.id(point, repeat) for repeat in range(len(self._repeats[0])))
+    def records(self, config: Config) -> list[TrialRecord]:
+        ids = (self.id(config, repeat) for repeat in range(len(self._repeats[0])))
         return [self._records[id_] for id_ in ids if id_ in self._records]
 
-    def curve(self, point: Point, repeat: int, final: bool = False) -> Curve:
-        record = self._records.get(id_ := self.id(point, repeat, final))
+    def curve(self, config: Config, repeat: int, final: bool = False) -> Curve:
+        record = self._records.get(id_ := self.id(config, repeat, final))
         scores = [-s if record.minimize else s for s in record.curve] if record else []
         if record and record.finished:
             return Curve(scores, "finished")
@@ -262,64 +267,70 @@ class RowSearch:
         )
         return Curve(scores, "failed" if failed else "open", self.resumable)
 
-    def missing(self, point: Point, final: bool = False) -> list[Need]:
+    def missing(self, config: Config, final: bool = False) -> list[Suggestion]:
         repeats = range(len(self._repeats[final]))
-        return [Need(point, k) for k in repeats if self.curve(point, k, final).state == "open"]
+        return [
+            Suggestion(config, k) for k in repeats if self.curve(config, k, final).state == "open"
+        ]
 
-    def favourite(self) -> Point | None:
+    def favourite(self) -> Config | None:
         """The leader or, while there is none, the config that is nearest to becoming it."""
         if self.leader:
-            return self.leading_point
+            return self.leading_config
         if self._chosen and self._standing(self._chosen):
             return self._chosen
         return next(self._candidates(), None)
 
-    def contenders(self) -> list[Point]:
+    def contenders(self) -> list[Config]:
         """The configs in training, or next in line, that may soon become the favourite."""
-        needs = [*(work.need for work in self.running.values()), *self._queue[:1]]
-        points = list(dict.fromkeys(need.point for need in needs)) if self.searching else []
+        suggestions = [*(work.suggestion for work in self.running.values()), *self._queue[:1]]
+        configs = (
+            list(dict.fromkeys(suggestion.config for suggestion in suggestions))
+            if self.searching
+            else []
+        )
         if not self.leader:
-            return points
+            return configs
         bar = self.leader.merit - _WITHIN_REACH * abs(self.leader.merit)
-        return [p for p in points if (s := self._begun.get(p)) and s[0] and s[1] > bar]
+        return [p for p in configs if (s := self._begun.get(p)) and s[0] and s[1] > bar]
 
-    def _next(self, busy: Collection[str]) -> Need | None:
+    def _next(self, busy: Collection[str]) -> Suggestion | None:
         final = self.phase == "final runs"
         while True:
             self._drop_met()
-            for need in self._queue:
-                if self.id(*need[:2], final) not in busy:
-                    return need
+            for suggestion in self._queue:
+                if self.id(*suggestion[:2], final) not in busy:
+                    return suggestion
             if not (self.searching and self._ask()):
                 return None
 
-    def _ahead(self) -> Iterator[Need]:
+    def _ahead(self) -> Iterator[Suggestion]:
         yield from list(self._queue)
         room = min(self.strategy.most_ahead() - len(self.running), _LONGEST_QUEUE)
         while len(self._queue) < room and (asked := self._ask()):
             yield asked
 
-    def _ask(self) -> Need | None:
+    def _ask(self) -> Suggestion | None:
         if asked := self.strategy.ask():
-            self._admit(asked.point)
+            self._admit(asked.config)
             self._queue.append(asked)
         return asked
 
     def _drop_met(self) -> None:
         final = self.phase == "final runs"
-        for need in [n for n in self._queue if self.curve(*n[:2], final).reaches(n.epochs)]:
-            self._queue.remove(need)
+        for suggestion in [n for n in self._queue if self.curve(*n[:2], final).reaches(n.epochs)]:
+            self._queue.remove(suggestion)
             if self.row.model.project and not final:  # Another config's trial may have met it.
-                self._take_in(need.point)
+                self._take_in(suggestion.config)
             if self.searching:
-                self.strategy.tell(need)
+                self.strategy.tell(suggestion)
 
     def _follow_keys(self) -> None:
         """Search only the axes that some trial has read. The strategy goes on as after a stop."""
         if self.searching and self.recorded.unread != self.unread:
             self.unread, self._orphans = self.recorded.unread, set(self.running)
             self.space = self.row.space.without(self.unread)
-            self.points, self._by_id, self._begun, self._queue = {}, {}, {}, []
+            self.configs, self._by_id, self._begun, self._queue = {}, {}, {}, []
             self.leader, self._taken = None, 0
             self.adopt(self._make, self.strategy.memory)
 
@@ -327,44 +338,44 @@ class RowSearch:
         if self.searching:
             self.findings = self.strategy.findings()
 
-    def _candidates(self) -> Iterator[Point]:
+    def _candidates(self) -> Iterator[Config]:
         """The begun configs that can still win, best first, and the cheapest of the others."""
         viable = [pair for pair in self._begun.items() if pair[1]]
-        yield from (point for point, _ in sorted(viable, key=itemgetter(1), reverse=True))
-        rest = chain(self._first, self.points, self.space.sample)
-        yield from islice((point for point in rest if point not in self._begun), 1)
+        yield from (config for config, _ in sorted(viable, key=itemgetter(1), reverse=True))
+        rest = chain(self._first, self.configs, self.space.sample)
+        yield from islice((config for config in rest if config not in self._begun), 1)
 
-    def _standing(self, point: Point) -> tuple[int, float] | None:
+    def _standing(self, config: Config) -> tuple[int, float] | None:
         """Finished seeds and their mean, or else the best score so far. None after a failure."""
-        curves = [self.curve(point, repeat) for repeat in range(len(self._repeats[0]))]
+        curves = [self.curve(config, repeat) for repeat in range(len(self._repeats[0]))]
         if any(curve.state == "failed" for curve in curves):
             return None
         done = [curve.best for curve in curves if curve.state == "finished"]
         best = max((curve.best for curve in curves), default=-math.inf)
         return len(done), statistics.fmean(done) if done else best
 
-    def _admit(self, point: Point) -> None:
-        if point in self.points:
+    def _admit(self, config: Config) -> None:
+        if config in self.configs:
             return
-        self.points[point] = self.row.config_id(point)
-        self._by_id[self.points[point]] = point
+        self.configs[config] = self.row.config_id(config)
+        self._by_id[self.configs[config]] = config
         if self._records:
-            self._take_in(point)
+            self._take_in(config)
 
-    def _take_in(self, point: Point) -> None:
-        for record in (found := self.records(point)):
+    def _take_in(self, config: Config) -> None:
+        for record in (found := self.records(config)):
             if record.id not in self._counted:
                 self._counted.add(record.id)
-                self.costs.add_record(point, record, earlier=True)
+                self.costs.add_record(config, record, earlier=True)
                 self.epochs += len(record.history)
                 self.finished += record.finished
         if found:
-            self._rank(point)
+            self._rank(config)
 
-    def _rank(self, point: Point) -> None:
-        found, planned = tuple(self.records(point)), len(self._repeats[0])
-        group = selection.Group(self.points[point], point.config, planned, found)
-        self._begun[point] = self._standing(point)
+    def _rank(self, config: Config) -> None:
+        found, planned = tuple(self.records(config)), len(self._repeats[0])
+        group = selection.Group(self.configs[config], config.shown, planned, found)
+        self._begun[config] = self._standing(config)
         # A winner stands, though another row may still complete a config that both have.
         if group.whole and self.phase in ("searching", "closing"):
             self.leader = selection.ranking([group, *filter(None, [self.leader])])[0]

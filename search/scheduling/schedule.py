@@ -10,17 +10,17 @@ from functools import partial
 from typing import Any
 
 from cptree.errors import InputError
+from search.experiment.rows import Row
 from search.scheduling.costs import Costs
 from search.scheduling.packing import Packing
 from search.scheduling.recorded import Recorded
 from search.scheduling.reuse import Reuse
 from search.scheduling.row_search import RowSearch, Work
-from search.scheduling.rows import Row
 from search.spec.options import Spec, show_duration
-from search.spec.space import Point
-from search.strategies import STRATEGIES, Arena, Strategy
-from tracking import selection
-from tracking.records import Plan, TrialRecord
+from search.spec.space import Config
+from search.strategies import STRATEGIES, Problem, Strategy
+from tracking.study import selection
+from tracking.study.records import Plan, TrialRecord
 
 CLOSING_SECONDS = 10.0
 """After the last trial: stopping Ray, the last MLflow runs and the report."""
@@ -92,7 +92,7 @@ class Schedule:
     def stranded(self) -> list[Row]:
         """The rows that have begun on a GPU, while no worker has one."""
         waiting = (s for s in self.searches if s.device == "cuda" and s.phase != "done")
-        return [] if self.packing.cards else [search.row for search in waiting]
+        return [] if self.packing.gpus else [search.row for search in waiting]
 
     def take(self, device: str = "cpu") -> Work | None:
         """The next stretch of training for such a worker, or None while every row waits."""
@@ -104,7 +104,7 @@ class Schedule:
             spare = self.slack() > 0
             line += sorted(searching, key=self._turn) if spare else []
             for search in sorted(line, key=lambda search: search.device not in (None, device)):
-                kind = search.device or ("cuda" if self.packing.cards else device)
+                kind = search.device or ("cuda" if self.packing.gpus else device)
                 if search.row.model.project and kind == "cuda" != device:
                     continue
                 if work := search.take(self._since):
@@ -143,7 +143,9 @@ class Schedule:
             if search.running and (late or not search.searching):
                 needed = None if search.leader else search.favourite()
                 found += (
-                    w for w in search.running.values() if w.optional and w.need.point != needed
+                    w
+                    for w in search.running.values()
+                    if w.optional and w.suggestion.config != needed
                 )
         return found
 
@@ -191,7 +193,7 @@ class Schedule:
 
     def _strategy(self, spec: Spec, search: RowSearch, memory: Mapping[str, Any]) -> Strategy:
         row = search.row
-        arena = Arena(
+        problem = Problem(
             search.space,
             len(row.repeats()),
             search.curve,
@@ -199,13 +201,13 @@ class Schedule:
             memory=memory,
             samples=spec.samples,
             trials=spec.trials and spec.trials // len(search.folds),
-            percentages=not (row.model.function or row.offer.minimize),
+            percentages=not (row.model.function or row.objective.minimize),
             seconds_left=partial(self._share, search),
             affordable=partial(self._affordable, search),
             epoch_seconds=search.costs.gross_epoch_seconds,
             workers=lambda: self.workers,
         )
-        return STRATEGIES[spec.search](arena)
+        return STRATEGIES[spec.search](problem)
 
     def _is_outdated(self, plan: Plan) -> bool:
         """Then its strategy's decisions rest on scores that no longer count."""
@@ -241,20 +243,20 @@ class Schedule:
         return CLOSING_SECONDS + max(*ends, *map(_chain, owed), 0.0)
 
     def _owed(self, search: RowSearch, least: bool = False) -> Owed:
-        if search.phase == "done" or not (point := search.favourite()):
+        if search.phase == "done" or not (config := search.favourite()):
             return [], []
         dearest = max(
-            [point, *([] if least else search.contenders())], key=search.costs.trial_seconds
+            [config, *([] if least else search.contenders())], key=search.costs.trial_seconds
         )
         group = [] if search.leader else self._trials(search, dearest, final=False)
         return group, self._trials(search, dearest, final=True)
 
-    def _trials(self, search: RowSearch, point: Point, final: bool) -> list[float]:
+    def _trials(self, search: RowSearch, config: Config, final: bool) -> list[float]:
         seconds = []
-        for _, repeat, _ in search.missing(point, final):
-            done = len(search.curve(point, repeat, final).scores) if search.resumable else 0
-            whole = search.costs.trial_seconds(point, done)
-            trial = search.id(point, repeat, final)
+        for _, repeat, _ in search.missing(config, final):
+            done = len(search.curve(config, repeat, final).scores) if search.resumable else 0
+            whole = search.costs.trial_seconds(config, done)
+            trial = search.id(config, repeat, final)
             made = self._running_for(trial) / search.costs.slowdown(trial)
             seconds.append(max(whole - made, whole / 10))
         return seconds
@@ -280,8 +282,8 @@ class Schedule:
         searching = [other for other in self.searches if other.searching] or [search]
         pool = self.slack() * self.workers + sum(other.spent for other in searching)
         share = pool / len(searching) - search.spent
-        if not search.leader and (point := search.favourite()):
-            share += sum(self._trials(search, point, final=False))  # Already set aside.
+        if not search.leader and (config := search.favourite()):
+            share += sum(self._trials(search, config, final=False))  # Already set aside.
         return max(share, 0.0) * search.costs.gain
 
     def _affordable(self, search: RowSearch) -> float:

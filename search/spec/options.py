@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from cptree.errors import InputError
-from cptree.recipes import RECIPES
+from cptree.models.recipes import RECIPES
 from search.spec.space import Axes
 
 ModelSource = str | Callable[..., Any]

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cptree.errors import InputError
-from tracking.records import digest
-from tracking.report import wording
+from tracking import wording
+from tracking.study.records import digest
 
 Value = bool | int | float | str
-Config = Mapping[str, Value]
+Values = Mapping[str, Value]
 
 LARGEST_GRID = 100_000
 _LARGEST_SAMPLE = 256
@@ -83,14 +83,14 @@ def _range(key: str, text: str, low: Any, high: Any, *scale: Value) -> Range:
     return Range(kind(low), kind(high), bool(scale))
 
 
-class Pace(NamedTuple):
+class Profile(NamedTuple):
     """What a model knows of a config before training it."""
 
     max_epochs: int
     grace: int = 1  # epochs before which a low score may be a plateau
     patience: int = 0  # epochs for which it goes on past its best, if that is known
     weight: float = 1.0  # an epoch's relative cost, which measurements scale
-    heat: Value = 0  # configs of one heat make equal progress in an epoch
+    cohort: Value = 0  # configs of one heat make equal progress in an epoch
 
     @property
     def epochs(self) -> float:
@@ -100,16 +100,16 @@ class Pace(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class Config:
     """A config. Two are equal when they would train alike."""
 
     identity: tuple[tuple[str, Any], ...]  # names its trials
-    config: Config  # the axes that it reads, for display
-    settings: Config = field(repr=False)  # all that its training function gets
-    pace: Pace = field(repr=False)
+    shown: Values  # the axes that it reads, for display
+    settings: Values = field(repr=False)  # all that its training function gets
+    profile: Profile = field(repr=False)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Point) and self._key == other._key
+        return isinstance(other, Config) and self._key == other._key
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -119,15 +119,15 @@ class Point:
         return repr(self.identity)
 
     def __str__(self) -> str:
-        shown = " ".join(f"{key}={wording.value(value)}" for key, value in self.config.items())
+        shown = " ".join(f"{key}={wording.value(value)}" for key, value in self.shown.items())
         return shown or "no settings"
 
 
 @dataclass(frozen=True)
 class Space:
     axes: Axes
-    point: Callable[[Config], Point]  # from a value for each axis
-    admits: Callable[[Point], bool] = lambda point: True
+    config: Callable[[Values], Config]  # from a value for each axis
+    admits: Callable[[Config], bool] = lambda config: True
     declared: Axes | None = None  # all its axes, where some have been left out
 
     @property
@@ -139,12 +139,12 @@ class Space:
         """These axes keep their first value, and its configs do not show them."""
         fixed = {key: self.levels[key][0] for key in keys}
 
-        def point(values: Config) -> Point:
-            whole = self.point({key: {**values, **fixed}[key] for key in self.axes})
-            return replace(whole, config={k: v for k, v in whole.config.items() if k not in fixed})
+        def config(values: Values) -> Config:
+            whole = self.config({key: {**values, **fixed}[key] for key in self.axes})
+            return replace(whole, shown={k: v for k, v in whole.shown.items() if k not in fixed})
 
         axes = {key: axis for key, axis in self.axes.items() if key not in fixed}
-        return Space(axes, point, self.admits, self.axes) if fixed else self
+        return Space(axes, config, self.admits, self.axes) if fixed else self
 
     @property
     def size(self) -> float:
@@ -161,44 +161,44 @@ class Space:
         return {k: (a.low, a.high) if isinstance(a, Range) else a for k, a in self.axes.items()}
 
     @cached_property
-    def grid(self) -> list[Point]:
+    def grid(self) -> list[Config]:
         """Every distinct config."""
         if (size := math.prod(map(len, self.levels.values()))) > LARGEST_GRID:
             raise InputError(
                 f"a grid of {size:,} configs is over the limit of {LARGEST_GRID:,}: "
                 "--search auto takes any size"
             )
-        return self._points(itertools.product(*self.levels.values()))
+        return self._configs(itertools.product(*self.levels.values()))
 
     @cached_property
-    def sample(self) -> list[Point]:
+    def sample(self) -> list[Config]:
         """The grid if it is small, and otherwise its two corners and some draws from it."""
         levels, draw = list(self.levels.values()), random.Random(0).choice
         if math.prod(map(len, levels)) <= _LARGEST_SAMPLE:
             return self.grid
         corners = [[values[end] for values in levels] for end in (0, -1)]
-        return self._points(corners + [list(map(draw, levels)) for _ in range(_LARGEST_SAMPLE)])
+        return self._configs(corners + [list(map(draw, levels)) for _ in range(_LARGEST_SAMPLE)])
 
     @cached_property
-    def even_order(self) -> list[Point]:
+    def even_order(self) -> list[Config]:
         """The grid from its cheapest config on, such that every prefix covers the axes evenly."""
         # RandomState's stream is frozen, so that a study resumes alike under any numpy.
-        points = [self.grid[k] for k in np.random.RandomState(0).permutation(len(self.grid))]
-        levels = np.array([[str(p.config.get(key)) for key in self.axes] for p in points])
-        crowding = np.zeros(len(points))
-        order = [min(range(len(points)), key=lambda k: points[k].pace.weight)]
-        while len(order) < min(len(points), _BALANCED_PREFIX):
+        configs = [self.grid[k] for k in np.random.RandomState(0).permutation(len(self.grid))]
+        levels = np.array([[str(p.shown.get(key)) for key in self.axes] for p in configs])
+        crowding = np.zeros(len(configs))
+        order = [min(range(len(configs)), key=lambda k: configs[k].profile.weight)]
+        while len(order) < min(len(configs), _BALANCED_PREFIX):
             # The square balances pairs of values as well as single ones.
             crowding += (levels == levels[order[-1]]).sum(axis=1) ** 2
             crowding[order[-1]] = np.inf
             order.append(int(crowding.argmin()))
-        return [points[k] for k in dict.fromkeys([*order, *range(len(points))])]
+        return [configs[k] for k in dict.fromkeys([*order, *range(len(configs))])]
 
-    def nearest(self, settings: Config) -> Point:
+    def nearest(self, settings: Values) -> Config:
         """The config with these values, wherever the axes have them."""
         first = {key: values[0] for key, values in self.levels.items()}
-        return self.point(first | {k: v for k, v in settings.items() if v in self.axes.get(k, ())})
+        return self.config(first | {k: v for k, v in settings.items() if v in self.axes.get(k, ())})
 
-    def _points(self, rows: Any) -> list[Point]:
-        points = (self.point(dict(zip(self.axes, row, strict=True))) for row in rows)
-        return list(filter(self.admits, dict.fromkeys(points)))
+    def _configs(self, rows: Any) -> list[Config]:
+        configs = (self.config(dict(zip(self.axes, row, strict=True))) for row in rows)
+        return list(filter(self.admits, dict.fromkeys(configs)))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from search.strategies.auto import Auto
-from search.strategies.base import Arena, Curve, Need, Strategy
+from search.strategies.base import Curve, Problem, Strategy, Suggestion
 from search.strategies.grid import WholeGrid
 from search.strategies.race import Race
 from search.strategies.tpe import Tpe
 
-__all__ = ["STRATEGIES", "Arena", "Curve", "Need", "Strategy"]
+__all__ = ["STRATEGIES", "Curve", "Problem", "Strategy", "Suggestion"]
 
 STRATEGIES: dict[str, type[Strategy]] = {"grid": WholeGrid, "auto": Auto, "tpe": Tpe, "race": Race}

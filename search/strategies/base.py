@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from search.spec.space import Point, Space
+from search.spec.space import Config, Space
 
 
 class Curve(NamedTuple):
@@ -35,20 +35,20 @@ class Curve(NamedTuple):
         return -math.inf if self.state == "failed" else max(self.scores, default=-math.inf)
 
 
-class Need(NamedTuple):
-    point: Point
+class Suggestion(NamedTuple):
+    config: Config
     repeat: int  # which of the config's seeds, from 0
     epochs: int | None = None  # in all. None: until the trial stops by itself
 
 
 @dataclass(frozen=True)
-class Arena:
+class Problem:
     """One row on one task, and on one fold if there are folds."""
 
     space: Space
     repeats: int
-    curve: Callable[[Point, int], Curve]  # as the study has it now
-    known: Sequence[Point] = ()  # the configs of which the study had trials at the start
+    curve: Callable[[Config, int], Curve]  # as the study has it now
+    known: Sequence[Config] = ()  # the configs of which the study had trials at the start
     memory: Mapping[str, Any] = field(default_factory=dict)  # as the last launch left it
     samples: int | None = None
     trials: int | None = None
@@ -57,7 +57,7 @@ class Arena:
     seconds_left: Callable[[], float] = lambda: math.inf
     # The same as epochs, those already trained included.
     affordable: Callable[[], float] = lambda: math.inf
-    epoch_seconds: Callable[[Point], float] = lambda point: 0.0  # 0 while unknown
+    epoch_seconds: Callable[[Config], float] = lambda config: 0.0  # 0 while unknown
     workers: Callable[[], int] = lambda: 1
     seed: int = 0  # of the strategy's own draws. Only replays vary it.
 
@@ -68,18 +68,18 @@ class Strategy(ABC):
     takes_ranges: ClassVar[bool] = False
     whole_groups: ClassVar[bool] = False  # whether it trains each config's repeats in a row
 
-    def __init__(self, arena: Arena) -> None:
-        self.arena = arena
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
         self.memory: Mapping[str, Any] = {}  # JSON, which is saved whenever it is replaced
 
     @abstractmethod
-    def ask(self) -> Need | None:
+    def ask(self) -> Suggestion | None:
         """What a free worker should train. None: nothing, until a running need has been told.
 
         So None while nothing runs ends the search.
         """
 
-    def tell(self, need: Need) -> None:  # noqa: B027
+    def tell(self, suggestion: Suggestion) -> None:  # noqa: B027
         """This need has been met or has failed, and the arena has its curve."""
 
     def most_ahead(self) -> float:
@@ -95,12 +95,12 @@ class Strategy(ABC):
 
     def configs(self) -> int | None:
         """How many configs are in play. None where that is decided on the way."""
-        return len(self.arena.space.grid)
+        return len(self.problem.space.grid)
 
-    def known_configs(self) -> Sequence[Point]:
+    def known_configs(self) -> Sequence[Config]:
         """Those that are in play before it asks for any."""
-        return self.arena.space.grid
+        return self.problem.space.grid
 
     def trainings(self) -> float:
         """The expected work without a budget, in trials that run to their end."""
-        return (self.configs() or 0) * self.arena.repeats
+        return (self.configs() or 0) * self.problem.repeats

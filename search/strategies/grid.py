@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from search.strategies.base import Arena, Need, Strategy
+from search.strategies.base import Problem, Strategy, Suggestion
 
 
 class WholeGrid(Strategy):
     whole_groups = True
 
-    def __init__(self, arena: Arena) -> None:
-        super().__init__(arena)
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
         # In this order, a search that is cut short has whole seed groups from all over the grid.
-        self._needs = (Need(p, k) for p in arena.space.even_order for k in range(arena.repeats))
+        self._suggestions = (
+            Suggestion(p, k) for p in problem.space.even_order for k in range(problem.repeats)
+        )
 
-    def ask(self) -> Need | None:
-        return next(self._needs, None)
+    def ask(self) -> Suggestion | None:
+        return next(self._suggestions, None)

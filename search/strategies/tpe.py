@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from search.spec.space import Axis, Point, Range, Space, Value
-from search.strategies.base import Arena, Need, Strategy
+from search.spec.space import Axis, Config, Range, Space, Value
+from search.strategies.base import Problem, Strategy, Suggestion
 
 DEFAULT_SAMPLES = 20
 # Configs drawn at a time. With one worker these sizes give the draws that stored studies have.
@@ -24,26 +24,26 @@ class Tpe(Strategy):
 
     takes_ranges = whole_groups = True
 
-    def __init__(self, arena: Arena) -> None:
-        super().__init__(arena)
-        self._sampler = _Sampler(arena.space, arena.seed, max(self.configs(), DEFAULT_SAMPLES))
-        self._drawn: dict[Point, Any] = {}  # each with its Optuna trial
-        self._untold: dict[Point, int] = {}
-        self._queue: deque[Need] = deque()
-        axes = arena.space.signature
-        earlier = arena.memory.get("drawn", []) if arena.memory.get("axes") == axes else []
-        distinct = {arena.space.nearest(config): config for config in earlier}
-        admitted = [config for point, config in distinct.items() if arena.space.admits(point)]
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._sampler = _Sampler(problem.space, problem.seed, max(self.configs(), DEFAULT_SAMPLES))
+        self._drawn: dict[Config, Any] = {}  # each with its Optuna trial
+        self._untold: dict[Config, int] = {}
+        self._queue: deque[Suggestion] = deque()
+        axes = problem.space.signature
+        earlier = problem.memory.get("drawn", []) if problem.memory.get("axes") == axes else []
+        distinct = {problem.space.nearest(chosen): chosen for chosen in earlier}
+        admitted = [chosen for config, chosen in distinct.items() if problem.space.admits(config)]
         self.memory = {"axes": axes, "drawn": admitted}
 
     def configs(self) -> int:
-        space, wanted = self.arena.space, self.arena.samples or DEFAULT_SAMPLES
+        space, wanted = self.problem.space, self.problem.samples or DEFAULT_SAMPLES
         return wanted if space.ranges else min(wanted, len(space.grid))
 
-    def known_configs(self) -> Sequence[Point]:
+    def known_configs(self) -> Sequence[Config]:
         return []
 
-    def ask(self) -> Need | None:
+    def ask(self) -> Suggestion | None:
         if not self._queue:
             self._learn()
             room = self.configs() - len(self._drawn)
@@ -52,28 +52,28 @@ class Tpe(Strategy):
         return self._queue.popleft() if self._queue else None
 
     def most_ahead(self) -> float:
-        return self.arena.repeats * max(FIRST_ROUND, self.configs() // 4)
+        return self.problem.repeats * max(FIRST_ROUND, self.configs() // 4)
 
-    def tell(self, need: Need) -> None:
-        self._untold[need.point] -= 1
+    def tell(self, suggestion: Suggestion) -> None:
+        self._untold[suggestion.config] -= 1
 
     def _learn(self) -> None:
-        for point in [point for point, left in self._untold.items() if not left]:
-            del self._untold[point]
+        for config in [config for config, left in self._untold.items() if not left]:
+            del self._untold[config]
             # A failed seed makes the mean minus infinity, which steers the sampler away.
-            scores = [self.arena.curve(point, k).best for k in range(self.arena.repeats)]
-            self._sampler.study.tell(self._drawn[point], statistics.fmean(scores))
+            scores = [self.problem.curve(config, k).best for k in range(self.problem.repeats)]
+            self._sampler.study.tell(self._drawn[config], statistics.fmean(scores))
 
     def _draw(self) -> None:
         """An earlier launch's draws come first, since they depended on its timing."""
         earlier = self.memory["drawn"][len(self._drawn) :][:1]
-        wanted = self.arena.space.nearest(earlier[0]) if earlier else None
+        wanted = self.problem.space.nearest(earlier[0]) if earlier else None
         if draw := self._sampler.draw_new(self._drawn, wanted):
-            point, self._drawn[point] = draw
-            self._untold[point] = self.arena.repeats
+            config, self._drawn[config] = draw
+            self._untold[config] = self.problem.repeats
             if not earlier:
-                self.memory = {**self.memory, "drawn": [*self.memory["drawn"], dict(point.config)]}
-            self._queue.extend(Need(point, k) for k in range(self.arena.repeats))
+                self.memory = {**self.memory, "drawn": [*self.memory["drawn"], dict(config.shown)]}
+            self._queue.extend(Suggestion(config, k) for k in range(self.problem.repeats))
 
 
 class _Sampler:
@@ -86,27 +86,29 @@ class _Sampler:
         self._ignored = optuna.trial.TrialState.FAIL
         self._space, self._steps = space, _STEPS_PER_DRAW * draws
 
-    def draw_new(self, seen: Collection[Point], wanted: Point | None) -> tuple[Point, Any] | None:
+    def draw_new(
+        self, seen: Collection[Config], wanted: Config | None
+    ) -> tuple[Config, Any] | None:
         """A config that has not been drawn, with its Optuna trial. TPE alone repeats itself."""
         for _ in range(_REDRAWS if len(seen) >= FIRST_ROUND or self._space.ranges else 0):
-            point, trial = self._ask()
-            new = point not in seen and self._space.admits(point)
-            if new and wanted in (None, point):
-                return point, trial
+            config, trial = self._ask()
+            new = config not in seen and self._space.admits(config)
+            if new and wanted in (None, config):
+                return config, trial
             self.study.tell(trial, state=self._ignored)
             if new:
                 break
-        unseen = (point for point in self._space.even_order if point not in seen)
+        unseen = (config for config in self._space.even_order if config not in seen)
         if (chosen := wanted or next(unseen, None)) is None:
             return None
         axes = self._space.axes
-        self.study.enqueue_trial({k: _encode(axes[k], v) for k, v in chosen.config.items()})
+        self.study.enqueue_trial({k: _encode(axes[k], v) for k, v in chosen.shown.items()})
         return chosen, self._ask()[1]
 
-    def _ask(self) -> tuple[Point, Any]:
+    def _ask(self) -> tuple[Config, Any]:
         trial = self.study.ask()
         values = {k: _suggest(trial, k, axis, self._steps) for k, axis in self._space.axes.items()}
-        return self._space.point(values), trial
+        return self._space.config(values), trial
 
 
 def _suggest(trial: Any, key: str, axis: Axis, steps: int) -> Value:

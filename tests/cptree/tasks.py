@@ -4,9 +4,9 @@ import random
 
 import numpy as np
 
-from cptree.forest import UNLABELLED
-from cptree.task import Split, Task
+from cptree.data.task import Split, Task
 from cptree.testing import VOCABULARY, random_tree
+from cptree.trees.forest import UNLABELLED
 
 KINDS = ("sentence", "nodes", "pair-class", "pair-score", "sentence-score")
 

@@ -1,7 +1,7 @@
 """The rows that some options would give, without any data."""
 
-from search.scheduling.rows import Inputs, plan_rows
-from search.spec.reading import read_spec
+from search.experiment.reading import read_spec
+from search.experiment.rows import Inputs, plan_rows
 
 
 def planned(config=None, **values):

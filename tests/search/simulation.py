@@ -7,20 +7,20 @@ from functools import cache
 
 from rich.console import Console
 
-from cptree.recipes import SICK
-from cptree.settings import Settings
+from cptree.models.recipes import SICK
+from cptree.models.settings import Settings
 from search.backend.simulated import Simulated, Unwritten, spend
+from search.experiment.rows import Row
+from search.models.data import Dataset
+from search.models.model import Model, Objective
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
 from search.scheduling.progress import Display
-from search.scheduling.rows import Row
 from search.scheduling.schedule import Schedule
 from search.spec.options import Spec
-from search.spec.space import Pace, Point, Space
+from search.spec.space import Config, Profile, Space
 from search.strategies import Curve
-from search.training.data import Dataset
-from search.training.model import Model, Offer
-from tracking.records import Snapshot
+from tracking.study.records import Snapshot
 
 EXAMPLES = 4500
 
@@ -30,15 +30,15 @@ def settings_of(identity):
     return Settings(**dict(identity))
 
 
-def make_point(values):
+def make_config(values):
     s = settings_of(identity := tuple(sorted(values.items())))
     weight = (s.d * (300 + s.d + 2 * values.get("r", 0) + s.s / 4) + 20_000) * (1 + 12 / s.bs)
     grace = max(-(-s.min_updates // s.updates_per_epoch(EXAMPLES)), s.patience)
-    return Point(identity, values, values, Pace(s.max_epochs, grace, s.patience, weight, s.bs))
+    return Config(identity, values, values, Profile(s.max_epochs, grace, s.patience, weight, s.bs))
 
 
-SPACE = Space(SICK.axes, make_point)
-SMALL_SPACE = Space({key: SICK.axes[key] for key in ("bs", "d", "s")}, make_point)
+SPACE = Space(SICK.axes, make_config)
+SMALL_SPACE = Space({key: SICK.axes[key] for key in ("bs", "d", "s")}, make_config)
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class Curves:
     plateau: object = lambda settings: 0
     noise: float = 0.2
 
-    def __call__(self, point, seed):
-        settings, scores = settings_of(point.identity), []
-        chance = random.Random(repr((point.identity, seed)))
+    def __call__(self, config, seed):
+        settings, scores = settings_of(config.identity), []
+        chance = random.Random(repr((config.identity, seed)))
         if (top := self.quality(settings)) is None:
             return Curve([30.0], "failed")
         while not settings.stops_after(scores, EXAMPLES):
@@ -62,12 +62,12 @@ class Curves:
         return Curve(scores, "finished")
 
 
-def epoch_seconds(point):
-    return point.pace.weight / 200_000
+def epoch_seconds(config):
+    return config.profile.weight / 200_000
 
 
-def heat(point):
-    return point.pace.heat
+def cohort(config):
+    return config.profile.cohort
 
 
 class Played(Model):
@@ -78,14 +78,14 @@ class Played(Model):
     def __init__(self, name, curves, seconds):
         self.name, self.curves, self.seconds = name, curves, seconds
 
-    def offer(self, dataset, spec, axes):
-        return Offer(Space(axes, make_point), "accuracy")
+    def objective(self, dataset, spec, axes):
+        return Objective(Space(axes, make_config), "accuracy")
 
     def train(self, trial):
-        point = make_point(trial.config)
-        curve = self.curves(point, trial.seed)
+        config = make_config(trial.config)
+        curve = self.curves(config, trial.seed)
         for epoch in trial.epochs():
-            spend(self.seconds(point))
+            spend(self.seconds(config))
             trial.report(curve.scores[epoch - 1])
             if epoch == len(curve.scores):
                 if curve.state == "failed":
@@ -120,7 +120,7 @@ class Simulation:
                 model.name,
                 dataset,
                 model,
-                Offer(space, "accuracy", pack_key=heat),
+                Objective(space, "accuracy", pack_key=cohort),
                 seeds,
                 final_seeds,
                 spec.folds,
@@ -140,9 +140,9 @@ class Simulation:
 
     def run(self, probed=True):
         for search in self.searches if probed else ():
-            points = sorted(search.row.space.sample, key=epoch_seconds)
-            for point in (points[0], points[-1]):
-                search.costs.add_seconds(point, epoch_seconds(point))
+            configs = sorted(search.row.space.sample, key=epoch_seconds)
+            for config in (configs[0], configs[-1]):
+                search.costs.add_seconds(config, epoch_seconds(config))
         self.schedule.start()
         self.schedule.require_time()
         self.backend.run(self.driver)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import cptree
-from tracking.study import Study
+from tracking.study.folder import Study
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]

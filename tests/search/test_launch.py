@@ -14,9 +14,9 @@ import pytest
 import search
 from benchmarks import kills
 from search.cli import execute
-from search.training.code import CODE_ROOT, PACKAGES
+from search.source import CODE_ROOT, PACKAGES
 from tests.search.tiny import tiny_files
-from tracking.study import LARGEST_LOG, Study
+from tracking.study.folder import LARGEST_LOG, Study
 
 pytestmark = pytest.mark.slow
 GRID = "--set=bs=25 --set=d=4,5,6,7 --set=s=0 --set=r=3 --seeds=3 --final-seeds=2 --max-epochs=15"

@@ -1,6 +1,6 @@
 import pytest
 
-from tracking.study import Study
+from tracking.study.folder import Study
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from tests.tracking.studies import TASK, make_plan, make_record
-from tracking import predictions, records, selection
-from tracking.metrics import METRICS
-from tracking.predictions import Predictions
 from tracking.report import export
 from tracking.report.assembly import assemble
 from tracking.report.layout import Layout
+from tracking.statistics.metrics import METRICS
+from tracking.study import predictions, records, selection
+from tracking.study.predictions import Predictions
 
 EXAMPLES = 300
 CLASSES = {**TASK, "labels": ["no", "maybe", "yes"]}

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from tracking import predictions, records, selection
-from tracking.mirror import database
-from tracking.mirror.connection import all_runs, connect
-from tracking.mirror.copier import Copier
-from tracking.mirror.layout import KEY_TAG
-from tracking.mirror.reader import MlflowStudy
-from tracking.mirror.target import Target, studies
-from tracking.predictions import Predictions
-from tracking.records import Plan, TrialRecord
+from tracking.mlflow import database
+from tracking.mlflow.connection import all_runs, connect
+from tracking.mlflow.copier import Copier
+from tracking.mlflow.layout import KEY_TAG
+from tracking.mlflow.reader import MlflowStudy
+from tracking.mlflow.target import Target, studies
+from tracking.study import predictions, records, selection
+from tracking.study.predictions import Predictions
+from tracking.study.records import Plan, TrialRecord
 
 EXAMPLES = 400
 TASK = {

@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from tracking import jackknife
-from tracking.metrics import METRICS, Array
-from tracking.predictions import Predictions
-from tracking.records import Plan
-from tracking.report import wording
+from tracking import wording
 from tracking.report.results import Result
+from tracking.statistics import jackknife
+from tracking.statistics.metrics import METRICS, Array
+from tracking.study.predictions import Predictions
+from tracking.study.records import Plan
 
 # A function may report a metric as a percentage, as a share, or as the error of either.
 _SCALES = ((1, 0), (0.01, 0), (-1, 100), (-0.01, 1))

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from tracking.errors import StudyError
-from tracking.records import UNNAMED, Snapshot
 from tracking.report.answers import Answers
 from tracking.report.column import Column
 from tracking.report.layout import BEST, Layout
 from tracking.report.notes import Note, column_notes, study_notes
 from tracking.report.results import Result, earlier_results, results_of, task_place
-from tracking.standing import Standing
+from tracking.study.records import UNNAMED, Snapshot
+from tracking.study.standing import Standing
 
 
 class Source(Protocol):

@@ -16,9 +16,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from tracking.files import slug
-from tracking.records import digest
 from tracking.report import published
+from tracking.study.files import slug
+from tracking.study.records import digest
 from tracking.terminal import one_line
 
 # Okabe and Ito's palette, and Tol's after it. Markers differ too, for print in grey.

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from tracking import significance
-from tracking.metrics import METRICS
-from tracking.report import wording
+from tracking import wording
 from tracking.report.answers import Answers, bounded_contributions
 from tracking.report.results import Result
-from tracking.significance import Comparison, Sample
+from tracking.statistics import significance
+from tracking.statistics.metrics import METRICS
+from tracking.statistics.significance import Comparison, Sample
 
 _LARGE_SHARE, _LARGE_LEAD = 0.6, 2  # either makes a class dominate
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracking.records import Plan
 from tracking.report.published import TASKS, score
 from tracking.report.results import Result
-from tracking.report.wording import count
+from tracking.study.records import Plan
+from tracking.wording import count
 
 _SST = {"bs": {5, 10, 25}, "d": {100, 200, 300}, "r": {50, 100, 150}, "s": {0, 500, 1000}}
 _SICK = {"bs": {10, 25, 40}, "d": {150, 200, 300}, "r": {30, 50, 100}, "s": {50, 100, 200}}

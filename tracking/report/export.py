@@ -10,13 +10,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from tracking.metrics import METRICS
-from tracking.records import TrialRecord
-from tracking.report import differences, published, wording
+from tracking import wording
+from tracking.report import differences, published
 from tracking.report.assembly import Report
 from tracking.report.column import Column
 from tracking.report.results import Result
-from tracking.selection import deviation
+from tracking.statistics.metrics import METRICS
+from tracking.study.records import TrialRecord
+from tracking.study.selection import deviation
 from tracking.terminal import one_line
 
 FORMAT = 1

@@ -11,7 +11,7 @@ from tracking.errors import StudyError
 from tracking.report import export, latex, text
 from tracking.report.assembly import Report, assemble
 from tracking.report.layout import Layout, require
-from tracking.study import Study
+from tracking.study.folder import Study
 
 _TABLES: Mapping[str, Callable[[Report], str]] = {
     "text": text.as_text,

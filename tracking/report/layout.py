@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tracking.errors import StudyError
-from tracking.metrics import METRICS
+from tracking.statistics.metrics import METRICS
 from tracking.terminal import one_line
 
 STYLES = ("parentheses", "plus-minus")

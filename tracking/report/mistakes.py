@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tracking.metrics import Array
-from tracking.report import wording
+from tracking import wording
 from tracking.report.answers import Answers, commonest
 from tracking.report.column import Column
 from tracking.report.tables import Entry, Table
+from tracking.statistics.metrics import Array
 
 EXAMPLES = 10  # in each list
 MOST_CLASSES = 25

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from tracking.direction import means_loss
-from tracking.metrics import METRICS
-from tracking.records import Plan, Snapshot
 from tracking.report.column import Column
 from tracking.report.results import Result
-from tracking.report.wording import count, distinct, number, outcome
-from tracking.standing import Standing
+from tracking.statistics.direction import means_loss
+from tracking.statistics.metrics import METRICS
+from tracking.study.records import Plan, Snapshot
+from tracking.study.standing import Standing
+from tracking.wording import count, distinct, number, outcome
 
 _SMALL_SHARE = 0.05  # of an axis, below which it is not worth naming
 _OF_SCORES = ("scores", "comparisons", "metrics")

@@ -9,14 +9,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from tracking.files import write_atomically
-from tracking.report import wording
+from tracking import wording
 from tracking.report.assembly import Report
 from tracking.report.canvas import Picture
 from tracking.report.mistakes import mistakes
 from tracking.report.results import Result
 from tracking.report.setting import facts
 from tracking.report.tables import Table, remarks, tables
+from tracking.study.files import write_atomically
 from tracking.terminal import one_line
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tracking.records import Plan
+from tracking.study.records import Plan
 
 SOURCE = "Castellana and Bacciu (2020), Table 1"
 TASKS = ("sst5", "sst2", "sick-e", "sick-r", "trec")

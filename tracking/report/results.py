@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tracking import selection
-from tracking.metrics import METRICS
-from tracking.records import Config, Plan, Snapshot, TrialRecord, trial_id_of
-from tracking.report import published, wording
-from tracking.selection import Group
-from tracking.standing import Standing
+from tracking import wording
+from tracking.report import published
+from tracking.statistics.metrics import METRICS
+from tracking.study import selection
+from tracking.study.records import Plan, Snapshot, TrialRecord, Values, trial_id_of
+from tracking.study.selection import Group
+from tracking.study.standing import Standing
 
 
 @dataclass(frozen=True)
@@ -135,11 +136,11 @@ class Result:
         return sum(group.planned for group in groups) - ended
 
     @property
-    def config(self) -> Config:
+    def config(self) -> Values:
         return self.chosen.config if self.chosen else {}
 
     @property
-    def fold_configs(self) -> list[Config | None] | None:
+    def fold_configs(self) -> list[Values | None] | None:
         """Each fold's winner. `config` is the commonest."""
         if not self.plan.folds:
             return None
@@ -154,7 +155,7 @@ class Result:
         return [fold for fold, pick in picks if pick and pick.config_id == own]
 
     @property
-    def settings(self) -> Config:
+    def settings(self) -> Values:
         if not (run := self._example):
             return self.plan.settings
         return self.config if run.trace else run.settings
@@ -170,7 +171,7 @@ class Result:
         return [str(Path(self.plan.folder, "finals", run.id)) for run in self.finals]
 
     @property
-    def parameters(self) -> Config:
+    def parameters(self) -> Values:
         return self._example.parameters if self._example else {}
 
     @cached_property

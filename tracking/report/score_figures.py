@@ -8,14 +8,14 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from tracking import jackknife
-from tracking.metrics import METRICS
 from tracking.report import mistakes
 from tracking.report.answers import Answers
 from tracking.report.canvas import Canvas, Picture, Span, bars, label
 from tracking.report.column import Column
-from tracking.significance import Sample, interval
-from tracking.statistics import length_bins
+from tracking.statistics import jackknife
+from tracking.statistics.metrics import METRICS
+from tracking.statistics.significance import Sample, interval
+from tracking.statistics.summaries import length_bins
 
 _MOST_NUMBERED = 12  # classes, beyond which a confusion matrix has only its shades
 _MOST_DOTS = 2000  # in a panel

@@ -13,14 +13,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from tracking.metrics import METRICS, Array
-from tracking.report import wording
+from tracking import wording
 from tracking.report.canvas import Canvas, Picture, Span, bars, label, same_scale
 from tracking.report.column import Column
 from tracking.report.results import Result
-from tracking.selection import Group
-from tracking.significance import Sample, interval
-from tracking.statistics import expected_best
+from tracking.statistics.metrics import METRICS, Array
+from tracking.statistics.significance import Sample, interval
+from tracking.statistics.summaries import expected_best
+from tracking.study.selection import Group
 
 _BEYOND_FINISHED = 0.04  # of the score: how far a stopped config may stretch the scale
 _MOST_LEVELS = 7  # a numeric axis with more values than this is drawn as continuous

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracking.records import Plan
-from tracking.report import wording
+from tracking import wording
 from tracking.report.column import Column
 from tracking.report.results import Result
+from tracking.study.records import Plan
 
 
 def facts(column: Column) -> dict[str, str]:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tracking.metrics import METRICS
-from tracking.records import UNNAMED
-from tracking.report import differences, notes, published, wording
+from tracking import wording
+from tracking.report import differences, notes, published
 from tracking.report.assembly import Report
 from tracking.report.column import Column
 from tracking.report.results import Result
 from tracking.report.setting import changes
-from tracking.report.wording import NOTHING
-from tracking.significance import ALPHA, Comparison
+from tracking.statistics.metrics import METRICS
+from tracking.statistics.significance import ALPHA, Comparison
+from tracking.study.records import UNNAMED
+from tracking.wording import NOTHING
 
 INTERVAL = f"{1 - ALPHA:.0%} interval"
 

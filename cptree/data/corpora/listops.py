@@ -12,7 +12,7 @@ from cptree.data.corpus import Corpus, Example
 from cptree.data.download import Published
 from cptree.data.limits import check_size, check_words
 from cptree.errors import InputError
-from cptree.trees import WORD, Tree
+from cptree.trees.tree import WORD, Tree
 
 FILES: tuple[Published, ...] = ()
 OPERATORS: dict[str, Callable[[list[int]], int]] = {

@@ -13,7 +13,7 @@ from cptree.data.corpus import Corpus, Example, phrase_labels
 from cptree.data.download import Mirror, Published
 from cptree.data.messages import at, cause
 from cptree.errors import InputError
-from cptree.trees import Span
+from cptree.trees.tree import Span
 
 FILES = (
     Published(

@@ -20,7 +20,7 @@ from cptree.data.request import DataRequest
 from cptree.data.splitting import hold_out
 from cptree.data.tags import is_category
 from cptree.errors import InputError
-from cptree.trees import Tree
+from cptree.trees.tree import Tree
 
 HELD_SHARE = 0.1
 

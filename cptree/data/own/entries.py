@@ -23,7 +23,7 @@ from cptree.data.own.treebank import Treebank, bare_label
 from cptree.data.parsers.tokens import tidy
 from cptree.data.tags import Style, is_category, opened, style_of, unwrapped
 from cptree.errors import InputError
-from cptree.trees import Span
+from cptree.trees.tree import Span
 
 NO_TEXT = "without a sentence"
 _TOTALS = ("total", "totals", "grandtotal", "sum")

@@ -15,7 +15,7 @@ from cptree.data.own.table import is_bracketed
 from cptree.data.parsers.tokens import checked_text
 from cptree.data.tags import Style, opened, style_of
 from cptree.errors import InputError
-from cptree.trees import Tree
+from cptree.trees.tree import Tree
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cptree.controls import control
 from cptree.data.parsers.tokens import words_of
-from cptree.trees import Tree
+from cptree.trees.controls import control
+from cptree.trees.tree import Tree
 
 
 def parse(texts: Sequence[str], tokenized: bool) -> list[Tree | None]:

@@ -15,7 +15,7 @@ from cptree.data.parsers.known import with_tokens
 from cptree.data.parsers.tokens import fixed_tokens
 from cptree.data.request import without_password
 from cptree.errors import InputError
-from cptree.trees import Tree
+from cptree.trees.tree import Tree
 
 MODEL = "edu/stanford/nlp/models/lexparser/englishPCFG.ser.gz"
 MAX_CHARACTERS = 100_000  # the server's limit for one request

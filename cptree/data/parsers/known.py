@@ -19,7 +19,7 @@ from cptree.data.parsers.tokens import fixed_tokens, tidy
 from cptree.data.request import without_password
 from cptree.data.tags import Style
 from cptree.errors import InputError
-from cptree.trees import WORD, Tree
+from cptree.trees.tree import WORD, Tree
 
 _JOURNAL_FORMAT = 2  # Raise it also when the same text comes to give other tokens.
 

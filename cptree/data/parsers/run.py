@@ -15,7 +15,7 @@ from cptree.data.parsers.known import Journal, read_parses
 from cptree.data.parsers.stanza_parser import StanzaParser, models_folder
 from cptree.data.parsers.tokens import words_of
 from cptree.data.request import without_password
-from cptree.trees import Tree
+from cptree.trees.tree import Tree
 
 Parse = Callable[[Sequence[str]], list[Tree | None]]
 """Sentences -> a tree for each, or None where the parser failed."""

@@ -18,7 +18,7 @@ from cptree.data.messages import cause, notice
 from cptree.data.parsers.tokens import fixed_tokens
 from cptree.devices import best_device, meaning
 from cptree.errors import InputError
-from cptree.trees import WORD, Tree
+from cptree.trees.tree import WORD, Tree
 
 PROCESSORS = "tokenize,pos,constituency"
 _INDEX = "https://raw.githubusercontent.com/stanfordnlp/stanza-resources/main"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from search.spec.space import Point
+from search.spec.space import Config
 from search.strategies.auto.candidates import Candidates
 from search.strategies.auto.history import History
 
@@ -21,22 +21,22 @@ class Allowance:
     def __init__(self, history: History, candidates: Candidates, cap: float) -> None:
         self._history, self._candidates = history, candidates
         self.spent = history.spent()
-        self.left = np.array([cap - self.spent, history.arena.seconds_left()])
+        self.left = np.array([cap - self.spent, history.problem.seconds_left()])
         self._middle = np.zeros(len(candidates.cube.keys))
         self._slopes, self._level = self._middle, -math.inf
-        self._timed: dict[Point, float] = {}
+        self._timed: dict[Config, float] = {}
         self.trainings = float(self.left[0])  # of usual configs, that both limits leave room for
         self.by_time = False  # whether the budget will end the search before the cap does
         if math.isfinite(self.left[1]):
             self._learn_seconds()
 
-    def prices(self, points: Sequence[Point]) -> np.ndarray:
+    def prices(self, configs: Sequence[Config]) -> np.ndarray:
         """[point, 2] of one whole training."""
-        prices = np.tile([1.0, 0.0], (len(points), 1))
+        prices = np.tile([1.0, 0.0], (len(configs), 1))
         if self._timed:
-            guesses = self._seconds(self._candidates.vectors(points))
-            pairs = zip(points, guesses, strict=True)
-            prices[:, 1] = [self._timed.get(p) or guess * p.pace.weight for p, guess in pairs]
+            guesses = self._seconds(self._candidates.vectors(configs))
+            pairs = zip(configs, guesses, strict=True)
+            prices[:, 1] = [self._timed.get(p) or guess * p.profile.weight for p, guess in pairs]
         return prices
 
     def dearness(self, vectors: np.ndarray) -> np.ndarray:
@@ -56,20 +56,20 @@ class Allowance:
         """What a config's own weight does not explain, as a product of one factor for each axis."""
         history = self._history
         ran = [p for p, group in history.groups.items() if any(t.bests for t in group.values())]
-        points = ran or [history.arena.space.nearest({})]
-        seconds = ((p, history.arena.epoch_seconds(p) * history.length) for p in points)
-        self._timed = {point: value for point, value in seconds if value}
+        configs = ran or [history.problem.space.nearest({})]
+        seconds = ((p, history.problem.epoch_seconds(p) * history.length) for p in configs)
+        self._timed = {config: value for config, value in seconds if value}
         if not self._timed:
             return
         vectors = self._candidates.vectors(list(self._timed))
-        logs = np.log([value / point.pace.weight for point, value in self._timed.items()])
+        logs = np.log([value / config.profile.weight for config, value in self._timed.items()])
         self._middle, self._level = vectors.mean(axis=0), logs.mean()
         x = vectors - self._middle
         self._slopes = np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ logs)
         running = [trial for trial in history.trials if trial.running]
         shares = [history.step(len(t.curve.scores), t.epochs) for t in running]
         # On average they are half done.
-        self.left[1] -= self.prices([t.point for t in running])[:, 1] @ shares / 2
+        self.left[1] -= self.prices([t.config for t in running])[:, 1] @ shares / 2
         self.left[1] = max(self.left[1], 0)
         affordable = float(self.left[1] / np.median(list(self._timed.values())))
         self.by_time, self.trainings = affordable < self.trainings, min(affordable, self.trainings)

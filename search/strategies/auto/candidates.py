@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from search.spec.space import Point, Space
+from search.spec.space import Config, Space
 from search.strategies.auto.cube import Cube
 
 _LISTED = 2048  # Draws would miss the last untried configs of a space as small as this.
@@ -17,29 +17,29 @@ _ATTEMPTS = 16  # times `_DRAWS`, where the space admits few of its configs
 
 
 class Candidates:
-    def __init__(self, space: Space, tried: Collection[Point]) -> None:
+    def __init__(self, space: Space, tried: Collection[Config]) -> None:
         self.cube = Cube(space)
         self._space, self._tried = space, tried
         self._listed = space.grid if space.size <= _LISTED else []
-        self._vectors: dict[Point, list[float]] = {}
+        self._vectors: dict[Config, list[float]] = {}
 
-    def vectors(self, points: Sequence[Point]) -> np.ndarray:
+    def vectors(self, configs: Sequence[Config]) -> np.ndarray:
         known = self._vectors
-        rows = [known.get(p) or known.setdefault(p, self.cube.encode(p)) for p in points]
-        return np.array(rows).reshape(len(points), len(self.cube.keys))
+        rows = [known.get(p) or known.setdefault(p, self.cube.encode(p)) for p in configs]
+        return np.array(rows).reshape(len(configs), len(self.cube.keys))
 
-    def some(self, random: np.random.Generator, count: int = _SHORTLIST) -> list[Point]:
+    def some(self, random: np.random.Generator, count: int = _SHORTLIST) -> list[Config]:
         if not self._listed:
             return list(islice(self._new(self.cube.draw(_ATTEMPTS * _DRAWS, random)), count))
         shuffled = (self._listed[k] for k in random.permutation(len(self._listed)).tolist())
-        return list(islice((point for point in shuffled if point not in self._tried), count))
+        return list(islice((config for config in shuffled if config not in self._tried), count))
 
     def promising(
         self,
         leaders: np.ndarray,
         worth: Callable[[np.ndarray], np.ndarray],
         random: np.random.Generator,
-    ) -> list[Point]:
+    ) -> list[Config]:
         """From all over the space, and from around the leaders' vectors."""
         if self._listed:
             return self.some(random, _DRAWS)
@@ -51,13 +51,13 @@ class Candidates:
             np.split(vectors, _SHORTLIST), np.split(worth(vectors), _SHORTLIST), strict=True
         )
         bests = [islice(self._new(part[np.argsort(-values)]), 1) for part, values in parts]
-        return list(dict.fromkeys(point for best in bests for point in best)) or self.some(random)
+        return list(dict.fromkeys(config for best in bests for config in best)) or self.some(random)
 
-    def distances(self, points: Sequence[Point]) -> np.ndarray:
+    def distances(self, configs: Sequence[Config]) -> np.ndarray:
         """From each to the nearest config that has been tried, squared."""
-        gaps = self.cube.gaps(self.vectors(points), self.vectors(list(self._tried)))
+        gaps = self.cube.gaps(self.vectors(configs), self.vectors(list(self._tried)))
         return gaps.sum(axis=0).min(axis=1, initial=len(gaps) + 1)
 
-    def _new(self, vectors: np.ndarray) -> Iterator[Point]:
-        points = map(self.cube.decode, vectors)
-        return (p for p in points if p not in self._tried and self._space.admits(p))
+    def _new(self, vectors: np.ndarray) -> Iterator[Config]:
+        configs = map(self.cube.decode, vectors)
+        return (p for p in configs if p not in self._tried and self._space.admits(p))

@@ -11,12 +11,12 @@ import math
 import numpy as np
 from scipy.special import ndtr
 
-from search.spec.space import Point
+from search.spec.space import Config
 from search.strategies.auto.allowance import Allowance
 from search.strategies.auto.candidates import Candidates
 from search.strategies.auto.forecast import Forecast
 from search.strategies.auto.history import History
-from search.strategies.base import Need
+from search.strategies.base import Suggestion
 
 _LEADERS = 5  # around which new configs are looked for
 _AT_ONCE = 0.02  # of what has been spent: so little more would hardly change the forecast
@@ -29,15 +29,15 @@ class Choice:
         order = np.argsort(-forecast.tried.mean, kind="stable").tolist()
         self._ranked = [k for k in order if not forecast.failed[k]]
 
-    def completion(self) -> list[Need]:
+    def completion(self) -> list[Suggestion]:
         """All that the best config lacks, of those that lack something and can be paid for."""
         forecast, ranked = self._forecast, self._ranked
         if not self._history.backed():  # Then any winner is better than a fine config that fails.
             ranked = sorted(ranked, key=(forecast.risks() - forecast.tried.mean).__getitem__)
-        for point in (forecast.points[k] for k in ranked):
-            idle = self._history.idle(point)
-            if idle and self._allowance.covers(self._owed(idle) * self._allowance.prices([point])):
-                return [Need(point, repeat) for repeat, _ in idle]
+        for config in (forecast.configs[k] for k in ranked):
+            idle = self._history.idle(config)
+            if idle and self._allowance.covers(self._owed(idle) * self._allowance.prices([config])):
+                return [Suggestion(config, repeat) for repeat, _ in idle]
         return []
 
     def reserve(self, wave: float) -> np.ndarray:
@@ -45,15 +45,15 @@ class Choice:
 
         That wave only completes configs, because nothing can follow on what it learns.
         """
-        if not (needs := self.completion()):
+        if not (suggestions := self.completion()):
             return np.zeros(2)
-        point = needs[0].point
-        owed = self._owed(self._history.idle(point))
-        return max(owed, wave - 1) * self._allowance.prices([point])[0]
+        config = suggestions[0].config
+        owed = self._owed(self._history.idle(config))
+        return max(owed, wave - 1) * self._allowance.prices([config])[0]
 
     def stretches(
         self, candidates: Candidates, reserve: np.ndarray, random: np.random.Generator
-    ) -> list[Need]:
+    ) -> list[Suggestion]:
         """The worthiest, as far as they leave the reserve."""
         history, forecast, allowance = self._history, self._forecast, self._allowance
         tried, ranked = forecast.tried, self._ranked
@@ -65,32 +65,34 @@ class Choice:
             return worth / allowance.dearness(vectors)
 
         new = candidates.promising(forecast.vectors[ranked[:_LEADERS]], worth_if_new, random)
-        points: list[Point] = [*(forecast.points[k] for k in ranked), *new]
-        if not points:
+        configs: list[Config] = [*(forecast.configs[k] for k in ranked), *new]
+        if not configs:
             return []
         untried = forecast.of_new(candidates.vectors(new))
         gaps = np.concatenate([tried.mean[ranked], untried.mean]) - top
         if ranked:
             gaps[0] = top - second
-        idle = [history.idle(point) for point in points]
+        idle = [history.idle(config) for config in configs]
         done = np.array([repeats[0][1] if repeats else 0 for repeats in idle])
-        prices = allowance.prices(points)
+        prices = allowance.prices(configs)
         owed = np.array([self._owed(repeats) for repeats in idle])
         worth = self._worth(gaps, np.concatenate([tried.news[ranked], untried.news]), done)
         worth /= prices[:, int(allowance.by_time), None]
         possible = allowance.covers(owed[:, None] * prices) & [bool(repeats) for repeats in idle]
 
-        needs: list[Need] = []
+        suggestions: list[Suggestion] = []
         total, trainings = reserve, 0.0
         for k in filter(possible.__getitem__, np.argsort(-worth.max(axis=1), kind="stable")):
             # Where a trial can go on from a pause, a look after each stage is free.
             stage = np.argmax(worth[k] > 0 if history.resumable else worth[k])
             step = history.step(done[k], forecast.ends[stage])
             total, trainings = total + step * prices[k], trainings + step
-            if not allowance.covers(total) or (needs and trainings > _AT_ONCE * allowance.spent):
+            if not allowance.covers(total) or (
+                suggestions and trainings > _AT_ONCE * allowance.spent
+            ):
                 break
-            needs.append(Need(points[k], idle[k][0][0], forecast.ends[stage]))
-        return needs
+            suggestions.append(Suggestion(configs[k], idle[k][0][0], forecast.ends[stage]))
+        return suggestions
 
     def _owed(self, idle: list[tuple[int, int]]) -> float:
         return sum(self._history.step(epochs, None) for _, epochs in idle)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from search.spec.space import Axis, Point, Range, Space, Value
+from search.spec.space import Axis, Config, Range, Space, Value
 
 _STEPS = (0.05, 0.15, 0.4)  # how far a neighbour strays along an axis
 
@@ -21,14 +21,14 @@ class Cube:
         self.words = np.array([_words(axis) for axis in varied.values()], bool)
         self._levels = np.array([_levels(axis) for axis in varied.values()], float)
 
-    def encode(self, point: Point) -> list[float]:
+    def encode(self, config: Config) -> list[float]:
         """An axis that the config does not read stands at its middle."""
-        config = point.config
-        return [_place(self._axes[k], config[k]) if k in config else 0.5 for k in self.keys]
+        chosen = config.shown
+        return [_place(self._axes[k], chosen[k]) if k in chosen else 0.5 for k in self.keys]
 
-    def decode(self, vector: np.ndarray) -> Point:
+    def decode(self, vector: np.ndarray) -> Config:
         places = dict(zip(self.keys, vector.tolist(), strict=True))
-        return self._space.point({k: _value(a, places.get(k, 0.0)) for k, a in self._axes.items()})
+        return self._space.config({k: _value(a, places.get(k, 0.0)) for k, a in self._axes.items()})
 
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         places = random.random((count, len(self.keys)))

@@ -25,19 +25,19 @@ class Spreads(NamedTuple):
 
     @classmethod
     def of(cls, history: History, axes: int) -> Spreads:
-        groups = [group for point, group in history.groups.items() if not history.failed(point)]
+        groups = [group for config, group in history.groups.items() if not history.failed(config)]
         firsts = [group[0] for group in groups if 0 in group and group[0].bests]
         finished = _finished(firsts)
         # A few good configs can hide among many that learn nothing, and all score alike.
-        searched = len(firsts) >= min(10 + 3 * axes, history.arena.space.size)
-        if history.arena.repeats == 1 or not searched or len(finished) < _FEWEST_FINISHED:
+        searched = len(firsts) >= min(10 + 3 * axes, history.problem.space.size)
+        if history.problem.repeats == 1 or not searched or len(finished) < _FEWEST_FINISHED:
             return cls()
         among = _among_configs(firsts, finished)
         seeded = [done for group in groups if len(done := _finished(list(group.values()))) > 1]
         usual = np.median([_variance(group) for group in seeded] or [np.inf])
         # A single run that collapsed would otherwise pass for the noise of all.
         steady = [group for group in seeded if _variance(group) <= _PLAINLY_MORE * usual]
-        within, freedom = _among_seeds(steady, history.arena.repeats)
+        within, freedom = _among_seeds(steady, history.problem.repeats)
         if freedom >= _FEWEST_SEEDS:
             if among * fdtri(freedom, len(finished) - 1, _CONFIDENCE) <= 2 * within:
                 return cls(even=True)

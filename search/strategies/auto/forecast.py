@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from search.spec.space import Point
+from search.spec.space import Config
 from search.strategies.auto.candidates import Candidates
 from search.strategies.auto.history import History
 from search.strategies.auto.process import Rows, Shape, Stage, fit, matern
@@ -26,12 +26,12 @@ class Outlook(NamedTuple):
 class Forecast:
     def __init__(self, history: History, candidates: Candidates, whole: bool = False) -> None:
         """`whole`: see a training as one stage, and so ignore all scores but the final ones."""
-        self._cube, self._repeats = candidates.cube, history.arena.repeats
+        self._cube, self._repeats = candidates.cube, history.problem.repeats
         self.ends = history.ends[-1:] if whole else history.ends
-        self.points = _modelled(history)
-        self.vectors = candidates.vectors(self.points)
-        self.failed = failed = [history.failed(point) for point in self.points]
-        trials = [(k, t) for k, p in enumerate(self.points) for t in history.groups[p].values()]
+        self.configs = _modelled(history)
+        self.vectors = candidates.vectors(self.configs)
+        self.failed = failed = [history.failed(config) for config in self.configs]
+        trials = [(k, t) for k, p in enumerate(self.configs) for t in history.groups[p].values()]
         self._config = np.array([k for k, _ in trials])
         self._repeat = np.array([trial.repeat for _, trial in trials])
         stages, unseen = len(history.ends), [math.nan] * len(history.ends)
@@ -47,7 +47,7 @@ class Forecast:
         self._coming = reached & np.isnan(self._scores)
 
     def fit(self, start: Shape) -> Shape:
-        stages = [self._rows(stage, np.zeros(len(self.points))) for stage in range(len(self.ends))]
+        stages = [self._rows(stage, np.zeros(len(self.configs))) for stage in range(len(self.ends))]
         return fit(self._cube, self.vectors, stages, start)
 
     def condition(self, shape: Shape) -> None:
@@ -55,14 +55,14 @@ class Forecast:
         self._shape = shape
         alike = self._alike(self.vectors)
         self._stages: list[Stage] = []
-        self.tried = self._outlook(alike, np.arange(len(self.points)))
+        self.tried = self._outlook(alike, np.arange(len(self.configs)))
 
     def of_new(self, vectors: np.ndarray) -> Outlook:
         return self._outlook(self._alike(vectors), np.full(len(vectors), -1))
 
     def risks(self) -> np.ndarray:
         """How many of each point's neighbours have failed after a seed that did not."""
-        fickle = np.bincount(self._config, minlength=len(self.points)) > 1
+        fickle = np.bincount(self._config, minlength=len(self.configs)) > 1
         return self._alike(self.vectors[fickle & self.failed]).sum(axis=1)
 
     def importance(self, random: np.random.Generator) -> dict[str, float]:
@@ -103,18 +103,18 @@ class Forecast:
         return Rows(config, self._repeat[rows], before, gain)
 
 
-def _modelled(history: History) -> list[Point]:
+def _modelled(history: History) -> list[Config]:
     """All configs or, of too many, the running ones, the best, and an even sample of the rest."""
     groups = history.groups
     if len(history.trials) <= _MOST_TRIALS:
         return list(groups)
 
-    def standing(point: Point) -> tuple[bool, float]:
-        trials = groups[point].values()
+    def standing(config: Config) -> tuple[bool, float]:
+        trials = groups[config].values()
         return any(t.running for t in trials), max(t.curve.best for t in trials)
 
     ranked = sorted(groups, key=standing, reverse=True)
-    sizes = np.cumsum([len(groups[point]) for point in ranked])
+    sizes = np.cumsum([len(groups[config]) for config in ranked])
     running = sum(trial.running for trial in history.trials)
     best = int(np.searchsorted(sizes, running + _MOST_TRIALS / 2)) + 1
     return ranked[:best] + ranked[best :: math.ceil(2 * sizes[-1] / _MOST_TRIALS)]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from search.spec.space import Point
-from search.strategies.base import Arena, Curve, Need
+from search.spec.space import Config
+from search.strategies.base import Curve, Problem, Suggestion
 
 _STAGE_GROWTH = 2.5
 _MOST_STAGES = 5
@@ -17,7 +17,7 @@ _MOST_STAGES = 5
 
 @dataclass(eq=False)
 class Trial:
-    point: Point
+    config: Config
     repeat: int
     curve: Curve  # as it was when it last stood still
     epochs: int | None = 0  # that were last asked for. 0: the study had it already
@@ -26,35 +26,37 @@ class Trial:
     bests: list[float] = field(default_factory=list)  # at the end of each stage that it passed
 
     @property
-    def need(self) -> Need:
-        return Need(self.point, self.repeat, self.epochs)
+    def suggestion(self) -> Suggestion:
+        return Suggestion(self.config, self.repeat, self.epochs)
 
 
 class History:
-    def __init__(self, arena: Arena, measured: int) -> None:
+    def __init__(self, problem: Problem, measured: int) -> None:
         """`measured`: how many finished trials settle the length of a whole training."""
-        self.arena, self._measured = arena, measured
+        self.problem, self._measured = problem, measured
         self.trials: list[Trial] = []
-        self.groups: dict[Point, dict[int, Trial]] = {}  # by repeat
+        self.groups: dict[Config, dict[int, Trial]] = {}  # by repeat
         self.resumable = True
-        self._axes = arena.space.signature
-        self.earlier = arena.memory if arena.memory.get("axes") == self._axes else {}
+        self._axes = problem.space.signature
+        self.earlier = problem.memory if problem.memory.get("axes") == self._axes else {}
         self.lengths: list[int] = []  # of the first trials to finish
         self.length = 1.0  # of a whole training, in epochs
         self.ends: list[int | None] = []  # the last epoch of each stage
         self._restore()
 
     def as_json(self) -> dict[str, Any]:
-        trials = [[t.point.config, t.repeat, t.epochs, t.extra, t.running] for t in self.trials]
+        trials = [[t.config.shown, t.repeat, t.epochs, t.extra, t.running] for t in self.trials]
         return {"axes": self._axes, "lengths": list(self.lengths), "trials": trials}
 
-    def start(self, need: Need) -> None:
-        trial = self.groups.get(need.point, {}).get(need.repeat) or self._add(*need[:2])
+    def start(self, suggestion: Suggestion) -> None:
+        trial = self.groups.get(suggestion.config, {}).get(suggestion.repeat) or self._add(
+            *suggestion[:2]
+        )
         trial.extra += 0 if trial.curve.resumable else len(trial.curve.scores)
-        trial.epochs, trial.running = need.epochs, True
+        trial.epochs, trial.running = suggestion.epochs, True
 
-    def settle(self, need: Need) -> None:
-        trial = self.groups[need.point][need.repeat]
+    def settle(self, suggestion: Suggestion) -> None:
+        trial = self.groups[suggestion.config][suggestion.repeat]
         trial.running = False
         self._read(trial)
         if trial.curve.state == "finished" and len(self.lengths) < self._measured:
@@ -81,24 +83,24 @@ class History:
     def spent(self) -> float:
         return sum(map(self.cost, self.trials))
 
-    def failed(self, point: Point) -> bool:
-        return any(t.curve.state == "failed" for t in self.groups.get(point, {}).values())
+    def failed(self, config: Config) -> bool:
+        return any(t.curve.state == "failed" for t in self.groups.get(config, {}).values())
 
-    def complete(self, point: Point) -> bool:
+    def complete(self, config: Config) -> bool:
         """Whether it has finished on every repeat, or is training to that end."""
-        return self.arena.repeats == sum(
+        return self.problem.repeats == sum(
             trial.curve.state == "finished" or (trial.running and trial.epochs is None)
-            for trial in self.groups[point].values()
+            for trial in self.groups[config].values()
         )
 
     def backed(self) -> bool:
         """Whether there is a winner, or will be if the running trials finish."""
         return any(map(self.complete, self.groups))
 
-    def idle(self, point: Point) -> list[tuple[int, int]]:
+    def idle(self, config: Config) -> list[tuple[int, int]]:
         """The repeats that could train now, with the epochs that each has, the furthest first."""
-        done = dict.fromkeys(range(self.arena.repeats), 0)
-        for repeat, trial in self.groups.get(point, {}).items():
+        done = dict.fromkeys(range(self.problem.repeats), 0)
+        for repeat, trial in self.groups.get(config, {}).items():
             done[repeat] = len(trial.curve.scores)
             if trial.running or trial.curve.state != "open":
                 del done[repeat]
@@ -109,38 +111,38 @@ class History:
         return 1.0 if end is None or end >= self._shortest else end / self.length
 
     def _restore(self) -> None:
-        arena = self.arena
-        for config, repeat, epochs, extra, running in self.earlier.get("trials", ()):
-            point = arena.space.nearest(config)
+        problem = self.problem
+        for chosen, repeat, epochs, extra, running in self.earlier.get("trials", ()):
+            config = problem.space.nearest(chosen)
             # A trial that is gone had raised an error, or its code or data have changed since.
-            wanted = repeat < arena.repeats and arena.space.admits(point)
-            wanted &= repeat not in self.groups.get(point, {})  # It may have lost an axis.
-            if wanted and (running or arena.curve(point, repeat).reaches(1)):
-                trial = self._add(point, repeat)
+            wanted = repeat < problem.repeats and problem.space.admits(config)
+            wanted &= repeat not in self.groups.get(config, {})  # It may have lost an axis.
+            if wanted and (running or problem.curve(config, repeat).reaches(1)):
+                trial = self._add(config, repeat)
                 trial.epochs, trial.extra, trial.running = epochs, extra, running
         self.lengths = list(self.earlier.get("lengths", ()))
         if not any(trial.curve.scores for trial in self.trials):
             self.lengths.clear()
-        for point in arena.known:
-            for repeat in range(arena.repeats):
-                new = repeat not in self.groups.get(point, {})
-                if new and arena.curve(point, repeat).reaches(1):
-                    self._add(point, repeat)
+        for config in problem.known:
+            for repeat in range(problem.repeats):
+                new = repeat not in self.groups.get(config, {})
+                if new and problem.curve(config, repeat).reaches(1):
+                    self._add(config, repeat)
         if not self.lengths:
             done = (t.curve for t in self.trials if t.curve.state == "finished" and not t.running)
             self.lengths = [len(curve.scores) for curve in done]
         self._divide()
 
-    def _add(self, point: Point, repeat: int) -> Trial:
-        trial = Trial(point, repeat, Curve())
+    def _add(self, config: Config, repeat: int) -> Trial:
+        trial = Trial(config, repeat, Curve())
         self._read(trial)
         trial.extra = -len(trial.curve.scores)
         self.trials.append(trial)
-        self.groups.setdefault(point, {})[repeat] = trial
+        self.groups.setdefault(config, {})[repeat] = trial
         return trial
 
     def _read(self, trial: Trial) -> None:
-        curve = trial.curve = self.arena.curve(trial.point, trial.repeat)
+        curve = trial.curve = self.problem.curve(trial.config, trial.repeat)
         self.resumable &= curve.resumable or curve.state != "open" or not curve.scores
         self._mark(trial)
 
@@ -154,8 +156,8 @@ class History:
 
     def _divide(self) -> None:
         """Cut a whole training into stages, each some times longer than the one before."""
-        pace = self.arena.space.nearest({}).pace
-        guess = pace.epochs if pace.patience else pace.max_epochs
+        profile = self.problem.space.nearest({}).profile
+        guess = profile.epochs if profile.patience else profile.max_epochs
         self.length = max(statistics.fmean(self.lengths or [guess]), 1.0)
         self._shortest = min(self.lengths, default=0)
         ends = np.round(self.length / _STAGE_GROWTH ** np.arange(1, _MOST_STAGES))

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from cptree.errors import InputError
-from search.spec.space import Point
+from search.spec.space import Config
 from search.strategies.auto.allowance import Allowance
 from search.strategies.auto.candidates import Candidates
 from search.strategies.auto.choice import Choice
@@ -27,7 +27,7 @@ from search.strategies.auto.evenness import Spreads
 from search.strategies.auto.forecast import Forecast
 from search.strategies.auto.history import History
 from search.strategies.auto.process import Shape
-from search.strategies.base import Arena, Need, Strategy
+from search.strategies.base import Problem, Strategy, Suggestion
 
 _SCOUTS = 3  # configs that train to their end first, to show how long that is and what it brings
 _SCOUTS_SHARE = 1 / 6  # of the allowance, at most
@@ -39,36 +39,36 @@ _REFIT = 1.2  # The model's shape is fitted again when the data have grown by th
 class Auto(Strategy):
     takes_ranges = True
 
-    def __init__(self, arena: Arena) -> None:
-        super().__init__(arena)
-        if arena.trials is not None and arena.trials < arena.repeats:
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        if problem.trials is not None and problem.trials < problem.repeats:
             raise InputError(
-                f"--trials {arena.trials} is too few: the winner alone takes {arena.repeats} "
+                f"--trials {problem.trials} is too few: the winner alone takes {problem.repeats} "
                 "trainings, one for each seed"
             )
-        self._history = history = History(arena, _scouts(arena.trials or math.inf))
-        self._candidates = Candidates(arena.space, history.groups)
+        self._history = history = History(problem, _scouts(problem.trials or math.inf))
+        self._candidates = Candidates(problem.space, history.groups)
         self._axes = len(self._candidates.cube.keys)
-        self._usual = max(20, 10 * self._axes + 3 * arena.repeats)  # without a cap or a budget
+        self._usual = max(20, 10 * self._axes + 3 * problem.repeats)  # without a cap or a budget
         self._reach: float = self._usual  # the trainings that the search will have cost at its end
         self._decisions: int = history.earlier.get("decisions", 0)
         self._checks: int = history.earlier.get("checks", 0)
         self._fitted: int = history.earlier.get("fitted", 0)  # the size of the data at that time
         self._shape: list[float] = history.earlier.get("shape", [])
-        self._queue = deque(trial.need for trial in history.trials if trial.running)
+        self._queue = deque(trial.suggestion for trial in history.trials if trial.running)
         self._remember()
 
-    def ask(self) -> Need | None:
-        if not self._queue and (needs := self._decide()):
+    def ask(self) -> Suggestion | None:
+        if not self._queue and (suggestions := self._decide()):
             self._decisions += 1
-            for need in needs:
-                self._history.start(need)
-            self._queue.extend(needs)
+            for suggestion in suggestions:
+                self._history.start(suggestion)
+            self._queue.extend(suggestions)
             self._remember()
         return self._queue.popleft() if self._queue else None
 
-    def tell(self, need: Need) -> None:
-        self._history.settle(need)
+    def tell(self, suggestion: Suggestion) -> None:
+        self._history.settle(suggestion)
         self._remember()
 
     def most_ahead(self) -> float:
@@ -77,13 +77,13 @@ class Auto(Strategy):
     def configs(self) -> None:
         return None
 
-    def known_configs(self) -> Sequence[Point]:
+    def known_configs(self) -> Sequence[Config]:
         return list(self._history.groups)
 
     def trainings(self) -> float:
         cap = self._cap()
         return min(
-            cap if cap < math.inf else self._reach, self.arena.space.size * self.arena.repeats
+            cap if cap < math.inf else self._reach, self.problem.space.size * self.problem.repeats
         )
 
     def findings(self) -> Mapping[str, Any]:
@@ -94,7 +94,7 @@ class Auto(Strategy):
             return found
         return found | {"importance": self._forecast().importance(self._random())}
 
-    def _decide(self) -> list[Need]:
+    def _decide(self) -> list[Suggestion]:
         history, cap = self._history, self._cap()
         running = [trial for trial in history.trials if trial.running]
         if sum(map(history.cost, running)) + 1 > max(cap / _WAVES, 2):
@@ -102,15 +102,15 @@ class Auto(Strategy):
         allowance, random = Allowance(history, self._candidates, cap), self._random()
         if math.isfinite(allowance.trainings):
             self._reach = allowance.spent + allowance.trainings
-        needs = self._opening(allowance, random) or self._informed(allowance, random)
-        if needs or running or history.backed():
-            return needs
+        suggestions = self._opening(allowance, random) or self._informed(allowance, random)
+        if suggestions or running or history.backed():
+            return suggestions
         # A table needs a winner, so it is for the schedule to say that there is no time for one.
         allowance.ignore_time()
         last = history.trials and Choice(history, self._forecast(), allowance).completion()
         return last or self._far_config(None, allowance, random)
 
-    def _opening(self, allowance: Allowance, random: np.random.Generator) -> list[Need]:
+    def _opening(self, allowance: Allowance, random: np.random.Generator) -> list[Suggestion]:
         """While there are too few configs for a model."""
         history = self._history
         scouts = len(history.lengths) + sum(t.running and not t.epochs for t in history.trials)
@@ -121,17 +121,17 @@ class Auto(Strategy):
 
     def _far_config(
         self, end: int | None, allowance: Allowance, random: np.random.Generator
-    ) -> list[Need]:
+    ) -> list[Suggestion]:
         """One that is far from all others, for its cost, if a winner can still be paid for."""
-        if not (points := self._candidates.some(random)):
+        if not (configs := self._candidates.some(random)):
             return []
-        history, prices = self._history, allowance.prices(points)
-        k = np.argmax(self._candidates.distances(points) / prices[:, int(allowance.by_time)])
-        begun = any(not history.failed(point) for point in history.groups)
-        wanted = self.arena.repeats - 1 + (history.step(0, end) if begun else 1)
-        return [Need(points[k], 0, end)] if allowance.covers(wanted * prices[k]) else []
+        history, prices = self._history, allowance.prices(configs)
+        k = np.argmax(self._candidates.distances(configs) / prices[:, int(allowance.by_time)])
+        begun = any(not history.failed(config) for config in history.groups)
+        wanted = self.problem.repeats - 1 + (history.step(0, end) if begun else 1)
+        return [Suggestion(configs[k], 0, end)] if allowance.covers(wanted * prices[k]) else []
 
-    def _informed(self, allowance: Allowance, random: np.random.Generator) -> list[Need]:
+    def _informed(self, allowance: Allowance, random: np.random.Generator) -> list[Suggestion]:
         history = self._history
         spreads, backed = Spreads.of(history, self._axes), history.backed()
         if not history.trials or (spreads.even and backed):
@@ -139,18 +139,20 @@ class Auto(Strategy):
         choice = Choice(history, self._forecast(), allowance)
         # A first whole group is a winner to fall back on, should the last seeds fail. Under
         # a budget that could be a dear config, and the schedule keeps time for a winner anyway.
-        halfway = allowance.spent >= max(allowance.trainings, 2 * self.arena.repeats)
+        halfway = allowance.spent >= max(allowance.trainings, 2 * self.problem.repeats)
         insure = halfway and not (backed or allowance.by_time)
-        if (spreads.wants_seeds or insure) and (needs := choice.completion()):
-            return needs
-        reserve = choice.reserve(wave=min(self.arena.workers(), self._reach / _WAVES))
+        if (spreads.wants_seeds or insure) and (suggestions := choice.completion()):
+            return suggestions
+        reserve = choice.reserve(wave=min(self.problem.workers(), self._reach / _WAVES))
         if len(history.ends) > 1 and self._checks + 1 <= _CHECKS_SHARE * allowance.spent:
             self._checks += 1
             final = Forecast(history, self._candidates, whole=True)
             final.condition(final.fit(Shape.prior(self._axes, 1)))
-            needs = Choice(history, final, allowance).stretches(self._candidates, reserve, random)
-            if needs:
-                return needs[:1]
+            suggestions = Choice(history, final, allowance).stretches(
+                self._candidates, reserve, random
+            )
+            if suggestions:
+                return suggestions[:1]
         return choice.stretches(self._candidates, reserve, random) or choice.completion()
 
     def _forecast(self) -> Forecast:
@@ -168,25 +170,28 @@ class Auto(Strategy):
         return Shape.of(np.array(self._shape), self._axes)
 
     def _cap(self) -> float:
-        timed = math.isfinite(self.arena.seconds_left())
-        return self.arena.trials or (math.inf if timed else self._usual)
+        timed = math.isfinite(self.problem.seconds_left())
+        return self.problem.trials or (math.inf if timed else self._usual)
 
     def _ending(self, even: bool) -> str:
         history = self._history
         if not self._candidates.some(self._random(), 1) and all(
-            history.failed(point) or history.complete(point) for point in history.groups
+            history.failed(config) or history.complete(config) for config in history.groups
         ):
             return "It trained every config."
         if even:
             return "It ended early, because the configs differ by no more than seeds do."
         cap = self._cap()
-        if math.isfinite(self.arena.seconds_left()) and history.spent() <= cap - self.arena.repeats:
+        if (
+            math.isfinite(self.problem.seconds_left())
+            and history.spent() <= cap - self.problem.repeats
+        ):
             return "It used its share of the budget."
         cure = "" if history.backed() else ", so raise --trials"
         return f"It reached its cap of {cap:g} trainings{cure}."
 
     def _random(self) -> np.random.Generator:
-        return np.random.default_rng([self.arena.seed, self._decisions])
+        return np.random.default_rng([self.problem.seed, self._decisions])
 
     def _remember(self) -> None:
         own = {"decisions": self._decisions, "fitted": self._fitted, "shape": self._shape}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from cptree.data.brackets import looks_like_tree, read_labelled, read_tree
 from cptree.data.limits import MAX_DEPTH, MAX_LINE, MAX_WORDS
 from cptree.errors import InputError
-from cptree.trees import WORD
+from cptree.trees.tree import WORD
 from tests.cptree.data.samples import nested, refusal
 
 

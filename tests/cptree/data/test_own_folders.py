@@ -4,8 +4,8 @@ import gzip
 
 import pytest
 
+from cptree.data.folds import fold_of
 from cptree.data.request import DataRequest
-from cptree.folds import fold_of
 from tests.cptree.data.samples import joined, own, refusal, write
 from tests.cptree.data.shapes import FORMATS, GRIDS, ROWS, read, rows_of, saved, warnings_of
 

@@ -6,7 +6,7 @@ import pytest
 
 from cptree.data.new_text import parse_texts, read_inputs
 from cptree.data.parsers.run import parse_corpus
-from cptree.trees import WORD, Tree
+from cptree.trees.tree import WORD, Tree
 from tests.cptree.data.samples import joined, nested, own, refusal, write
 from tests.cptree.data.shapes import FORMATS, ROWS, read, rows_of, saved, warnings_of
 

@@ -11,10 +11,10 @@ from search.backend.joining import require_joinable
 from search.cluster.lasting import with_lasting_study
 from search.cluster.order import Order, inputs_here
 from search.errors import SearchError
-from search.scheduling.rows import plan_rows
+from search.experiment.reading import read_spec
+from search.experiment.rows import plan_rows
+from search.source import code_archive
 from search.spec.options import Spec
-from search.spec.reading import read_spec
-from search.training.code import code_archive
 from tests.search.cluster.loopback import free_ports
 from tests.search.tiny import tiny_files
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from search.training.code import CODE_ROOT
+from search.source import CODE_ROOT
 
 COMPOSE = CODE_ROOT / "docker-compose.yml"
 

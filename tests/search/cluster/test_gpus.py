@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 
-from search.training.code import CODE_ROOT
+from search.source import CODE_ROOT
 from tests.search.cluster.fake_gpus import ASSERT, NO_KERNEL
 from tests.search.cluster.loopback import ray_environment
-from tracking.study import Study
+from tracking.study.folder import Study
 
 pytestmark = pytest.mark.slow
 SEEDS = 14
@@ -56,7 +56,7 @@ def test_all_four_cards_are_in_use_and_none_is_over_its_share(placed):
             )
             most[place] = max(most[place], running[place])
     assert list(most.values()) == [2, 2, 2, 2]
-    assert sorted(card for _, card in most) == ["0", "0", "1", "1"]
+    assert sorted(gpu for _, gpu in most) == ["0", "0", "1", "1"]
 
 
 def test_spare_cores_train_too_and_no_trial_runs_twice(placed):

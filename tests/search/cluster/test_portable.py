@@ -14,10 +14,10 @@ from search.cli import execute
 from search.cluster import portable, submission
 from search.cluster.order import Order, inputs_here
 from search.commands import job
-from search.spec.reading import read_spec
-from search.training.function.model import Function
-from search.training.job import Job
-from search.training.messages import Request
+from search.experiment.reading import read_spec
+from search.models.function.model import Function
+from search.models.job import Job
+from search.models.messages import Request
 from tests.search.tiny import tiny_files
 
 PYTHON = "{}.{}".format(*sys.version_info)

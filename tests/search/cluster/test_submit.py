@@ -17,7 +17,7 @@ import requests
 
 from search.cli import execute
 from search.cluster import submission
-from search.training.code import CODE_ROOT
+from search.source import CODE_ROOT
 from tests.search.cluster.loopback import free_ports, ray_environment, wait_for
 from tests.search.tiny import tiny_files
 

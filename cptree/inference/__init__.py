@@ -1,0 +1,1 @@
+"""Using a saved model: predicting, scoring and explaining."""

@@ -1,0 +1,1 @@
+"""What a model is made of, how it is named and set, and how it is saved."""

@@ -1,0 +1,81 @@
+"""A model's weights: word vectors, a leaf and a cell or else an encoder, and the head."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from typing import final
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cptree.cells.base import Cell, Leaf
+from cptree.models.encoders import BiLSTM, Encoder
+from cptree.models.heads import Head, Target
+from cptree.models.settings import Settings
+
+
+@final
+class Network(nn.Module):
+    """Every parameter is a view into `weights`, and its gradient a view into `gradients`.
+
+    So clipping, the optimiser's step and a copy of the best epoch each take one operation. The
+    word vectors stand apart, because a step touches only a few of them.
+    """
+
+    def __init__(
+        self,
+        body: Cell | Encoder,
+        target: Target,
+        vectors: np.ndarray,
+        settings: Settings,
+        device: torch.device,
+    ) -> None:
+        super().__init__()
+        self.d, self.tuned, self.target = settings.d, settings.tune_vectors, target
+        self.encoder = body if isinstance(body, Encoder) else None
+        self.context = None
+        if isinstance(body, Cell):
+            dimension, lstm = vectors.shape[1], settings.leaf == "lstm"
+            self.cell = body
+            self.leaf = Leaf(dimension + settings.d * lstm, settings.d)
+            self.context = BiLSTM(dimension, settings.d) if lstm else None
+        self.head = Head(target, settings)
+        self.to(device, torch.float32)
+        vectors = np.ascontiguousarray(vectors, np.float32)
+        with warnings.catch_warnings():  # Frozen vectors stay in the memory that trials share.
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            self.vectors = torch.from_numpy(vectors).to(device, copy=self.tuned)
+        self.weights, self.gradients = self._flatten()
+
+    def _flatten(self) -> tuple[Tensor, Tensor]:
+        parameters = [p for p in self.parameters() if p.requires_grad]
+        weights = torch.cat([p.detach().flatten() for p in parameters]).unsqueeze(0)
+        gradients = torch.zeros_like(weights)
+        sizes = [p.numel() for p in parameters]
+        pieces = zip(parameters, weights[0].split(sizes), gradients[0].split(sizes), strict=True)
+        for parameter, weight, gradient in pieces:
+            parameter.data = weight.view(parameter.shape)
+            parameter.grad = gradient.view(parameter.shape)
+        for module in self.modules():
+            if isinstance(module, nn.RNNBase):  # On a GPU it would move its weights out of ours.
+                vars(module)["flatten_parameters"] = _stay
+                warnings.filterwarnings("ignore", "RNN module weights are not part of single")
+        return weights, gradients
+
+    def parameter_counts(self) -> dict[str, int]:
+        """Composition is all that combines words: the cell, the leaves' BiLSTM, or the encoder."""
+        parts = [self.cell, self.context] if self.encoder is None else [self.encoder]
+        return {
+            "composition": count_parameters(parts),
+            "trainable": self.weights.numel() + (self.vectors.numel() if self.tuned else 0),
+        }
+
+
+def count_parameters(parts: Iterable[nn.Module | None]) -> int:
+    return sum(p.numel() for part in parts if part is not None for p in part.parameters())
+
+
+def _stay() -> None:
+    """Leave the weights where they are."""

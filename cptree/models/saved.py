@@ -1,0 +1,139 @@
+"""A trained model on disk: weights as safetensors, beside a JSON description."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from cptree import __version__
+from cptree.data.messages import at, quoted
+from cptree.data.stored import read_json
+from cptree.data.task import Task
+from cptree.errors import InputError
+from cptree.models.catalogue import BUILT_IN, Model, require_definition
+from cptree.models.heads import Target
+from cptree.models.network import Network
+from cptree.models.settings import KEYS, Settings, parse_value
+
+FORMAT = 2
+"""Format 1 has no `arguments` and no `weights_sha256`."""
+DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    dataset: str
+    data_hash: str
+    source: Mapping[str, Any]  # the task's, which says how new text becomes trees and vectors
+    target: Target
+    model: Model
+    settings: Settings
+    seed: int
+    words: tuple[str, ...]
+    vectors: np.ndarray
+    weights: Mapping[str, np.ndarray]
+
+    @classmethod
+    def of(
+        cls, task: Task, model: Model, settings: Settings, seed: int, network: Network
+    ) -> SavedModel:
+        return cls(
+            task.name,
+            task.data_hash,
+            task.source,
+            network.target,
+            model,
+            settings,
+            seed,
+            task.words,
+            network.vectors.cpu().numpy().copy(),
+            {name: values.cpu().numpy().copy() for name, values in network.state_dict().items()},
+        )
+
+    def files(self) -> dict[str, bytes]:
+        from safetensors.numpy import save
+
+        weights = save({"vectors": self.vectors, **self.weights})
+        description = {
+            "format": FORMAT,
+            "cptree": __version__,
+            "dataset": self.dataset,
+            "data_hash": self.data_hash,
+            "model": asdict(self.model),
+            "settings": {key: getattr(self.settings, key) for key in KEYS},
+            "arguments": dict(self.settings.arguments),
+            "seed": self.seed,
+            "target": asdict(self.target),
+            "source": dict(self.source),
+            "weights_sha256": hashlib.sha256(weights).hexdigest(),
+            "words": self.words,
+        }
+        return {DESCRIPTION: json.dumps(description, indent=1).encode(), WEIGHTS: weights}
+
+    @classmethod
+    def read(cls, folder: Path, trust_code: bool = False) -> SavedModel:
+        from cptree.models.description import Description
+
+        described = read_json(folder / DESCRIPTION, Description, FORMAT)
+        model = described.model
+        if model.source and not trust_code:
+            raise InputError(
+                f"opening {quoted(model.name)} runs the Python source in {folder / DESCRIPTION}; "
+                "if it is yours or you trust it, add --trust-code (in Python, trust_code=True)"
+            )
+        if not model.source and model.name not in BUILT_IN:
+            raise InputError(f"{folder} holds a {model.name!r} model; upgrade cptree")
+        with at(f"cannot open the model in {folder}"):
+            weights = _read_weights(folder / WEIGHTS, described.weights_sha256)
+            vectors = weights.pop("vectors", np.zeros(0))
+            if vectors.ndim != 2 or len(vectors) != len(described.words):
+                raise InputError(f"{WEIGHTS} does not belong to {DESCRIPTION}")
+            if model.source:
+                require_definition(model)
+            settings = Settings(**{k: parse_value(k, x) for k, x in described.settings.items()})
+            arguments = model.settings(described.arguments).arguments
+        return cls(
+            described.dataset,
+            described.data_hash,
+            described.source,
+            described.target,
+            model,
+            replace(settings, arguments=arguments),
+            described.seed,
+            described.words,
+            vectors,
+            weights,
+        )
+
+    def network(self, vectors: np.ndarray) -> Network:
+        """The trained network on the CPU, over this table of word vectors."""
+        with torch.random.fork_rng([]):
+            cell = self.model.build(self.settings, vectors.shape[1])
+            network = Network(cell, self.target, vectors, self.settings, torch.device("cpu"))
+        try:
+            network.load_state_dict({name: torch.tensor(x) for name, x in self.weights.items()})
+        except RuntimeError:
+            raise InputError(f"{WEIGHTS} does not fit the model in {DESCRIPTION}") from None
+        return network
+
+
+def _read_weights(path: Path, sha256: str | None) -> dict[str, np.ndarray]:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load
+
+    try:
+        content = path.read_bytes()
+        if sha256 not in (None, hashlib.sha256(content).hexdigest()):
+            raise InputError(f"{path.name} is damaged: its checksum is not that in {DESCRIPTION}")
+        return load(content)
+    except OSError as error:
+        raise InputError(f"cannot read {path.name}: {error.strerror}") from None
+    except (SafetensorError, KeyError) as error:
+        raise InputError(f"{path.name} is damaged: {error}") from None

@@ -1,0 +1,136 @@
+"""Everything that decides a trial's result, apart from its data, its model and its seed."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from cptree.errors import InputError
+from cptree.trees.controls import TREES
+
+PROTOCOL = 1
+"""Raise this when the same settings come to mean another training. It renames every trial."""
+
+PAPER_MODELS = ("binary-sum", "binary-cp", "child-sum", "invariant-cp", "treenet")
+
+Value = bool | int | float | str
+
+
+def _axis(default: Value, wanted: str, valid: Callable[[Any], bool]) -> Any:
+    return field(default=default, metadata={"wanted": wanted, "valid": valid})
+
+
+def _count(default: int, least: int) -> Any:
+    return _axis(default, f"a whole number of at least {least}", lambda value: value >= least)
+
+
+def _rate(default: float) -> Any:
+    return _axis(default, "a number above 0", lambda value: 0 < value < math.inf)
+
+
+def _share() -> Any:
+    return _axis(0.0, "a number from 0 to below 1", lambda value: 0 <= value < 1)
+
+
+def _choice(*names: str) -> Any:
+    return _axis(names[0], " or ".join(names), lambda value: value in names)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A default never changes, and a new field's default keeps the old behaviour.
+
+    `Model.identity` leaves defaults out, so a new field renames no trial.
+    """
+
+    bs: int = _count(25, 1)
+    d: int = _count(150, 1)
+    r: int = _count(50, 1)
+    s: int = _count(100, 0)
+    optimizer: str = _choice("adadelta", "adam")
+    lr: float = _rate(0.001)
+    adadelta_lr: float = _rate(1.0)
+    weight_decay: float = _axis(0.0, "a number of at least 0", lambda value: 0 <= value < math.inf)
+    dropout: float = _share()
+    vector_dropout: float = _share()
+    averaging: float = _share()
+    tune_vectors: bool = _axis(False, "true or false", lambda value: True)
+    head_activation: str = _choice("paper", "relu")
+    pairs: str = _choice("symmetric", "ordered")
+    swap_label: str = _axis("", "a label", lambda value: value.isprintable())
+    cp_init: str = _choice("paper", "ones")
+    patience: int = _count(5, 1)
+    min_updates: int = _count(2200, 0)
+    max_epochs: int = _count(100, 1)
+    engine: str = _choice("fast", "dgl")
+    trees: str = _choice(*TREES)
+    leaf: str = _choice("word", "lstm")
+    arguments: Mapping[str, Value] = field(default_factory=dict, hash=False)  # of a user's class
+
+    def __post_init__(self) -> None:
+        for key in KEYS:
+            object.__setattr__(self, key, parse_value(key, getattr(self, key)))
+
+    def as_dict(self) -> dict[str, Value]:
+        """Every value by its name, as `Model.settings` takes them back."""
+        return {key: getattr(self, key) for key in KEYS} | dict(self.arguments)
+
+    def reads(self, key: str) -> bool:
+        """Whether `key` changes anything beside the rest, in a model that has it."""
+        if key == "head_activation":
+            return self.s > 0
+        if key == "swap_label":
+            return self.pairs == "ordered"
+        return {"lr": "adam", "adadelta_lr": "adadelta"}.get(key, self.optimizer) == self.optimizer
+
+    def updates_per_epoch(self, examples: int) -> int:
+        return math.ceil(examples / self.bs)
+
+    def stops_after(self, scores: Sequence[float], examples: int) -> bool:
+        """Whether training ends after epochs with these validation scores."""
+        epochs = len(scores)
+        if epochs >= self.max_epochs:
+            return True
+        # The CP cells sit on a plateau first, which patience alone takes for the end.
+        if not epochs or epochs * self.updates_per_epoch(examples) < self.min_updates:
+            return False
+        return epochs - best_epoch(scores) >= self.patience
+
+
+_FIELDS = {axis.name: axis for axis in fields(Settings) if axis.metadata}
+KEYS = tuple(_FIELDS)
+CELL_OPTIONS = ("r", "cp_init")
+"""The settings, besides `d`, that a cell's constructor may ask for by name."""
+TREE_KEYS = ("engine", "trees", "leaf")
+"""The settings that mean nothing to an encoder."""
+
+
+def best_epoch(scores: Sequence[float]) -> int:
+    """The first epoch with the highest score, counted from 1."""
+    return 1 + max(range(len(scores)), key=scores.__getitem__)
+
+
+def parse_value(key: str, given: Value) -> Any:
+    """Give a value from a flag or a file the type of its setting, or say what is wrong."""
+    if key not in _FIELDS:
+        raise unknown_setting(key, KEYS)
+    axis = _FIELDS[key]
+    text = str(given).strip().lower()
+    kind: Any = type(axis.default)
+    try:
+        value = {"true": True, "false": False}[text] if kind is bool else kind(text)
+        if axis.metadata["valid"](value):
+            return value
+    except (KeyError, ValueError):
+        pass
+    raise InputError(f"{key} must be {axis.metadata['wanted']}, not {given!r}")
+
+
+def unknown_setting(key: str, known: Iterable[str]) -> InputError:
+    names = list(dict.fromkeys(known))
+    nearest = difflib.get_close_matches(key.lower(), names, 1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"the settings are {', '.join(names)}"
+    return InputError(f"unknown setting {key!r}; {hint}")

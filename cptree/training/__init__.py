@@ -1,0 +1,1 @@
+"""Training a model, alone or in a pack."""

@@ -1,0 +1,39 @@
+"""How long an epoch will take, from a few batches."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from cptree.data.task import Split, Task
+from cptree.models.catalogue import Model
+from cptree.models.settings import Settings
+
+_EXAMPLES = 150
+
+
+def epoch_seconds(task: Task, model: Model, settings: Settings, device: str) -> float | None:
+    """None for a config that diverges or does not fit."""
+    from cptree.training.trainer import Trainer, use_one_thread
+
+    use_one_thread()
+    batches = math.ceil(_EXAMPLES / settings.bs)
+    whole = {name: task.splits[name] for name in ("train", "validation")}
+    short = {name: _head(split, batches * settings.bs) for name, split in whole.items()}
+    try:
+        trainer = Trainer(replace(task, splits=short), model, settings, 0, device)
+        trainer.run_epoch()  # Loads the kernels and sizes the buffers.
+        epoch = trainer.run_epoch()
+    except (ArithmeticError, MemoryError):
+        return None
+    train, validation = (len(whole[name]) / len(short[name]) for name in whole)
+    return epoch.seconds * train + epoch.validation_seconds * validation
+
+
+def _head(split: Split, examples: int) -> Split:
+    forests = {}
+    for shape, forest in split.forests.items():
+        offsets = forest.node_offsets[: examples * len(forest) // len(split) + 1]
+        nodes, labels = forest.nodes[: offsets[-1]], forest.labels[: offsets[-1]]
+        forests[shape] = replace(forest, node_offsets=offsets, nodes=nodes, labels=labels)
+    return Split(forests, split.targets[:examples], split.lengths[:examples])

@@ -1,0 +1,276 @@
+"""One trial: a model trained on a task, an epoch at a time."""
+
+from __future__ import annotations
+
+import io
+import math
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from typing import final
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cptree.data.task import Task
+from cptree.devices import device_errors, use_full_precision
+from cptree.engines import engine_device, make_engine
+from cptree.engines.base import Batch, Draws
+from cptree.engines.batches import root_probabilities, training_batches
+from cptree.engines.readout import Readout
+from cptree.errors import Diverged, InputError
+from cptree.kernels import Kernels, kernels_for
+from cptree.models.catalogue import Model
+from cptree.models.heads import Target
+from cptree.models.network import Network
+from cptree.models.saved import SavedModel
+from cptree.models.settings import Settings, best_epoch
+from cptree.training.optimiser import Optimiser
+from cptree.trees.forest import Forest
+
+CHECKPOINT_FORMAT = 1
+
+Score = Callable[[np.ndarray, np.ndarray], float]
+"""(predictions, targets) -> a score, of which higher is better."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    loss: float
+    validation: float
+    seconds: float  # of training alone
+    validation_seconds: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    score: float
+    probabilities: np.ndarray  # [examples, outputs]
+    predictions: np.ndarray  # [examples] a class's index, or a score
+
+
+def use_one_thread() -> None:
+    """Trials run side by side, one on each core."""
+    torch.set_num_threads(1)
+
+
+@final
+class Trainer:
+    """All randomness follows from the seed and the epoch's number, so a CPU resumes exactly."""
+
+    def __init__(
+        self,
+        task: Task,
+        model: Model,
+        settings: Settings,
+        seed: int,
+        device: str | torch.device = "cpu",
+        kernels: Kernels = None,
+        score: Score | None = None,
+    ) -> None:
+        task = model.view(task, settings)
+        self.task, self.model, self.settings, self.seed = task, model, settings, seed
+        self.history: list[Epoch] = []
+        self.device = engine_device(settings.engine, torch.device(device))
+        if self.device.type == "cuda":
+            use_full_precision()
+        self.kernels = kernels or kernels_for(self.device)
+        target = Target(task.pair, task.labels, task.score_range)
+        self.score = score or target.score
+        with device_errors(), self._randomness(0):
+            body = model.build(settings, task.vectors.shape[1])
+            self.network = Network(body, target, task.vectors, settings, self.device)
+            self.engine = make_engine(settings.engine, self.network, self.kernels)
+            self.optimiser = Optimiser(self.network, [settings], self.kernels)
+            self.truths, self._answers = target.truths(task.splits["train"].targets)
+            self.readout = Readout(self.network, self.truths, self.kernels)
+            self._live = {"weights": self.network.weights}
+            if settings.tune_vectors:
+                self._live["vectors"] = self.network.vectors
+            self._best = {name: values.clone() for name, values in self._live.items()}
+
+    @property
+    def scores(self) -> list[float]:
+        return [epoch.validation for epoch in self.history]
+
+    @property
+    def finished(self) -> bool:
+        return self.settings.stops_after(self.scores, len(self.task.splits["train"]))
+
+    @property
+    def best_epoch(self) -> int:
+        return best_epoch(self.scores)
+
+    @property
+    def validation(self) -> float:
+        return max(self.scores)
+
+    @property
+    def parameters(self) -> dict[str, int]:
+        return self.network.parameter_counts()
+
+    def run_epoch(self) -> Epoch:
+        """Train for an epoch, validate, and keep the weights if they are the best so far."""
+        with device_errors():
+            start = time.perf_counter()
+            loss = float(self.train(len(self.history) + 1))
+            trained = time.perf_counter()
+            with self._using(self._averaged()):
+                probabilities = self._probabilities("validation")
+            seconds = trained - start, time.perf_counter() - trained
+            return self.end_epoch(loss, probabilities, *seconds)
+
+    def end_epoch(
+        self, loss: float, probabilities: np.ndarray, seconds: float, validation_seconds: float
+    ) -> Epoch:
+        """Record an epoch, which a pack may have trained, with its validation probabilities."""
+        if not math.isfinite(loss):
+            raise Diverged(f"the loss was {loss} in epoch {len(self.history) + 1}")
+        score = self._evaluate("validation", probabilities).score
+        if score > max(self.scores, default=-math.inf):
+            for name, values in (self._live | self._averaged()).items():
+                self._best[name].copy_(values)
+        self.history.append(Epoch(loss, score, seconds, validation_seconds))
+        return self.history[-1]
+
+    def train(self, epoch: int) -> Tensor:
+        """One pass over the training split, in this epoch's order."""
+        with self._randomness(epoch), flushing_denormals():
+            return self.train_on(*self.order(epoch))
+
+    def order(self, epoch: int) -> tuple[np.ndarray, int]:
+        """The epoch's examples, and the seed of its masks and swaps."""
+        random, _ = self._generator(epoch)
+        return random.permutation(len(self.task.splits["train"])), int(random.integers(2**63))
+
+    def forest(self, split: str) -> Forest:
+        return self.task.splits[split].forests[self.model.shape]
+
+    def batches(self, order: np.ndarray, seed: int) -> Iterator[Batch]:
+        forest, bs, swapped = self.forest("train"), self.settings.bs, self._swapped(seed + 2)
+        return training_batches(forest, self._answers, self.task.pair, order, bs, swapped)
+
+    def draws(self, seed: int) -> Draws:
+        rate, word_rate = self.settings.dropout, self.settings.vector_dropout
+        head = self.kernels.dropout(rate, seed) if rate else None
+        return Draws(self.kernels.dropout(word_rate, seed + 1) if word_rate else None, head, head)
+
+    def train_on(self, order: np.ndarray, seed: int) -> Tensor:
+        """Train on these examples and return the mean loss, without ever waiting for a GPU."""
+        draws = self.draws(seed)
+        self.readout.start_epoch(draws)
+        for batch in self.batches(order, seed):
+            states, answers = self.engine.forward(batch, draws.words)
+            word_gradient = self.engine.backward(self.readout(states, answers))
+            self.optimiser.step(word_gradient)
+            self.engine.refresh()
+        return self.readout.total / self.settings.updates_per_epoch(len(order))
+
+    def test(self) -> Evaluation:
+        """The best epoch's results on the test split."""
+        with device_errors(), self._using(self._best):
+            return self._evaluate("test", self._probabilities("test"))
+
+    def export(self) -> dict[str, bytes]:
+        """The files of a saved model with the best epoch's weights."""
+        with self._using(self._best):
+            return SavedModel.of(
+                self.task, self.model, self.settings, self.seed, self.network
+            ).files()
+
+    def checkpoint(self) -> bytes:
+        """All that `restore` needs, as an .npz file."""
+        buffer = io.BytesIO()
+        arrays = {name: values.cpu().numpy() for name, values in self._state().items()}
+        arrays["history"] = np.array([astuple(epoch) for epoch in self.history])
+        arrays["format"] = np.array(CHECKPOINT_FORMAT)
+        np.savez(buffer, allow_pickle=False, **arrays)
+        return buffer.getvalue()
+
+    def restore(self, checkpoint: bytes) -> None:
+        """Carry on from a checkpoint of the same trial. A damaged one changes nothing."""
+        state = self._state()
+        try:
+            arrays = dict(np.load(io.BytesIO(checkpoint), allow_pickle=False))
+            if arrays["format"] != CHECKPOINT_FORMAT:
+                raise ValueError(f"its format is {arrays['format']}, from a newer cptree")
+            if any(arrays[name].shape != values.shape for name, values in state.items()):
+                raise ValueError("it belongs to another trial")
+            self.history = [Epoch(*row) for row in arrays["history"].tolist()]
+        except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile) as error:
+            raise InputError(f"cannot use this checkpoint: {error}") from None
+        for name, values in state.items():
+            values.copy_(torch.from_numpy(arrays[name]))
+        updates = self.settings.updates_per_epoch(len(self.task.splits["train"]))
+        self.optimiser.steps = len(self.history) * updates
+        self.engine.refresh()
+
+    def _swapped(self, seed: int) -> np.ndarray | None:
+        """A random half of the pairs whose label holds in either order."""
+        label = self.settings.swap_label
+        if not (label and self.task.pair and self.settings.pairs == "ordered"):
+            return None
+        coins = np.random.default_rng(seed).random(len(self._answers))
+        return np.isin(self._answers, self.task.labelled(label)) & (coins < 0.5)
+
+    def _state(self) -> dict[str, Tensor]:
+        best = {f"best_{name}": values for name, values in self._best.items()}
+        return self.optimiser.moving | best
+
+    def _averaged(self) -> dict[str, Tensor]:
+        average = self.optimiser.state.get("average")
+        return {} if average is None else {"weights": average}
+
+    def _probabilities(self, name: str) -> np.ndarray:
+        return root_probabilities(self.network, self.engine, self.forest(name))
+
+    def _evaluate(self, name: str, probabilities: np.ndarray) -> Evaluation:
+        split, target = self.task.splits[name], self.network.target
+        if not np.isfinite(probabilities).all():
+            raise Diverged(f"the {name} predictions were not finite")
+        predictions = target.predictions(probabilities)
+        return Evaluation(self.score(predictions, split.targets), probabilities, predictions)
+
+    @contextmanager
+    def _using(self, other: dict[str, Tensor]) -> Iterator[None]:
+        """Put other weights into the network for a while."""
+        own = {name: self._live[name].clone() for name in other}
+        try:
+            self._load(other)
+            yield
+        finally:
+            self._load(own)
+
+    def _load(self, tensors: dict[str, Tensor]) -> None:
+        for name, values in tensors.items():
+            self._live[name].copy_(values)
+        self.engine.refresh()
+
+    def _generator(self, epoch: int) -> tuple[np.random.Generator, int]:
+        """This epoch's generator, and its first draw, which seeds torch."""
+        random = np.random.default_rng([self.seed, epoch])
+        return random, int(random.integers(2**63))
+
+    @contextmanager
+    def _randomness(self, epoch: int) -> Iterator[None]:
+        """Seed torch for this epoch, and leave the caller's generators as they were."""
+        _, seed = self._generator(epoch)
+        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+            torch.default_generator.manual_seed(seed)
+            if self.device.type == "cuda":
+                with torch.cuda.device(self.device):
+                    torch.cuda.manual_seed(seed)
+            yield
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Long products and decaying averages reach subnormal numbers, which slow a CPU severalfold."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)

@@ -1,0 +1,1 @@
+"""Constituency trees, alone and as one graph."""

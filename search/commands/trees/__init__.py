@@ -1,0 +1,1 @@
+"""The commands that concern the tree models alone."""

@@ -1,0 +1,138 @@
+"""`cptree predict`."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from cptree.data.own.names import Wanted
+from cptree.errors import InputError, printable
+from search.commands.trees.winner_options import Winners, file_options, introduce, winner_options
+
+if TYPE_CHECKING:
+    from cptree.inference.running import Inference, Prediction
+
+Inputs = Sequence[tuple[str, ...]]
+
+
+class Row(NamedTuple):
+    texts: tuple[str, ...]
+    prediction: Prediction
+    known: Mapping[str, str | float]  # The `target`, where the task has one.
+
+
+@click.command("predict")
+@click.argument("texts", nargs=-1, metavar="[SENTENCE]...")
+@winner_options
+@file_options
+@click.option(
+    "--split",
+    type=click.Choice(["train", "validation", "test"]),
+    help="Predict a split of the task itself, and score it.",
+)
+@click.option("--format", "form", type=click.Choice(["text", "csv", "json"]), default="text")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+def command(
+    texts: tuple[str, ...],
+    file: Path | None,
+    text_column: str | None,
+    second_column: str | None,
+    header: str | None,
+    encoding: str | None,
+    split: str | None,
+    form: str,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Give a winner's labels or scores, with probabilities.
+
+    A SENTENCE is text or a bracketed tree. A model of pairs takes them two at a time. --file
+    may also hold plain lines.
+    """
+    if sum(map(bool, (texts, file, split))) != 1:
+        raise InputError("give sentences, --file or --split, and only one of them")
+    model = Winners(**chosen).open_one("predict")
+    summary = introduce(model)
+    if split:
+        rows, score = _score_split(model, split)
+        summary |= {"split": split, "score": score}
+        click.echo(f"It scores {score:.2f} on the {split} split.", err=True)
+    else:
+        from cptree.data.new_text import read_inputs
+
+        pair = model.saved.target.pair
+        wanted = Wanted(text_column, second_column, header=header, encoding=encoding)
+        inputs = read_inputs(file, pair, wanted) if file else _group(texts, pair)
+        predictions = model.predict([text for item in inputs for text in item])
+        rows = [Row(*both, {}) for both in zip(inputs, predictions, strict=True)]
+    if as_json or form == "json":
+        listed = [{"input": row.texts, **row.known, **asdict(row.prediction)} for row in rows]
+        click.echo(json.dumps({**summary, "predictions": listed}, indent=2))
+    else:
+        click.echo(_as_csv(rows) if form == "csv" else _as_text(rows), nl=False)
+
+
+def _group(texts: Sequence[str], pair: bool) -> Inputs:
+    for text in filter(os.path.isfile, texts):
+        click.echo(f"{text!r} is read as a sentence; to read that file, use --file.", err=True)
+    if not pair:
+        return [(text,) for text in texts]
+    if len(texts) % 2:
+        raise InputError("this model reads pairs: give two sentences for each, both in quotes")
+    return list(zip(texts[::2], texts[1::2], strict=True))
+
+
+def _score_split(model: Inference, name: str) -> tuple[list[Row], float]:
+    from cptree.inference.evaluation import on_split
+
+    target, answers = model.saved.target, on_split(model, name)
+    score = target.score(target.predictions(answers.probabilities), answers.targets)
+    truths = [target.labels[int(t)] if target.labels else t for t in answers.targets.tolist()]
+    width = 1 + target.pair
+    rows = [
+        Row(tuple(answers.texts[k * width : (k + 1) * width]), prediction, {"target": truths[k]})
+        for k, prediction in enumerate(model.describe(answers.probabilities))
+    ]
+    return rows, score
+
+
+def _as_text(rows: Sequence[Row]) -> str:
+    from cptree.inference.explanation.text import verdict
+
+    verdicts = [
+        verdict(row.prediction) + "".join(printable(f" ({k} {v})") for k, v in row.known.items())
+        for row in rows
+    ]
+    width = max(map(len, verdicts))
+    lines = (
+        f"{answer:{width}}  {printable(' | '.join(row.texts))}"
+        for answer, row in zip(verdicts, rows, strict=True)
+    )
+    return "\n".join(lines) + "\n"
+
+
+def _as_csv(rows: Sequence[Row]) -> str:
+    from tracking.report.export import inert
+
+    texts, first, known = rows[0]
+    key = "score" if first.label is None else "label"
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(
+        [*("text", "second")[: len(texts)], *known, key, *map("p({})".format, first.probabilities)]
+    )
+    for texts, prediction, known in rows:
+        answer = getattr(prediction, key), *prediction.probabilities.values()
+        writer.writerow(map(inert, [*texts, *known.values(), *answer]))
+    table = buffer.getvalue()
+    # A file gets the text as it was. A terminal would obey its control characters.
+    return "\n".join(map(printable, table.split("\n"))) if sys.stdout.isatty() else table

@@ -1,0 +1,272 @@
+"""The one object that a training function gets."""
+
+from __future__ import annotations
+
+import math
+import os
+import socket
+import tempfile
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cptree import devices
+from cptree.errors import DeviceFailed, Diverged, InputError
+from search.errors import DataWanted, SearchError
+from search.isolation.inside.places import is_installed, library
+from search.models.data import Data
+from search.models.messages import Checkpoint, Entry, Report, Request
+from tracking.study import predictions as stored
+
+if TYPE_CHECKING:
+    from cptree.data.task import Task
+
+_CHECKPOINT_SHARE = 0.003  # of the time, in making them; the driver's write costs some more
+_SMALL_STATE = 2**16  # bytes, which are worth keeping after every epoch
+_PYTHON = (str(Path(os.__file__).parent), "<frozen")
+
+NO_SCORE = "it gave no score: return one, or call trial.report(validation=…)"
+NO_TEST_SCORE = (
+    "a final run gave no test score: call trial.report_test(…) if trial.final, "
+    "or launch with --final-seeds 0"
+)
+
+
+class Trial:
+    """One config on one seed. Only cptree makes these.
+
+    def train(trial):
+        model = build(trial.config["width"], trial.seed)
+        for epoch in trial.epochs():
+            ...
+            trial.report(validation=score)
+        if trial.final:
+            trial.report_test(test_score)
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        task: Task | None = None,
+        device: str = "cpu",
+        pausing: Callable[[], bool] = lambda: False,
+        clock: Callable[[], float] = time.monotonic,
+        folder: Path | None = None,
+    ) -> None:
+        self.id, self._config, self._folder = request.id, dict(request.config), folder
+        self.seed, self.fold, self.final = request.seed, request.fold, request.final
+        self.dataset, self.device = request.dataset, device
+        self._data = Data(task) if task else None
+        self._request, self._pausing, self._clock = request, pausing, clock
+        self._report = Report(request.id, "running", host=socket.gethostname(), device=device)
+        self._start_from(Checkpoint.from_bytes(request.checkpoint))
+        self._looping = self._paused = False
+        self._open: Entry = {}  # this epoch's values
+        self._state: bytes | Callable[[], bytes] | None = None  # saved in this epoch
+        self._saved: Checkpoint | None = None  # at an epoch's end, and not yet due
+        self._due: deque[bytes] = deque(maxlen=1)  # for another thread to take
+        self._started = self._mark = self._kept_at = clock()
+        self._interval = self._least = float(os.environ.get("CPTREE_CHECKPOINT_SECONDS", 20))
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._config
+
+    @config.setter
+    def config(self, values: dict[str, Any]) -> None:
+        self._config = values
+
+    @property
+    def data(self) -> Data | None:
+        """The task as cptree prepared it."""
+        if self._request.unread_data:
+            raise DataWanted
+        return self._data
+
+    @property
+    def folder(self) -> Path:
+        """It belongs to this trial alone. A final run's is kept in the study."""
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="cptree-trial-"))
+        return self._folder
+
+    def epochs(self) -> Iterator[int]:
+        """1, 2, … to --max-epochs, or on from `restored`. It ends early when the search says so."""
+        if self._looping:
+            raise SearchError("a trial has one loop over trial.epochs(): use range() for others")
+        self._looping = True
+        while self._epoch < self._request.max_epochs and not self._paused:
+            self._epoch += 1
+            self._open, self._mark = {}, self._clock()
+            yield self._epoch
+            self._end_epoch()
+
+    def report(self, validation: float | None = None, **values: float) -> None:
+        """This epoch's score. Other numbers, such as `loss`, go to MLflow."""
+        numbers = {name: _number(name, value) for name, value in values.items()}
+        if "validation" in self._open and (validation is not None or not self._looping):
+            self._open = {}
+        self._open |= {name: x if math.isfinite(x) else None for name, x in numbers.items()}
+        if validation is not None:
+            seconds = self._clock() - self._mark - numbers.get("validation_seconds", 0.0)
+            self._open |= {"validation": _score("validation", validation), "seconds": seconds}
+            self._entries.append(self._open)
+            self._mark = self._clock()
+
+    def report_test(self, score: float, predictions: Any = None, *, targets: Any = None) -> None:
+        """With each example's prediction, the significance test resamples examples too.
+
+        It needs their `targets` as well, unless the task is in `data`.
+        """
+        if not self.final:
+            raise SearchError("report_test is for a winner's fresh runs: ask `if trial.final`")
+        self._add(test=_score("test", score))
+        if predictions is not None:
+            self._add_predictions(_array(predictions), targets)
+
+    def report_parameters(self, count: int) -> None:
+        self._add(parameters={"trainable": int(_number("the parameter count", count))})
+
+    def save(self, state: bytes | Callable[[], bytes]) -> None:
+        """What `restored` will be, if this trial is interrupted or paused after this epoch.
+
+        A function that makes the bytes is called only when they are needed.
+        """
+        if not (isinstance(state, bytes) or callable(state)):
+            raise SearchError(f"trial.save takes bytes, not {type(state).__name__}")
+        self._state = state
+        if not self._looping:
+            self._keep_state()
+
+    def _start_from(self, checkpoint: Checkpoint) -> None:
+        self._epoch, self._entries, self.restored, given = checkpoint
+        self._restored_scores = len(self._entries)
+        self._add(**given)
+        timed = ("seconds", "validation_seconds")
+        self._earlier = sum(entry.get(key) or 0.0 for entry in self._entries for key in timed)
+
+    def _add(self, **fields: Any) -> None:
+        self._report = replace(self._report, **fields)
+
+    def _add_predictions(
+        self, predicted: np.ndarray, targets: Any, probabilities: np.ndarray | None = None
+    ) -> None:
+        known: Mapping[str, Any] = {} if targets is None else {"targets": _array(targets)}
+        if self._data and targets is None:
+            test = self._data.test
+            known = {"targets": test.targets, "lengths": test.lengths, "texts": test.joined}
+        if predicted.shape != (wanted := (len(known.get("targets", predicted)),)):
+            raise SearchError(f"the predictions have the shape {predicted.shape}, not {wanted}")
+        answers = stored.Predictions(predicted, probabilities, **known)
+        self._add(files={**self._report.files, stored.FILE: answers.to_bytes()})
+
+    def _end_epoch(self) -> None:
+        until, asked = self._request.until, self._pausing()
+        reached = until is not None and len(self._entries) >= until
+        self._paused = (asked or reached) and self._epoch < self._request.max_epochs
+        self._keep_state()
+
+    def _keep_state(self) -> None:
+        state, self._state, began = self._state, None, self._clock()
+        due = self._paused or began - self._kept_at >= self._interval
+        if state is not None and (due or not callable(state)):
+            state = state() if callable(state) else state
+            given = {key: getattr(self._report, key) for key in ("parameters", "test", "files")}
+            self._saved = Checkpoint(self._epoch, list(self._entries), state, given)
+            due = due or len(state) < _SMALL_STATE
+        if due and self._saved:
+            self._due.append(self._saved.to_bytes())
+            self._saved, self._kept_at = None, self._clock()
+            # A large model saves less often, though at least every few minutes.
+            rare = (self._kept_at - began) / _CHECKPOINT_SHARE
+            self._interval = min(max(self._least, rare), 10 * self._least)
+
+    def _run(self, train: Callable[[Trial], Any]) -> None:
+        try:
+            self._close(self._ending(_returned(train, self)))
+        except BaseException as error:
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        ending = failure(error)
+        at_once = self.restored is not None and len(self._entries) == self._restored_scores
+        if at_once and ending["status"] == "crashed":
+            self._due.append(b"")  # Its checkpoint may be the cause, so start afresh next time.
+        self._close(ending)
+
+    def _close(self, ending: dict[str, Any]) -> None:
+        self._add(**ending, seconds=self._earlier + self._clock() - self._started)
+
+    def _ending(self, returned: Any) -> dict[str, Any]:
+        if not self._entries and returned is not None:
+            self.report(returned)
+        if not (self._entries or self._paused):
+            raise SearchError(NO_SCORE)
+        if self.final and self._report.test is None:
+            raise SearchError(NO_TEST_SCORE)
+        return {"status": "stopped" if self._paused else "finished"}
+
+    def _poll(self) -> Report:
+        """From any thread."""
+        report, checkpoint = self._report, self._due.pop() if self._due else None
+        wanted = report.status in ("running", "stopped", "crashed", "device_failed")
+        entries = list(map(dict, self._entries))
+        return replace(report, entries=entries, checkpoint=checkpoint if wanted else None)
+
+
+def _returned(train: Callable[[Trial], Any], trial: Trial) -> Any:
+    """Many scripts end in `sys.exit(0)`."""
+    try:
+        return train(trial)
+    except SystemExit as ending:
+        if ending.code:
+            raise
+        return None
+
+
+def failure(error: BaseException) -> dict[str, Any]:
+    """The fields of the report of a trial that raised."""
+    if isinstance(error, KeyboardInterrupt):
+        raise error
+    if isinstance(error, DataWanted):
+        return {"status": "wants_data"}
+    meant = devices.meaning(error)
+    message = " ".join(str(meant).split())
+    if isinstance(error, Diverged):
+        return {"status": "diverged", "error": message}
+    if isinstance(meant, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        held = devices.held_by_others()
+        return {"status": "out_of_memory", "error": message or "out of memory", "held": held}
+    if not isinstance(error, SearchError | InputError):
+        # The innermost line that is not in a library: in the user's code, or in ours.
+        frames = traceback.extract_tb(error.__traceback__)
+        called = [f for f in reversed(frames) if not f.filename.startswith(_PYTHON)]
+        users = (f for f in called if not is_installed(f.filename))
+        at = next(users, next((f for f in called if not library(f.filename)), frames[-1]))
+        message = f"{type(error).__name__}: {message} ({Path(at.filename).name}, line {at.lineno})"
+    trace = "".join(traceback.format_exception(error))
+    status = "device_failed" if isinstance(meant, DeviceFailed) else "crashed"
+    return {"status": status, "error": message, "traceback": trace}
+
+
+def _array(values: Any) -> np.ndarray:
+    """Through a list, so that a tensor on a GPU and pandas' strings become plain arrays."""
+    return np.asarray(values.tolist() if hasattr(values, "tolist") else values)
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError):
+        raise SearchError(f"{name} must be one number, not {value!r:.60}") from None
+
+
+def _score(split: str, value: Any) -> float:
+    if not math.isfinite(score := _number(f"the {split} score", value)):
+        raise Diverged(f"the {split} score was {score}")
+    return score

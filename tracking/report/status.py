@@ -1,0 +1,130 @@
+"""How far a study has come, also while a launch is writing it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any, get_args
+
+from tracking import wording
+from tracking.mlflow.writer import Bookmark
+from tracking.report.export import failure, spread
+from tracking.report.results import Result
+from tracking.study import standing
+from tracking.study.folder import Study
+from tracking.study.live import Live, as_lines
+from tracking.study.records import Status
+from tracking.study.stored import validated
+from tracking.terminal import one_line, text_grid, text_list
+
+_FAILURES_SHOWN = 10
+
+
+def status_of(study: Study, top: int = 1) -> dict[str, Any]:
+    """As JSON, with the `top` best configs of each row, as its latest launch asked for it."""
+    running, live, snapshot = study.running_launch(), study.live(), study.read()
+    plans = sorted(standing.current(snapshot.plans), key=lambda p: (p.dataset, p.place or 0))
+    rows = [_row(Result.of(plan, snapshot), top) for plan in plans]
+    notes = [*standing.Standing.of(snapshot).notes, *(f"{line}." for line in snapshot.damaged)]
+    if not running and Bookmark.of(study).behind:
+        notes.append("MLflow may lack some runs; the next launch, report or ui sends them.")
+    trained = bool(rows) and all(row["complete"] for row in rows) and not snapshot.lacks_rows
+    return {
+        "study": str(study.folder),
+        "running": running,
+        "live": asdict(live) if live else None,
+        "complete": not running and trained and study.reported,
+        "trained": trained,
+        "cells": rows,
+        "notes": notes,
+    }
+
+
+def as_text(status: dict[str, Any]) -> str:
+    rows = status["cells"]
+    blocks = [one_line(f"{status['study']}: {_state(status)}")]
+    if status["live"]:
+        blocks.append("\n".join(as_lines(validated(Live, status["live"]))))
+    # The live view has each row's leader already.
+    if rows and (not status["live"] or any(len(row["best"]) > 1 for row in rows)):
+        header = ["task", "row", "trials", "configs", "finals", "validation", "best config"]
+        blocks.append(text_grid(header, "lllrrrl", [line for row in rows for line in _lines(row)]))
+    failures = [error for row in rows for error in row["errors"]]
+    failures += [_failure(row, failed) for row in rows for failed in row["failures"]]
+    if (more := len(failures) - _FAILURES_SHOWN) > 0:
+        failures[_FAILURES_SHOWN:] = [f"and {more:,} more, which --json lists"]
+    lists = {"Failures": failures, "Notes": status["notes"]}
+    return "\n\n".join(blocks + [text_list(name, lines) for name, lines in lists.items() if lines])
+
+
+def _row(result: Result, top: int) -> dict[str, Any]:
+    plan = result.plan
+    best = result.whole
+    if plan.by_fold and (chosen := result.chosen) and chosen.scores:  # as the table has it
+        best = [chosen, *(group for group in best if group.config_id != chosen.config_id)]
+    outcomes = Counter(record.status for group in result.groups for record in group.records)
+    return {
+        "dataset": plan.dataset,
+        "model": plan.model,
+        "row": plan.row,
+        "complete": result.complete and not plan.errors,
+        "trials": {
+            "planned": plan.configs_planned * len(plan.repeats()),
+            **{name: outcomes[name] for name in get_args(Status)},
+        },
+        "configs_done": result.configs_done,
+        "strategy": plan.strategy,
+        "configs_planned": plan.configs_planned,
+        "finals_done": len(result.finals),
+        "finals_planned": result.finals_planned,
+        "best": [{"config": dict(g.config), **spread(g.scores)} for g in best[:top]],
+        "failures": [{**failure(record), "fold": record.fold} for record in result.failures],
+        "errors": list(plan.errors),
+    }
+
+
+def _state(status: dict[str, Any]) -> str:
+    if status["running"]:
+        return f"{status['running']} is running"
+    if status["complete"]:
+        return "complete; `cptree report` has the table"
+    if status["trained"]:
+        return "trained, but its report was not written; the same launch command writes it"
+    failures = (failed for row in status["cells"] for failed in row["failures"])
+    if any(failed["final"] and failed["status"] != "timed_out" for failed in failures):
+        return (
+            "unfinished: a final run failed, and a launch repeats it only if its record is deleted"
+        )
+    return "unfinished, and no launch is running; the same launch command continues it"
+
+
+def _lines(row: dict[str, Any]) -> list[list[str]]:
+    trials = row["trials"]
+    failed = trials["diverged"] + trials["out_of_memory"] + trials["timed_out"]
+    others = {"stopped": trials["stopped"], "failed": failed}
+    progress = [
+        row["dataset"],
+        row["row"],
+        f"{trials['finished']}"
+        + f"/{trials['planned']}" * (row["strategy"] != "auto")  # which plans as it goes
+        + "".join(f", {number} {name}" for name, number in others.items() if number),
+        f"{row['configs_done']}/{row['configs_planned']}",
+        f"{row['finals_done']}/{row['finals_planned']}",
+    ]
+    best = [
+        [
+            wording.spread(top["scores"], wording.digits_for(top["mean"])),
+            wording.axes(top["config"]),
+        ]
+        for top in row["best"]
+    ]
+    first, *rest = best or [[wording.NOTHING, ""]]
+    return [progress + first, *([""] * len(progress) + line for line in rest)]
+
+
+def _failure(row: dict[str, Any], failed: dict[str, Any]) -> str:
+    trial = f"{row['dataset']} {row['row']} {wording.axes(failed['config'])}".rstrip()
+    seed = f"{'final ' * failed['final']}seed {failed['seed']}"
+    fold = "" if failed["fold"] is None else f", fold {failed['fold']}"
+    error = f" ({failed['error'][:100]})" if failed["error"] else ""
+    return f"{trial}, {seed}{fold}: {wording.outcome(failed['status'])}{error}"

@@ -1,0 +1,1 @@
+"""Metrics and tests. Pure functions of arrays."""

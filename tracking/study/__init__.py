@@ -1,0 +1,1 @@
+"""The study folder, its records, and which of them win."""

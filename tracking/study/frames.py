@@ -1,0 +1,57 @@
+"""A study's trials as a table, for one's own analysis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas
+
+from tracking.study import selection
+from tracking.study.records import Plan, Snapshot, TrialRecord
+from tracking.study.standing import Standing
+
+_BEFORE = ("task", "model", "row")
+_AFTER = (
+    *("seed", "fold", "final", "status", "validation", "test", "epochs", "best_epoch", "seconds"),
+    *("parameters", "current", "error", "id"),
+)
+
+
+def trials(snapshot: Snapshot) -> pandas.DataFrame:
+    """A line for each trial, in the order they ended. Its axes stand between `row` and `seed`."""
+    shown = Standing.of(snapshot).shown
+    # Where several plans name a config, the last one here gives its row.
+    plans = [*snapshot.replaced, *snapshot.plans, *shown]
+    owners = {config: plan for plan in plans for config in plan.configs}
+    owners |= {trial: plan for plan in plans for trial in plan.trials.values()}
+    current = {trial for plan in shown for trial in selection.trials(plan)}
+    current |= {config for plan in shown if not plan.function for config in plan.configs}
+    records = sorted(snapshot.records.values(), key=lambda record: (record.ended_at, record.id))
+    keys = {key for r in records for key in r.config} | {key for p in plans for key in p.held}
+    lines = [
+        _line(
+            r, owners.get(r.id, owners.get(r.config_id)), bool({r.id, r.config_id} & current), keys
+        )
+        for r in records
+    ]
+    axes = sorted({name for line in lines for name in line} - {*_BEFORE, *_AFTER})
+    frame = pandas.DataFrame(lines, columns=[*_BEFORE, *axes, *_AFTER])
+    counts = dict.fromkeys(("fold", "best_epoch", "parameters"), "Int64")
+    return frame.astype({**counts, "validation": float, "test": float})
+
+
+def _line(record: TrialRecord, plan: Plan | None, current: bool, keys: set[str]) -> dict[str, Any]:
+    own = {
+        "task": record.dataset,
+        "row": plan.row if plan else record.model,
+        "epochs": len(record.history),
+        "parameters": record.parameters.get("trainable"),
+        "current": current,
+    }
+    own |= {name: getattr(record, name) for name in (*_BEFORE, *_AFTER) if name not in own}
+    # A row that leaves another row's axis alone still has a value for it.
+    read = {k: v for k, v in record.settings.items() if record.keys is None or k in record.keys}
+    values = {**read, **(plan.held if plan else {}), **record.config}
+    axes = {key: value for key, value in values.items() if key in keys}
+    # A function's axis may bear any name, such as `epochs` or `model`.
+    return {f"config.{key}" if key in own else key: value for key, value in axes.items()} | own
