@@ -11,7 +11,8 @@ from rich.console import Console
 
 from search.backend.simulated import Simulated, Unwritten
 from search.experiment.rows import Row
-from search.models.data import Dataset
+from search.models.dataset import Dataset
+from search.models.job import Job
 from search.models.model import Model, Objective
 from search.models.trial import Trial
 from search.scheduling.driver import Driver
@@ -43,6 +44,10 @@ class Guesser(Model):
             return Config(tuple(values.items()), values, values, Profile(1))
 
         return Objective(Space(axes, config), "accuracy")
+
+    def run(self, job: Job) -> None:
+        for request in job.requests:
+            job.end(job.begin(request), self.train)
 
     def train(self, trial: Trial) -> float:
         if trial.final:

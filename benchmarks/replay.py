@@ -28,7 +28,8 @@ from rich.console import Console
 from cptree.errors import InputError
 from search.backend.simulated import Simulated, Unwritten, spend
 from search.experiment.rows import Row
-from search.models.data import Dataset
+from search.models.dataset import Dataset
+from search.models.job import Job
 from search.models.model import Model, Objective
 from search.models.trial import Trial
 from search.scheduling.driver import Driver
@@ -44,7 +45,7 @@ _UNEVEN = 0.3  # the deviation of the logarithm of a config's seconds, so worker
 
 
 class Played(Model):
-    name, fingerprint, function = "table", "", False
+    name = "table"
 
     def __init__(self, table: Table, seeds: np.ndarray, objective: Objective) -> None:
         self._table, self._seeds, self._objective = table, seeds, objective
@@ -53,6 +54,10 @@ class Played(Model):
 
     def objective(self, *_: Any) -> Objective:
         return self._objective
+
+    def run(self, job: Job) -> None:
+        for request in job.requests:
+            job.end(job.begin(request), self.train)
 
     def train(self, trial: Trial) -> None:
         which = trial.config["#"], self._seeds[trial.seed]
@@ -75,7 +80,7 @@ class Outcome(NamedTuple):
 def replay(table: Table, search: str, trials: int, repeat: int, workers: int = 1) -> Outcome:
     random = np.random.default_rng(repeat)
     seeds = random.permutation(table.validation.shape[1])
-    objective = Objective(table.space(random), "score")
+    objective = Objective(table.space(random), "score", percentages=True)
     model, decisions = Played(table, seeds, objective), [0.0]
 
     def strategy(problem: Problem) -> Strategy:
@@ -98,7 +103,7 @@ def replay(table: Table, search: str, trials: int, repeat: int, workers: int = 1
     ledger = Ledger(store, store, Snapshot.of([], []), spec)
     with mock.patch.dict(STRATEGIES, {search: strategy}):
         schedule = Schedule(spec, [row], ledger.records, clock=backend.clock)
-    schedule.workers = workers
+    schedule.set_workers(workers)
     schedule.start()
     backend.run(Driver(schedule, ledger, Display(search, Console(file=io.StringIO()))))
     winner = schedule.searches[0].winner

@@ -1,7 +1,11 @@
-"""Whether a GPU works, and what its errors mean. Importing this does not import torch."""
+"""Whether a GPU works. Importing this does not import torch.
+
+Run as a program, it prints each GPU's name and problem as JSON.
+"""
 
 from __future__ import annotations
 
+import json
 import platform
 import sys
 import warnings
@@ -10,24 +14,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from cptree.errors import DeviceFailed
-
-_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "ALLOC_FAILED")
-_FATAL = ("CUDA error", "CUDA driver error", "CUBLAS_STATUS_", "CUDNN_STATUS_")
-BUSY = "busy or unavailable"
-"""What a card in exclusive mode answers to all processes but one."""
+from cptree.errors import meaning, reason
 
 _off_gpus = ContextVar("off_gpus", default=False)
-
-
-def meaning(error: BaseException) -> BaseException:
-    """Torch, CUDA and its libraries report all their failures as a `RuntimeError`."""
-    if isinstance(error, RuntimeError):
-        if any(sign in str(error) for sign in _NO_MEMORY):
-            return MemoryError(reason(error))
-        if any(sign in str(error) for sign in _FATAL):
-            return DeviceFailed(reason(error))
-    return error
 
 
 @contextmanager
@@ -72,7 +61,7 @@ def gpus() -> dict[str, str | None]:
 
 
 def best_device() -> str:
-    """The first card that works, or else the CPU."""
+    """The first GPU that works, or else the CPU."""
     for device in visible():
         if not (why := problem(device)):
             return device
@@ -93,40 +82,10 @@ def problem(device: str) -> str | None:
             for total in totals - {2048}:
                 return f"a test product gave {total}, not 2048"
         except (RuntimeError, AssertionError) as error:  # A CPU build of torch asserts.
-            # An error says that no kernel fits. Only the warning says which cards do.
+            # An error says that no kernel fits. Only the warning says which GPUs do.
             advice = [" ".join(str(warning.message).split()) for warning in caught[:1]]
             return "; ".join([reason(error), *advice])
     return None
-
-
-def memory(device: str) -> tuple[int, int]:
-    """The bytes of a card that no other process holds, and all that it has."""
-    import torch
-
-    free, total = torch.cuda.mem_get_info(device)
-    return free + torch.cuda.memory_reserved(device), total
-
-
-def held_by_others() -> float:
-    """The share of this process's card that other processes hold; 0 if it has used none."""
-    if not _has_used_a_gpu():
-        return 0.0
-    try:
-        available, total = memory("cuda")
-    except RuntimeError:  # There was no room even for CUDA's own context.
-        return 1.0
-    return 1 - available / total
-
-
-def release_memory() -> None:
-    """Torch keeps what it has freed, which other processes on the card then lack."""
-    if _has_used_a_gpu():
-        with suppress(RuntimeError):  # After a fatal error.
-            sys.modules["torch"].cuda.empty_cache()
-
-
-def _has_used_a_gpu() -> bool:
-    return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
 
 
 def hardware(device: str) -> str:
@@ -141,7 +100,7 @@ def hardware(device: str) -> str:
     return platform.processor() or platform.machine()
 
 
-def reason(error: BaseException) -> str:
-    """In one line, never empty. NVRTC's stands after the source that it could not compile."""
-    lines = str(error).strip().splitlines() or [type(error).__name__]
-    return next((line for line in lines if line.startswith("nvrtc:")), lines[0])
+if __name__ == "__main__":
+    # With no GPU in sight, the first kernel's error says why: a CPU build of torch, for one.
+    found = gpus() or {"cuda": problem("cuda")}
+    print(json.dumps([["" if why else hardware(gpu), why] for gpu, why in found.items()]))

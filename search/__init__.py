@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from search.models.trial import Trial
 
+__version__ = "0.1.0"
 __all__ = ["Trial", "report", "run", "trials"]
 
 
@@ -24,7 +25,7 @@ def run(
     The keywords are the keys of `study.toml`, with underscores, and override those in `config`.
     A model may be a training function itself:
 
-        search.run("trec", models=["child-sum", train], set={"d": [150, 200]}, seeds=2, out="study")
+        search.run(models=[train], set={"lr": [0.1, 0.01]}, seeds=2, out="study")
 
     Bad input raises ValueError, and a search that fails or is incomplete RuntimeError.
     """
@@ -48,7 +49,7 @@ def report(
 ) -> str:
     """What `cptree report` prints for one study or several. The keywords are its flags:
 
-    search.report("study", "latex", baseline="bilstm", rename={"child-sum": "Tree-LSTM"})
+    search.report("study", "latex", baseline="linear", rename={"mlp": "MLP"})
     """
     from search.errors import for_python
     from tracking.report.formats import report_of

@@ -12,8 +12,8 @@ from typing import NoReturn
 
 import click
 
-from cptree import __version__
 from cptree.errors import InputError
+from search import __version__
 from search.errors import SearchError
 from tracking.errors import StudyError
 

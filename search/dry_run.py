@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from cptree.data.prepare import prepared
 from search.backend.connection import Connection
 from search.backend.gpus import has_driver
 from search.backend.placement import Capacity, local_cores
 from search.backend.runtime import is_local
 from search.cluster.lasting import with_lasting_study
-from search.experiment.rows import Inputs, plan_rows
+from search.experiment.inputs import Inputs
 from search.scheduling import planning
 from search.scheduling.progress import estimate
 from search.scheduling.reuse import Reuse
@@ -23,14 +22,14 @@ def dry_run(spec: Spec, inputs: Inputs | None = None) -> tuple[list[str], dict[s
     """As lines and as JSON. Models are timed in this process, as one worker of this machine."""
     study = Study(with_lasting_study(spec).out)
     snapshot = study.read()
-    inputs = (inputs or Inputs.find(spec)).continuing(spec, snapshot.plans).prepared(prepared)
-    rows = plan_rows(spec, inputs)
+    inputs = (inputs or Inputs.find(spec)).continuing(spec, snapshot.plans)
+    rows = inputs.prepared(only_cached=True).rows(spec)
     with Connection(spec) as ray:
-        reuse = Reuse.of(spec, rows, snapshot, study.trace, ray.check)
+        reuse = Reuse(spec, rows, snapshot, study.trace, ray.check)
     schedule = Schedule(spec, rows, snapshot.records, snapshot.plans, reuse=reuse)
     capacity = Capacity.local(spec, spec.workers or local_cores())
-    schedule.workers = max(capacity.total, 1)
-    planning.probe(schedule, "cpu")
+    schedule.set_workers(capacity.total)
+    planning.probe(schedule)
     schedule.start()
     if spec.workers or is_local(spec.address):  # A cluster's size is not known here.
         schedule.require_time()
@@ -44,8 +43,8 @@ def dry_run(spec: Spec, inputs: Inputs | None = None) -> tuple[list[str], dict[s
         if spec.device != "cpu" and has_driver():
             lines.append("That leaves out this machine's GPU, which a launch times first.")
         hours = round((schedule.seconds_left() or 0) / 3600, 3)
-    if names := [d.name for d in inputs.datasets if d.request and not d.task]:
+    if names := {row.dataset.name: 0 for row in rows if not row.dataset.ready}:
         lines.append(f"Run `cptree prepare` on {', '.join(names)} for an estimate of the time.")
-    if any(row.model.function for row in unknown):
+    if not all(row.model.family for row in unknown):
         lines.append("A function's time is known once one of its trials has run.")
     return lines, {**planning.totals(schedule), "hours": hours}

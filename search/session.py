@@ -7,7 +7,6 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from cptree.data.prepare import prepare
 from search.backend.connection import Connection
 from search.backend.gpus import usable_gpus
 from search.backend.placement import Capacity, local_cores
@@ -15,7 +14,7 @@ from search.backend.runtime import check_address
 from search.backend.signals import Signals
 from search.cluster.lasting import with_lasting_study
 from search.errors import DataWanted
-from search.experiment.rows import Inputs, plan_rows
+from search.experiment.inputs import Inputs
 from search.scheduling import planning
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
@@ -41,8 +40,9 @@ class Ending:
 
 def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = None) -> Ending:
     """`command` is the launch as its user gave it. A budget counts from the time `started`."""
-    spec, display = with_lasting_study(spec), Display(spec.search)
+    spec = with_lasting_study(spec)
     study = Study(spec.out)
+    display = Display(spec.search, save=study.save_live)
     hint = f"Interrupted. {study.folder} keeps every finished trial: run the same command to go on."
     with Signals(hint) as signals, study.writing():
         study.save_live(Live("loading the models", time.time() - started))
@@ -51,9 +51,8 @@ def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = Non
         mlflow = MlflowWriter(
             study, spec.tracking_uri, spec.study, notify=display.say, examples=spec.send_examples
         )
-        functions = all(model.function for _, _, model in inputs.models)
-        with usable_gpus(spec, functions, display.say), mlflow as writer:
-            display.save = study.save_live
+        models = [model for *_, model in inputs.models]
+        with usable_gpus(spec, models, display.say), mlflow as writer:
             study.save_live(Live("preparing the data", time.time() - started))
             writer.preflight()
             snapshot = study.read()
@@ -88,7 +87,7 @@ def _find_inputs(spec: Spec, display: Display, started: float) -> Inputs:
 
 def _prepare(spec: Spec, inputs: Inputs, started: float) -> tuple[Inputs, float]:
     before = time.time()
-    inputs = inputs.prepared(prepare)
+    inputs = inputs.prepared()
     for dataset in inputs.datasets if spec.folds else ():
         dataset.part(0, spec.folds, final=False)  # It refuses too many folds.
     preparing = time.time() - before
@@ -99,9 +98,9 @@ def _prepare(spec: Spec, inputs: Inputs, started: float) -> tuple[Inputs, float]
 def _start(spec: Spec, schedule: Schedule, local: bool) -> None:
     """A budget is refused before Ray starts. A cluster may grow, so it is taken to be large."""
     cores = Capacity.local(spec, local_cores()).total
-    schedule.workers = max(cores, 1) if local else spec.workers or 1000
+    schedule.set_workers(cores if local else spec.workers or 1000)
     if spec.budget:
-        planning.probe(schedule, "cpu")
+        planning.probe(schedule)
     schedule.start()
     schedule.require_time()
 
@@ -117,9 +116,9 @@ def _search(
     inputs: Inputs,
     started: float,
 ) -> Schedule:
-    ledger, rows = Ledger(study, writer, snapshot, spec, command=command), plan_rows(spec, inputs)
+    ledger, rows = Ledger(study, writer, snapshot, spec, command), inputs.rows(spec)
     with Connection(spec) as ray:
-        reuse = Reuse.of(spec, rows, snapshot, study.trace, ray.check)
+        reuse = Reuse(spec, rows, snapshot, study.trace, ray.check)
         elapsed = time.time() - started
         schedule = Schedule(spec, rows, ledger.records, snapshot.plans, elapsed, reuse=reuse)
         display.say(*reuse.lines, *planning.describe(spec, schedule))

@@ -8,7 +8,7 @@ import io
 import zipfile
 from pathlib import Path
 
-from cptree import __version__
+from search import __version__
 
 CODE_ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = ("cptree", "tracking", "search")

@@ -6,8 +6,8 @@ import pytest
 
 from cptree.models.catalogue import Model
 from cptree.models.settings import Settings
+from search.experiment.inputs import Inputs
 from search.experiment.reading import read_spec
-from search.experiment.rows import Inputs, plan_rows
 from search.models.trees.reported import find_winner
 from search.source import CODE_ROOT
 
@@ -31,7 +31,7 @@ def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
         options["vectors"] = "glove"
     asked = read_spec(options)
     spec = find_winner(path, asked).beneath(asked)
-    [row] = plan_rows(spec, Inputs.find(spec))
+    [row] = Inputs.find(spec).rows(spec)
     [point] = row.space.grid
     assert dict(point.identity) == Model(cell["model"]).identity(Settings(**cell["settings"]))
     # The tuned recipe sets `cp_init` for every model, and one that never reads it drops it.

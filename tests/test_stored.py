@@ -21,6 +21,7 @@ from cptree.models.settings import Settings
 from cptree.training.trainer import Trainer
 from search.cli import execute
 from search.models.messages import Checkpoint
+from search.models.trees import migration
 from tracking.study.folder import Study
 
 RESULTS = {"format-1": 14, "format-2": 8, "format-3": 4}
@@ -98,7 +99,7 @@ def test_a_checkpoint_goes_on_with_its_prepared_task():
     record = Study("study").read().records[path.stem]
     task, settings = prepared_with(record.data_hash), Settings(**record.settings)
     trainer = Trainer(task, find_model(record.model), settings, record.seed)
-    checkpoint = Checkpoint.from_bytes(path.read_bytes())
+    checkpoint = Checkpoint.from_bytes(migration.checkpoint(path.read_bytes()))
     assert [entry["validation"] for entry in checkpoint.entries] == record.curve[:-1]
     trainer.restore(checkpoint.state)
     trainer.run_epoch()

@@ -34,8 +34,7 @@ class Connection(contextlib.ExitStack):
 
     def run(self, driver: Driver, signals: Signals) -> None:
         spec, rows = self._spec, [search.row for search in driver.schedule.searches]
-        tasks = {row.dataset.name: row.dataset.task for row in rows}
-        shared = sum(task.vectors.nbytes for task in tasks.values() if task) * (spec.folds or 1)
+        shared = sum(dataset.bytes for dataset in {row.dataset for row in rows}) * (spec.folds or 1)
         libraries = ["ray.tune", *{name for row in rows for name in row.model.libraries}]
         if 2 * driver.schedule.useful_workers() < driver.schedule.workers:
             libraries = []  # Ray starts a process for every core, and most would hold them in vain.

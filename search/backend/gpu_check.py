@@ -6,22 +6,19 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from cptree import devices
-from search.backend.gpus import trusts_gpus
+from search.backend import gpus
 from search.backend.worker import Shared
 from search.experiment.rows import Row
+from search.models.model import Speedup
 from search.scheduling.driver import Driver
 from search.scheduling.planning import fitting
 from search.spec.options import Spec
 from search.spec.space import Config
-
-if TYPE_CHECKING:
-    from cptree.training.packs.speed import Speeds
 
 _LONGEST_WAIT = 180.0  # for an answer, as when other jobs hold the GPUs; then the cores begin
 
@@ -33,15 +30,17 @@ Sample = tuple[Shared, Shared, list[Config]]
 class Verdict:
     gpu: str = ""
     problem: str | None = None
-    speeds: Sequence[Speeds | None] = ()  # of each sample
+    speedups: Sequence[Speedup | None] = ()  # of each sample
 
 
 @ray.remote(num_cpus=0, num_gpus=0.01, max_calls=1, max_retries=0)
 def _examine(samples: Sequence[Sample]) -> Verdict:
-    if problem := devices.problem("cuda"):
+    [(name, problem), *_] = gpus.check()
+    if problem:
         return Verdict(problem=problem)
-    speeds = [model().speeds(task(), configs, "cuda") for model, task, configs in samples]
-    return Verdict(devices.hardware("cuda"), None, speeds)
+    return Verdict(
+        name, None, [model().speedup(data(), some, "cuda") for model, data, some in samples]
+    )
 
 
 class GpuCheck:
@@ -63,12 +62,11 @@ class GpuCheck:
 
     def meet(self, nodes: Sequence[Mapping[str, Any]], driver: Driver) -> None:
         rows = [search.row for search in driver.schedule.searches if search.phase != "done"]
-        functions = all(row.model.function for row in rows)
-        if self._spec.device == "cpu" or trusts_gpus(self._spec, functions):
+        if self._spec.device == "cpu" or gpus.trusts_gpus(self._spec, (r.model for r in rows)):
             return
         known = {*self._pending, *self._useful}
         new = [x for x in nodes if x["Resources"].get("GPU") and x["NodeID"] not in known]
-        timed = [r for r in rows if not r.model.function and new and self._spec.device == "auto"]
+        timed = [r for r in rows if r.model.family and new and self._spec.device == "auto"]
         samples = self._samples(timed, driver.schedule.packing.most("cuda"))
         for node in new:
             there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
@@ -94,26 +92,28 @@ class GpuCheck:
             self.problems.append(f"{verdict.problem} (on {host})")
             driver.display.say(f"Not using the GPUs of {host}: {verdict.problem}.")
             return False
-        timed = {row: x for row, x in zip(rows, verdict.speeds, strict=True) if x}
+        timed = {row: x for row, x in zip(rows, verdict.speedups, strict=True) if x}
         if timed and verdict.gpu not in self._described:
             self._described.add(verdict.gpu)
-            lines = (f"  {row}: {speeds}" for row, speeds in timed.items())
+            lines = (f"  {row}: {speedup.words}" for row, speedup in timed.items())
             driver.display.say(
                 f"{verdict.gpu}, against one core (--device overrides this):", *lines
             )
-        fewest = {row: speeds.fewest for row, speeds in timed.items()}
+        fewest = {row: speedup.fewest for row, speedup in timed.items()}
         unfinished = (search.row for search in driver.schedule.searches if search.phase != "done")
         if all(fewest.get(row) == math.inf for row in unfinished):
             return False
-        # Ray chooses a job's node, so the slowest card that is used sets the bar.
-        packing = driver.schedule.packing
-        packing.fewest |= {row: max(n, packing.fewest.get(row, 1)) for row, n in fewest.items()}
+        driver.schedule.packing.add_timings(fewest)
         return True
 
     def _samples(self, rows: list[Row], most: int) -> list[Sample]:
         datasets = {row.dataset for row in rows}
-        tasks = {dataset: Shared.put(dataset.part(None, None, False)) for dataset in datasets}
-        return [(Shared.put(row.model), tasks[row.dataset], _typical(row, most)) for row in rows]
+        tasks = {
+            dataset: Shared.put(dataset.part(None, None, False), False) for dataset in datasets
+        }
+        return [
+            (Shared.put(row.model, True), tasks[row.dataset], _typical(row, most)) for row in rows
+        ]
 
 
 def _typical(row: Row, most: int) -> list[Config]:
@@ -121,7 +121,5 @@ def _typical(row: Row, most: int) -> list[Config]:
     configs = sorted(fitting(row) or row.space.sample, key=lambda config: config.profile.weight)
     middle = configs[len(configs) // 2]
     key = row.objective.pack_key(middle)
-    mates = (
-        p for p in configs if key is not None and p != middle and row.objective.pack_key(p) == key
-    )
+    mates = (c for c in configs if key and c != middle and row.objective.pack_key(c) == key)
     return [middle, *mates][:most]

@@ -7,28 +7,23 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from cptree.devices import keeping_off_gpus
 from search.backend.runtime import environment, is_local
 from search.errors import SearchError
+from search.models.model import Model
 from search.source import CODE_ROOT
 from search.spec.options import Spec
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _LONGEST_CHECK = 180.0
-# With no card in sight, the first kernel's error says why: a CPU build of torch, for one.
-_CHECK = """
-import json
-from cptree.devices import gpus, problem
-print(json.dumps(list(gpus().values()) or [problem("cuda")]))
-"""
+_CHECK = ["-m", "cptree.devices"]  # as `cptree doctor` makes it
 
 
-def trusts_gpus(spec: Spec, functions: bool) -> bool:
-    """A function may use a GPU through another library than torch, if its user insists."""
-    return spec.device == "cuda" and functions
+def trusts_gpus(spec: Spec, models: Iterable[Model]) -> bool:
+    """Users' code may reach a GPU through another library than torch, if its user insists."""
+    return spec.device == "cuda" and not any(model.needs_torch for model in models)
 
 
 def has_driver() -> bool:
@@ -36,11 +31,11 @@ def has_driver() -> bool:
 
 
 @contextmanager
-def usable_gpus(spec: Spec, functions: bool, say: Callable[[str], None]) -> Iterator[None]:
-    """Hide this machine's GPUs that run no kernel, from the parser and from a local Ray."""
+def usable_gpus(spec: Spec, models: Iterable[Model], say: Callable[[str], None]) -> Iterator[None]:
+    """Hide this machine's GPUs that run no kernel, from this process and from a local Ray."""
     wanted = spec.device == "cuda" or (spec.device == "auto" and has_driver())
-    checked = wanted and is_local(spec.address) and not trusts_gpus(spec, functions)
-    problems = _problems() if checked else []
+    checked = wanted and is_local(spec.address) and not trusts_gpus(spec, models)
+    problems = [problem for _, problem in check()] if checked else []
     names = os.environ.get(_VISIBLE, "").split(",") if os.environ.get(_VISIBLE) else []
     gpus = list(zip(names or map(str, range(len(problems))), problems, strict=False))
     working = [name for name, problem in gpus if not problem]
@@ -50,7 +45,7 @@ def usable_gpus(spec: Spec, functions: bool, say: Callable[[str], None]) -> Iter
         if problem:
             say(f"Not using GPU {name}: {problem}. `cptree doctor` says more.")
     hidden = {_VISIBLE: ",".join(working)} if any(problems) else {}
-    with environment(hidden), keeping_off_gpus(spec.device == "cpu"):
+    with environment(hidden):
         yield
 
 
@@ -61,11 +56,11 @@ def unusable(problem: str) -> SearchError:
     )
 
 
-def _problems() -> list[str]:
-    """In a process of its own, since a CUDA context would hold memory for as long as this one."""
+def check() -> list[tuple[str, str]]:
+    """Each GPU's name, and why it runs no kernel. A CUDA context must not stay in this process."""
     try:
-        check = subprocess.run(
-            [sys.executable, "-c", _CHECK],
+        done = subprocess.run(
+            [sys.executable, *_CHECK],
             cwd=CODE_ROOT,
             capture_output=True,
             text=True,
@@ -73,7 +68,7 @@ def _problems() -> list[str]:
             check=True,
         )
     except subprocess.TimeoutExpired:
-        return [f"its first kernel did not end in {_LONGEST_CHECK:.0f} s"]
+        return [("", f"its first kernel did not end in {_LONGEST_CHECK:.0f} s")]
     except subprocess.CalledProcessError as error:
-        return ["".join(error.stderr.strip().splitlines()[-1:]) or "the check of it crashed"]
-    return json.loads(check.stdout.splitlines()[-1])
+        return [("", "".join(error.stderr.strip().splitlines()[-1:]) or "the check of it crashed")]
+    return json.loads(done.stdout.splitlines()[-1])

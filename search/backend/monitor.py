@@ -46,7 +46,7 @@ class Monitor:
         first, self._started, before = not self._started, True, self.capacity
         unused = self._gpu_check.unused
         self.capacity = Capacity.of(self._nodes, self._spec, unused, packing.per_gpu)
-        packing.gpus = self.capacity.cuda > 0
+        packing.set_gpus(self.capacity.cuda > 0)
         if first:
             self._require_gpus()
         if first or str(self.capacity) != str(before):

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import os
 import platform
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from cptree.devices import hardware
 from search.spec.options import Spec
 from tracking.wording import count
 
@@ -71,7 +72,7 @@ class Capacity:
         gpus = count(math.ceil(self.cuda * self.share), "GPU")
         parts = [f"{gpus} ({count(self.cuda, 'worker')})"] if self.cuda else []
         if self.cpu:
-            processor = f" ({hardware('cpu')})" if self.here else ""
+            processor = f" ({_processor()})" if self.here else ""
             parts.append(count(self.cpu, "CPU core") + processor)
         spread = f", over {self.nodes} nodes" if self.nodes > 1 else ""
         return " and ".join(parts) + spread if parts else "none yet, waiting for a node"
@@ -81,6 +82,12 @@ def _room(resources: Mapping[str, float]) -> int:
     """How many workers a node's cores and memory allow."""
     fitting = max(int(resources.get("memory", 2**60) // _WORKER_BYTES), 1)
     return min(int(resources.get("CPU", 0)), fitting)
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    return named[1] if named else platform.processor() or platform.machine()
 
 
 def local_cores() -> int:

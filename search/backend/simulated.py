@@ -15,7 +15,8 @@ from typing import Any
 
 from search.models.job import Job
 from search.models.messages import Report
-from search.scheduling.driver import Assignment, Driver
+from search.scheduling.assignment import Assignment
+from search.scheduling.driver import Driver
 
 _time = [0.0]  # of the job that is being run
 
@@ -91,12 +92,12 @@ class Simulated:
         self.running[assignment] = job, start
         begun = [Report(request.id, "running") for request in job.requests]
         heapq.heappush(self._events, (start, next(self._order), assignment, job, begun))
-        job.run(assignment.device, pausing, lambda: _time[0])
+        job.run(pausing, lambda: _time[0])
         while any(report.parts and report.status == "running" for report in tell()):
             pass
 
 
-def _kept(value: Any) -> Callable[[], Any]:
+def _kept(value: Any, lasting: bool) -> Callable[[], Any]:
     return lambda: value
 
 

@@ -20,12 +20,13 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from cptree.devices import reason
+from cptree.errors import reason
 from search.backend.internals import Controller
 from search.backend.monitor import Monitor
 from search.backend.runtime import environment
 from search.backend.worker import Parcel, Shared, Worker, resources
-from search.scheduling.driver import Assignment, Driver
+from search.scheduling.assignment import Assignment
+from search.scheduling.driver import Driver
 from search.source import code_version
 
 _KINDS = ("cuda", "cpu")
@@ -133,8 +134,12 @@ class _Bridge:
             return None
         self._sent[trial_id] = sent = _Sent(new[0], free[0], capacity.request(free[0]))
         interval = max(1.0, capacity.total / 50)  # so that reports never swamp the driver
-        place = {"request": sent.request, "device": new[0].device}
-        return {"job": Parcel(new[1]), **place, "interval": interval, "code": code_version()}
+        return {
+            "job": Parcel(new[1]),
+            "request": sent.request,
+            "interval": interval,
+            "code": code_version(),
+        }
 
     def added(self, wrapper: Any, trial: Trial) -> None:
         self._controller = self._controller or Controller(wrapper)

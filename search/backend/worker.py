@@ -16,9 +16,9 @@ from typing import Any
 import ray
 from ray import tune
 
-from cptree.devices import release_memory
 from search.backend.output import Output
 from search.backend.runtime import HOME, USER_HOME
+from search.models import gpu_memory
 from search.models.job import Job
 from search.models.messages import Report
 from search.source import code_version
@@ -46,8 +46,8 @@ class Shared:
     lasting: bool  # whether a worker keeps it for good
 
     @classmethod
-    def put(cls, value: Any) -> Shared:
-        return cls(ray.put(value), not hasattr(value, "splits"))
+    def put(cls, value: Any, lasting: bool) -> Shared:
+        return cls(ray.put(value), lasting)
 
     def __call__(self) -> Any:
         return (_fetch_for_good if self.lasting else _fetch_for_now)(self.reference)
@@ -88,7 +88,7 @@ class Worker(tune.Trainable):
         self._pausing, self._ended = threading.Event(), threading.Event()
         self._interval, self._refusal = new_config["interval"], _refusal(new_config["code"])
         if not self._refusal:
-            self._jobs.put((self._job, new_config["device"], self._pausing, self._ended))
+            self._jobs.put((self._job, self._pausing, self._ended))
         return True
 
     def pause(self) -> None:
@@ -104,12 +104,12 @@ class Worker(tune.Trainable):
 
     def _work(self) -> None:
         while True:
-            job, device, pausing, ended = self._jobs.get()
-            job.run(device, pausing.is_set)
+            job, pausing, ended = self._jobs.get()
+            job.run(pausing.is_set)
             ended.set()
             del job
             gc.collect()
-            release_memory()
+            gpu_memory.release()
             if not gc.get_freeze_count():
                 gc.freeze()  # The libraries' objects live for ever, so need no more visits.
 

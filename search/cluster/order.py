@@ -14,10 +14,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cptree.data.prepare import prepare, prepared
-from cptree.data.request import is_reserved, names_a_file, split_datasets
 from search.cluster import portable
-from search.experiment.rows import Inputs, find_models
+from search.experiment.finding import find_models
+from search.experiment.inputs import Inputs
+from search.models.trees import plugin
 from search.spec.options import Spec
 
 OUTPUT_MARK = "\x02"
@@ -63,26 +63,16 @@ def credentials(spec: Spec) -> dict[str, str]:
 
 def inputs_here(spec: Spec, dry_run: bool, say: Callable[[str], None]) -> Inputs:
     """This machine's code and data, after every check that can be made here."""
-    models, paths = find_models(spec), _data_paths(spec)
+    models, paths = find_models(spec), plugin.paths(spec)
     if absent := [p for p in paths if p.startswith("/") and not os.path.exists(p)]:  # noqa: PTH110
         say(f"{absent[0]} is not on this machine, so the head looks for the data on its own disk.")
         return Inputs(models, ())
-    check = replace(spec, engine=None)  # DGL need not be here.
+    check = plugin.for_any_machine(spec)
     inputs = Inputs.find(spec, models, check, any(model.may_want_data for *_, model in models))
-    requests = [dataset.request for dataset in inputs.datasets if dataset.request]
-    # All or none, so that one machine's parser gives the whole table.
-    if all(map(prepared, requests)) or any(Path(path).expanduser().exists() for path in paths):
-        if dry_run and not all(map(prepared, requests)):
+    cached = all(dataset.ready for dataset in inputs.prepared(only_cached=True).datasets)
+    # All or none, so that one machine prepares the whole table's data.
+    if cached or any(Path(path).expanduser().exists() for path in paths):
+        if dry_run and not cached:
             say("The head cannot read this machine's files, so even a dry run prepares them.")
-        return inputs.prepared(prepare)
+        return inputs.prepared()
     return inputs
-
-
-def _data_paths(spec: Spec) -> list[str]:
-    dataset, vectors = (spec.data.get(key, "") for key in ("dataset", "vectors"))
-    paths = [name for name in split_datasets(dataset) if not is_reserved(name)]
-    if names_a_file(vectors):
-        paths.append(vectors)
-    if data_dir := spec.data.get("data_dir"):
-        paths.append(Path(data_dir).expanduser().as_posix())
-    return paths

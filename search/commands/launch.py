@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
-from search.commands.search_options import search_options, to_spec
+from search.commands.flags import Sectioned, search_flags, to_spec
 from search.errors import SearchError
 from search.spec.options import Spec
 from tracking.terminal import one_line
 
 
-class Recorded(click.Command):
+class Typed(Sectioned):
     """It keeps the command as it was typed, and when."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -24,13 +24,13 @@ class Recorded(click.Command):
         return super().parse_args(ctx, args)
 
 
-@click.command("launch", cls=Recorded)
-@search_options
+@click.command("launch", cls=Typed)
+@search_flags
 @click.option("--dry-run", is_flag=True, help="Print the plan and the time it would take.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @click.pass_context
 def command(context: click.Context, dry_run: bool, as_json: bool, **given: Any) -> None:
-    """Search the grids, retrain the winners and print the table.
+    """Search the settings, retrain the winners and print the table.
 
     Run it again at any time: it trains only what the study lacks.
     """

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from cptree.devices import keeping_off_gpus
-from search.commands.launch import Recorded
-from search.commands.search_options import search_options, to_spec
+from search.commands.flags import search_flags, to_spec
+from search.commands.launch import Typed
 from search.spec.options import Spec
 from tracking.redaction import redact
 
@@ -30,7 +29,7 @@ _HELP = {
 _say = partial(click.echo, err=True)
 
 
-class _Submit(Recorded):
+class _Submit(Typed):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         for option in self.params:
@@ -39,7 +38,7 @@ class _Submit(Recorded):
 
 
 @click.command("submit", cls=_Submit)
-@search_options
+@search_flags
 @click.option("--dry-run", is_flag=True, help="Print the plan, as the head sees it.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 @click.option("--detach", is_flag=True, help="Print the job's name and leave it running.")
@@ -93,13 +92,12 @@ def _send(client: JobsClient, spec: Spec, typed: str, dry_run: bool, as_json: bo
     from search.cluster import submission
     from search.cluster.order import Order, credentials, inputs_here
 
-    with keeping_off_gpus(spec.device == "cpu"):
-        inputs = inputs_here(spec, dry_run, _say)
+    inputs = inputs_here(spec, dry_run, _say)
     shown, job = redact(typed, spec.tracking_uri), submission.new_job()
     # That address was the dashboard's, and the head may not know Windows' backslashes.
     spec = replace(spec, address=None, out=PurePath(spec.out).as_posix())
     submission.send(client, job, Order(spec, inputs, shown, dry_run, as_json, credentials(spec)))
-    if sent := [dataset.name for dataset in inputs.datasets if dataset.task]:
+    if sent := [dataset.name for dataset in inputs.datasets if dataset.has_data and dataset.ready]:
         _say(f"Sent {', '.join(sent)}, as prepared here.")
     _say(f"Submitted job {job}. {submission.how_to_return(client, job)}")
     if not (spec.tracking_uri or dry_run):

@@ -9,34 +9,26 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from cptree import devices
-from cptree.data.prepare import prepare
 from cptree.errors import InputError
-from cptree.models.settings import Settings
-from search.commands.search_options import to_spec, trial_options
+from search.commands.flags import Sectioned, to_spec, trial_flags
 from search.errors import DataWanted, SearchError
+from search.experiment.inputs import Inputs
 from search.experiment.notices import notices
-from search.experiment.rows import Inputs, Row, plan_rows
+from search.experiment.rows import Row
 from search.models.job import Job
-from search.models.messages import Request
-from search.scheduling.ledger import record_of
+from search.models.trees import plugin
 from search.spec.options import Spec
 from search.spec.space import Config, Range
 from tracking import wording
 from tracking.study.records import TrialRecord, trial_id_of
 
-if TYPE_CHECKING:
-    from search.models.trees.reported import Reported
 
-DEFAULT_MODEL = "invariant-cp"
-
-
-@click.command("train")
-@trial_options
+@click.command("train", cls=Sectioned)
+@trial_flags
 @click.option(
     "--report",
     type=click.Path(path_type=Path),
@@ -51,7 +43,7 @@ DEFAULT_MODEL = "invariant-cp"
 )
 @click.option("--test", is_flag=True, help="Also score the best epoch on the test set.")
 @click.option(
-    "--device", type=click.Choice(["cpu", "cuda"]), help="Default: a GPU if there is one."
+    "--device", type=click.Choice(["cpu", "cuda"]), help="Default: a GPU for a built-in model."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def command(
@@ -64,21 +56,17 @@ def command(
 ) -> None:
     """Run one trial in this process, exactly as a search would.
 
-    It trains one model (by default invariant-cp) on one task. Give one value with each --set.
+    It trains one model on one task. Give one value with each --set.
     """
-    if report and given["recipe"]:
-        raise InputError("--report gives every setting, so drop --recipe; --set changes one")
-    asked = to_spec(given)
-    winner = _winner(report, asked)
+    asked = to_spec(given | {"device": device})
+    winner = plugin.find_winner(report, asked) if report else None
     if seed is None:
         seed = next(iter(winner.scores)) if winner else 0
-    with _printing_to_stderr(), devices.keeping_off_gpus(device == "cpu"):
+    with _printing_to_stderr():
         row = _row(asked, winner, wanted=False)
-        config, function = _typical(row), row.model.function
-        device = "cpu" if function and not device else _device(device)
-        shown = replace(
-            config, shown={**config.shown, **({} if function else dict(config.identity))}
-        )
+        config, device = _typical(row), row.model.device(device)
+        named = {key: value for key, value in config.identity if not key.startswith("--")}
+        shown = replace(config, shown={**config.shown, **named})
         click.echo(f"Training {row} with {shown}, seed {seed}, on {device}.", err=True)
         if winner and device != "cpu":
             click.echo("Warning: on a GPU the same seed can give another score.", err=True)
@@ -98,27 +86,19 @@ def command(
     }
     if winner and seed in winner.scores:
         result["reported"] = {winner.split: winner.scores[seed]}
-    click.echo(json.dumps(result) if as_json else _in_words(result, row.model.function))
+    click.echo(json.dumps(result) if as_json else _in_words(result, row.objective.percentages))
 
 
-def _winner(report: Path | None, spec: Spec) -> Reported | None:
-    if not report:
-        return None
-    from search.models.trees.reported import find_winner
-
-    return find_winner(report, spec)
-
-
-def _row(asked: Spec, winner: Reported | None, wanted: bool) -> Row:
+def _row(asked: Spec, winner: plugin.Reported | None, wanted: bool) -> Row:
     spec = winner.beneath(asked) if winner else asked
-    spec = replace(spec, models=spec.models or (DEFAULT_MODEL,))
+    spec = replace(spec, models=spec.models or (plugin.DEFAULT_MODEL,))
     for key, axis in spec.axes.items():
         if isinstance(axis, Range) or len(axis) > 1:
             raise InputError(f"train takes one value for {key}; `cptree launch` tries several")
     inputs = Inputs.find(spec, wanted=wanted)
     if len(inputs.datasets) > 1 or len(inputs.models) > 1:
         raise InputError("train takes one task and one model; `cptree launch` compares several")
-    [row] = plan_rows(spec, inputs.prepared(prepare))
+    [row] = inputs.prepared().rows(spec)
     for line in notices(asked, [row]):
         click.echo(line, err=True)
     for what in winner.changes(row.dataset.hash, row.model) if winner else ():
@@ -140,10 +120,9 @@ def _printing_to_stderr() -> Iterator[None]:
 
 
 def _train(row: Row, config: Config, seed: int, test: bool, device: str) -> TrialRecord:
-    id_, dataset = trial_id_of(row.config_id(config), seed, test), row.dataset
-    which = dataset.name, config.settings, seed, None, test
-    request = Request(id_, *which, config.profile.max_epochs, unread_data=dataset.readable)
-    job = Job(lambda: row.model, lambda: dataset.part(None, None, test), (request,), by_hand=True)
+    request = row.request(trial_id_of(row.config_id(config), seed, test), config, seed, None, test)
+    data = row.dataset.part(None, None, test)
+    job = Job(lambda: row.model, lambda: data, (request,), device, by_hand=True)
     shown: list[Any] = []
 
     def show_epochs() -> bool:
@@ -155,7 +134,7 @@ def _train(row: Row, config: Config, seed: int, test: bool, device: str) -> Tria
             )
         return False
 
-    job.run(device, show_epochs)
+    job.run(show_epochs)
     show_epochs()
     if (report := job.reports()[0]).status == "refused":
         raise InputError(report.error)
@@ -167,26 +146,20 @@ def _train(row: Row, config: Config, seed: int, test: bool, device: str) -> Tria
         if os.environ.get("CPTREE_TRACEBACK"):
             click.echo(report.traceback, err=True)
         raise SearchError(f"the trial {wording.outcome(report.status)}: {report.error}")
-    return record_of(row, config, request, report)
-
-
-def _device(wanted: str | None) -> str:
-    if wanted == "cuda" and (problem := devices.problem("cuda")):
-        raise InputError(f"--device cuda needs a GPU that torch can use: {problem}")
-    return wanted or devices.best_device()
+    return row.record(config, request, report)
 
 
 def _typical(row: Row) -> Config:
     """On each axis the setting's default if the grid has it, and otherwise the middle value."""
-    values = {}
+    values: dict[str, Any] = {}
     for key, axis in row.space.levels.items():
-        default: Any = getattr(Settings, key, None)
+        default = row.objective.defaults.get(key, ...)
         values[key] = default if default in axis else axis[len(axis) // 2]
     return row.space.config(values)
 
 
-def _in_words(result: dict[str, Any], any_scale: bool) -> str:
-    digits = ".4g" if any_scale else ".1f"
+def _in_words(result: dict[str, Any], percentages: bool) -> str:
+    digits = ".1f" if percentages else ".4g"
     test = f", test {result['test']:{digits}}" if "test" in result else ""
     counts = " and ".join(f"{number:,} {kind}" for kind, number in result["parameters"].items())
     reported = "".join(
@@ -195,5 +168,5 @@ def _in_words(result: dict[str, Any], any_scale: bool) -> str:
     )
     return (
         f"validation {result['validation']:{digits}} at epoch {result['best_epoch']}{test}"
-        f"{f' ({counts} parameters)' * bool(counts)}{reported}"
+        f"{f' ({counts} parameters)' if counts else ''}{reported}"
     )

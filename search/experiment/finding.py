@@ -6,20 +6,40 @@ import ast
 import os
 import sys
 import tokenize
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from cptree.data.request import data_requests, is_reserved, split_datasets
 from cptree.errors import InputError
-from search.models.data import Dataset
+from search.models.dataset import Dataset
 from search.models.function import model as functions
 from search.models.model import Model
-from search.spec.options import ModelSource, Spec
+from search.models.trees import plugin
+from search.spec.options import ModelSource, NamedRow, Spec
 from tracking.study.records import UNNAMED
+
+Models = Sequence[tuple[str | None, NamedRow, Model]]
+"""Each with the name of its row, if the user gave one."""
+
+
+def find_models(spec: Spec) -> Models:
+    plain: Sequence[ModelSource] = spec.models or (() if spec.named_rows else plugin.DEFAULT_MODELS)
+    wanted = [*((None, NamedRow(source)) for source in plain), *spec.named_rows.items()]
+    found = {source: find_model(source) for source in dict.fromkeys(r.model for _, r in wanted)}
+    names = Counter(model.name for model in found.values())
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"two models are both called {twice[0]!r}: rename one")
+    # A file may hold grids for built-in models that --models leaves out, but not for misspelt ones.
+    for name in spec.grids.keys() - names.keys():
+        try:
+            find_model(name)
+        except InputError as error:
+            raise InputError(f"the grid for {name!r} names no model: {error}") from None
+    return [(name, row, found[row.model]) for name, row in wanted]
 
 
 def find_model(given: ModelSource) -> Model:
-    """Only a tree model brings torch in."""
+    """Only a built-in model brings torch in."""
     if callable(given):
         module = sys.modules.get(given.__module__)
         file, name = getattr(module, "__file__", None) or "", getattr(given, "__name__", "")
@@ -34,9 +54,7 @@ def find_model(given: ModelSource) -> Model:
         path = Path(file).expanduser()
         if _is_function(path, tree := _parse(path), name):
             return functions.from_file(path.resolve(), tree, name)
-    from search.models.trees.model import TreeModel
-
-    return TreeModel(given)
+    return plugin.find_model(given)
 
 
 def _parse(path: Path) -> ast.Module:
@@ -65,17 +83,16 @@ def find_datasets(spec: Spec, models: Sequence[Model], wanted: bool = False) -> 
 
     `wanted`: whether one of them has asked for `trial.data`.
     """
-    given = spec.data.get("dataset")
-    if not all(model.function for model in models):
-        return [Dataset(request.name, request) for request in data_requests(**spec.data)]
-    reading = len(spec.data) > bool(given) or wanted
+    if any(model.needs_data for model in models):
+        return plugin.find_datasets(spec.dataset, spec)
     found: dict[str, Dataset] = {}
-    for name in split_datasets(given or "") or [UNNAMED]:
+    for name in plugin.split_datasets(spec.dataset or "") or [UNNAMED]:
         path = Path(name).expanduser()
-        meant = os.path.exists(path) or path.suffix or len(path.parts) > 1  # noqa: PTH110
-        if is_reserved(name) or (given and reading and meant):
-            requests = data_requests(**{**spec.data, "dataset": name})
-            found |= {request.dataset: Dataset(request.name, request) for request in requests}
+        looks = os.path.exists(path) or path.suffix or len(path.parts) > 1  # noqa: PTH110
+        readable = bool(spec.dataset and looks)
+        if plugin.is_reserved(name) or (readable and (wanted or plugin.asks_for_data(spec))):
+            for dataset in plugin.find_datasets(name, spec):
+                found[dataset.name if plugin.is_reserved(name) else name] = dataset
         else:
-            found[name] = Dataset(name, readable=bool(given and meant))
+            found[name] = Dataset(name, readable)
     return list(found.values())

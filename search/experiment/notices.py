@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from search.experiment.rows import Row
 from search.spec.options import Spec
 from search.spec.space import Axis, Range
-
-_HINTS = {
-    "swap_label": " It needs pairs with classes, and pairs=ordered.",
-    "lr": " For built-in models it needs optimizer=adam; AdaDelta's rate is adadelta_lr.",
-}
 
 
 def notices(spec: Spec, rows: Sequence[Row]) -> list[str]:
@@ -26,20 +21,16 @@ def notices(spec: Spec, rows: Sequence[Row]) -> list[str]:
         for key, axis in axes.items()
         if among and (line := _unread(key, axis, among))
     ]
-    lines += (line for row in rows if row.model.function for line in _of_function(row))
+    if spec.folds and not all(row.dataset.has_data for row in rows):
+        lines.append("cptree has not read this data, so each function must split it by trial.fold.")
     return list(dict.fromkeys(lines))
 
 
 def _unread(key: str, axis: Axis, rows: Sequence[Row]) -> str:
     deaf = [row for row in rows if row.model.spelling(key) not in row.space.axes]
-    hint = _HINTS.get(key.replace("-", "_"), "")
+    hint = next((f" {h}" for r in rows if (h := r.model.hints.get(r.model.spelling(key)))), "")
     if len(deaf) == len(rows):
         return f"{key} changes nothing here, so it is ignored.{hint}"
     names = {row.name: 0 for row in deaf if row.model.spelling(key) in (row.model.keys or ())}
     searched = isinstance(axis, Range) or len(axis) > 1
     return f"{key} is not searched for {', '.join(names)}.{hint}" if names and searched else ""
-
-
-def _of_function(row: Row) -> Iterator[str]:
-    if row.folds and not row.dataset.request:
-        yield "cptree has not read this data, so each function must split it by trial.fold."

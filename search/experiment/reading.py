@@ -5,18 +5,15 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from cptree.data.request import DataRequest
 from cptree.errors import InputError
-from cptree.models.settings import KEYS
 from search.experiment import toml
-from search.spec.options import OPTIONS, NamedRow, Spec, parse_list, parse_text
+from search.models.trees import plugin
+from search.spec.options import OPTIONS, NamedRow, Spec, parse_list
 from search.spec.space import Axis, parse_axis
 
-_DATA_KEYS = tuple(item.name for item in fields(DataRequest))
 _LIMITS = {"samples": ("tpe", "race"), "trials": ("auto",)}  # and the strategies that read them
 
 
@@ -44,7 +41,7 @@ def read_spec(values: Mapping[str, Any], config: str | Path | None = None) -> Sp
     for model, grid in given.get("grid", {}).items():
         grids[model] = grids.get(model, {}) | grid
     return Spec(
-        data={key: merged[key] for key in _DATA_KEYS if key in merged},
+        built_in={key: merged[key] for key in plugin.OPTIONS if key in merged},
         axes=filed.get("set", {}) | shared,
         grids=grids,
         named_rows=filed.get("row", {}) | given.get("row", {}),
@@ -58,9 +55,9 @@ def as_call(values: Mapping[str, Any]) -> str:
     return re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", f"search.run({given})")
 
 
-def did_you_mean(name: str, names: Collection[str]) -> str:
+def did_you_mean(name: str, names: Collection[str], otherwise: str = "") -> str:
     near = difflib.get_close_matches(name, names, 1)
-    return f"did you mean {near[0]}?" if near else f"choose from {', '.join(names)}"
+    return f"did you mean {near[0]}?" if near else otherwise or f"choose from {', '.join(names)}"
 
 
 def _checked(values: Mapping[str, Any], source: str) -> dict[str, Any]:
@@ -71,21 +68,17 @@ def _checked(values: Mapping[str, Any], source: str) -> dict[str, Any]:
 
 
 def _parse(key: str, given: Any) -> Any:
-    if key in _DATA_KEYS:
-        return parse_text(given)
     if key == "set":
         return _axes(given, key)
     if key == "grid":
         return {name: _axes(axes, f"grid.{name}") for name, axes in _table(given, key).items()}
     if key == "row":
         return {name: _row(name, table) for name, table in _table(given, key).items()}
-    if key not in OPTIONS:
-        if key in KEYS:
-            raise InputError(f"{key} is an axis of the grid, so it belongs under `set`")
-        hint = did_you_mean(key, [*_DATA_KEYS, *OPTIONS, "set", "grid", "row"])
+    if key not in (options := OPTIONS | plugin.OPTIONS):
+        hint = did_you_mean(key, [*options, "set", "grid", "row"], "an axis belongs under `set`")
         raise InputError(f"unknown option {key!r}; {hint}")
     try:
-        return OPTIONS[key].metadata["parse"](given)
+        return options[key].parse(given)
     except (InputError, TypeError) as error:
         wanted = error if isinstance(error, InputError) else "text"
         raise InputError(f"--{key.replace('_', '-')} needs {wanted}, not {given!r}") from None
@@ -95,7 +88,7 @@ def _row(name: str, given: Any) -> NamedRow:
     table = _table(given, f"row.{name}")
     models = parse_list(table.pop("model", ()))
     if len(models) != 1 or not name.strip():
-        raise InputError(f'row.{name} needs a name and one model, as in model = "child-sum"')
+        raise InputError(f'row.{name} needs a name and one model, as in model = "train.py:train"')
     most = table.pop("max-parameters", table.pop("max_parameters", None))
     most = None if most is None else _parse("max_parameters", most)
     return NamedRow(models[0], _axes(table, f"row.{name}"), most)

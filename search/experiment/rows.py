@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import Any
 
-from cptree.data.request import DataRequest
-from cptree.data.task import Task
 from cptree.errors import InputError
-from cptree.models.settings import KEYS, PAPER_MODELS, unknown_setting
-from search.experiment import toml
-from search.experiment.finding import find_datasets, find_model
+from search.experiment.finding import Models
 from search.experiment.reading import did_you_mean
-from search.models.data import Dataset
+from search.models.dataset import Dataset
+from search.models.messages import Report, Request
 from search.models.model import Model, Objective
-from search.spec.options import FIRST_FINAL_SEED, ModelSource, NamedRow, Spec
+from search.source import code_version
+from search.spec.options import FIRST_FINAL_SEED, NamedRow, Spec
 from search.spec.space import Axes, Config, Space, Values
 from search.strategies import STRATEGIES
 from tracking import wording
-from tracking.study.records import Plan, TrialRecord, config_id, repeats
-
-Models = Sequence[tuple[str | None, NamedRow, Model]]
-"""Each with the name of its row, if the user gave one."""
+from tracking.study.records import TrialRecord, config_id, repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +65,37 @@ class Row:
             )
         return self._ids[config]
 
+    def request(
+        self, id_: str, config: Config, seed: int, fold: int | None, final: bool
+    ) -> Request:
+        which = id_, self.dataset.name, config.settings, seed, fold, final
+        limit, metric = config.profile.max_epochs, self.objective.metric
+        return Request(*which, limit, metric, unread_data=self.dataset.readable)
+
+    def record(self, config: Config, request: Request, report: Report) -> TrialRecord:
+        """A trial that still runs counts as stopped."""
+        kept = ("history", "logged", "test", "parameters", "seconds", "host", "device", "error")
+        status: Any = "stopped" if report.status == "running" else report.status
+        return TrialRecord(
+            id=request.id,
+            config_id=self.config_id(config),
+            dataset=self.dataset.name,
+            model=self.model.name,
+            data_hash=self.dataset.hash,
+            protocol=self.objective.protocol,
+            code_version=code_version(),
+            config=config.shown,
+            settings=config.settings,
+            seed=request.seed,
+            fold=request.fold,
+            final=request.final,
+            minimize=self.objective.minimize,
+            status=status,
+            trace=report.trace.id if report.trace else "",
+            keys=report.keys,
+            **{name: getattr(report, name) for name in kept},
+        )
+
     def among(self, records: Iterable[TrialRecord]) -> list[TrialRecord]:
         """A function's records that differ from this row's trials in their configs alone."""
         key = self.model.name, self.dataset.hash
@@ -77,79 +103,21 @@ class Row:
         return [r for r in own if self.config_id(self.space.config(r.settings)) == r.config_id]
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """What a specification names, once found. `cptree submit` brings it from another machine."""
-
-    models: Models
-    datasets: Sequence[Dataset]
-    toml: str = ""  # the specification, with the paths of the machine that found these
-
-    @classmethod
-    def find(
-        cls, spec: Spec, models: Models = (), check: Spec | None = None, wanted: bool = False
-    ) -> Inputs:
-        """With every check that can be made before the data is read.
-
-        `wanted`: whether a function has asked for `trial.data`.
-        """
-        models = models or find_models(spec)
-        datasets = find_datasets(spec, [model for *_, model in models], wanted)
-        plan_rows(check or spec, cls(models, datasets))
-        return cls(models, datasets, toml.write(spec, [d.name for d in datasets if not d.request]))
-
-    def continuing(self, spec: Spec, plans: Sequence[Plan]) -> Inputs:
-        """With what a study knows of its functions: whether they want data, and their names."""
-        functions = {model.name: model for *_, model in self.models if model.project}
-        own = [plan for plan in plans if plan.function and plan.model in functions]
-        own.sort(key=lambda plan: plan.created_at)
-        prepared = {plan.dataset for plan in own if "splits" in plan.task}
-        files = (d.name for d in self.datasets if d.readable and Path(d.name).expanduser().exists())
-        wanted = any(DataRequest(file).name in prepared for file in files)
-        inputs = Inputs.find(spec, self.models, wanted=True) if wanted else self
-        # Format 2 put hashes of the code and of the data's file into a trial's name.
-        for plan in own:
-            functions[plan.model].fingerprint = plan.fingerprint
-        hashes = {plan.dataset: plan.data_hash for plan in own if "splits" not in plan.task}
-        datasets = [replace(d, stored_hash=hashes.get(d.name, "")) for d in inputs.datasets]
-        return replace(inputs, datasets=datasets)
-
-    def prepared(self, prepare: Callable[[DataRequest], Task | None]) -> Inputs:
-        ready = [
-            replace(d, task=prepare(d.request)) if d.request and not d.task else d
-            for d in self.datasets
-        ]
-        return replace(self, datasets=ready)
-
-
-def find_models(spec: Spec) -> Models:
-    plain: Sequence[ModelSource] = spec.models or (() if spec.named_rows else PAPER_MODELS)
-    wanted = [*((None, NamedRow(source)) for source in plain), *spec.named_rows.items()]
-    found = {source: find_model(source) for source in dict.fromkeys(r.model for _, r in wanted)}
-    names = Counter(model.name for model in found.values())
-    if twice := [name for name, count in names.items() if count > 1]:
-        raise InputError(f"two models are both called {twice[0]!r}: rename one")
-    # A file may hold grids for built-in models that --models leaves out, but not for misspelt ones.
-    for name in spec.grids.keys() - names.keys():
-        try:
-            find_model(name)
-        except InputError as error:
-            raise InputError(f"the grid for {name!r} names no model: {error}") from None
-    return [(name, row, found[row.model]) for name, row in wanted]
-
-
-def plan_rows(spec: Spec, inputs: Inputs) -> list[Row]:
+def plan_rows(spec: Spec, found: Models, datasets: Sequence[Dataset]) -> list[Row]:
     if spec.search not in STRATEGIES:
         raise InputError(
             f"unknown --search {spec.search!r}; {did_you_mean(spec.search, STRATEGIES)}"
         )
-    models = [model for *_, model in inputs.models]
+    models = [model for *_, model in found]
     rows = [
         row
-        for dataset in inputs.datasets
-        for name, named, model in inputs.models
+        for dataset in datasets
+        for name, named, model in found
         for row in _rows(spec, dataset, name, named, model, _axes(spec, name, model, models))
     ]
+    for name, count in Counter(dataset.name for dataset in datasets).items():
+        if count > 1:
+            raise InputError(f"two tasks would both be {name!r} in tables: rename one")
     for (_, name), count in Counter(row.key for row in rows).items():
         if count > 1:
             raise InputError(f"two rows are both called {name!r}: rename one")
@@ -161,7 +129,7 @@ def plan_rows(spec: Spec, inputs: Inputs) -> list[Row]:
             f"--baseline {spec.baseline!r} is no row; {did_you_mean(spec.baseline, names)}"
         )
     hashes: dict[str, str] = {}
-    for dataset in inputs.datasets:  # Trials are named by their data.
+    for dataset in datasets:  # Trials are named by their data.
         if (first := hashes.setdefault(dataset.hash, dataset.name)) != dataset.name:
             raise InputError(f"{first} and {dataset.name} hold the same data: give one of them")
     return rows
@@ -182,9 +150,13 @@ def _axes(spec: Spec, name: str | None, model: Model, models: Sequence[Model]) -
             unclaimed = not any(has(rival, key) for rival in rivals)
             if has(model, key):
                 axes[model.spelling(key)] = axis
-            elif unclaimed and model.spelling(key) not in KEYS:
-                known = [known for rival in rivals for known in rival.keys or ()]
-                raise InputError(f"{place}: {unknown_setting(key, [*known, *KEYS])}")
+            elif unclaimed and model.spelling(key) not in model.family_keys:
+                known = {
+                    k: 0 for rival in rivals for k in (*(rival.keys or ()), *rival.family_keys)
+                }
+                raise InputError(
+                    f"{place}: unknown setting {key!r}; {did_you_mean(key.lower(), known)}"
+                )
     return axes
 
 
@@ -216,8 +188,7 @@ def _at_most(objective: Objective, most: int, row: str) -> Objective:
     assert count
     if (least := min(map(count, objective.space.sample))) > most:
         raise InputError(
-            f"{row} has no config with at most {most:,} composition parameters: "
-            f"its smallest has {least:,}"
+            f"{row} has no config with at most {most:,} parameters: its smallest has {least:,}"
         )
     return replace(
         objective, space=replace(objective.space, admits=lambda config: count(config) <= most)

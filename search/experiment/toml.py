@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import json
-import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from cptree.data.request import is_reserved, names_a_file, split_datasets, without_password
+import tomli_w
+
 from cptree.errors import InputError
-from search.spec.options import OPTIONS, Spec
-from search.spec.space import Range
+from search.models.trees import plugin
+from search.spec.options import OPTIONS, NamedRow, Option, Spec
+from search.spec.space import Axes, Range
 
 FORMAT = 1
+_OPTIONS = OPTIONS | plugin.OPTIONS
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -41,27 +42,32 @@ def write(spec: Spec, mere_names: Collection[str] = ()) -> str:
 
     `mere_names` are tasks that stand for no file, even if one is called so.
     """
+    given = {key: getattr(spec, key) for key in OPTIONS if not OPTIONS[key].local} | dict(
+        spec.built_in
+    )
     values = {
-        "format": FORMAT,
-        **spec.data,
-        **{
-            k: getattr(spec, k) for k, option in OPTIONS.items() if not option.metadata.get("local")
-        },
-        "parser": without_password(spec.data["parser"]) if "parser" in spec.data else None,
+        **{key: _OPTIONS[key].saved(value) for key, value in given.items() if _is_set(value)},
         "models": [_origin(model) for model in spec.models],
-        "budget": spec.budget and f"{spec.budget:.10g}s",
-        "row": {
-            name: {"model": _origin(row.model), "max-parameters": row.max_parameters, **row.axes}
-            for name, row in spec.named_rows.items()
-        },
+        "set": _axes(spec.axes),
+        "grid": {name: _axes(axes) for name, axes in spec.grids.items()},
+        "row": {name: _row(row) for name, row in spec.named_rows.items()},
     }
-    values = _anchored(values, Path.cwd(), mere_names)
-    tables = {"set": spec.axes} | {f"grid.{_toml(name)}": g for name, g in spec.grids.items()}
-    tables |= {f"row.{_toml(name)}": row for name, row in values.pop("row").items()}
-    lines = _lines({k.replace("_", "-"): v for k, v in values.items() if v is not False})
-    for name, table in tables.items():
-        lines += ["", f"[{name}]", *_lines(table)] if table else []
-    return "\n".join(lines) + "\n"
+    anchored = _anchored(values, Path.cwd(), mere_names)
+    keyed = {key.replace("_", "-"): value for key, value in anchored.items() if _is_set(value)}
+    return tomli_w.dumps({"format": FORMAT, **keyed})
+
+
+def _is_set(value: Any) -> bool:
+    return value is not False and value not in (None, (), [], {})
+
+
+def _axes(axes: Axes) -> dict[str, Any]:
+    return {key: str(axis) if isinstance(axis, Range) else axis for key, axis in axes.items()}
+
+
+def _row(row: NamedRow) -> dict[str, Any]:
+    most = {"max-parameters": row.max_parameters} if row.max_parameters else {}
+    return {"model": _origin(row.model), **most, **_axes(row.axes)}
 
 
 def _origin(model: Any) -> str:
@@ -80,11 +86,11 @@ def _anchored(values: Mapping[str, Any], folder: Path, kept: Collection[str] = (
         return str(folder / Path(text).expanduser())
 
     def is_file(name: str) -> bool:
-        return not is_reserved(name) and name not in kept and Path(path(name)).exists()
+        return not plugin.is_reserved(name) and name not in kept and Path(path(name)).exists()
 
     def dataset(text: str) -> str:
         return ",".join(
-            path(name) if is_file(name) else name for name in split_datasets(text, folder)
+            path(name) if is_file(name) else name for name in plugin.split_datasets(text, folder)
         )
 
     def model(text: str) -> str:
@@ -93,10 +99,11 @@ def _anchored(values: Mapping[str, Any], folder: Path, kept: Collection[str] = (
         file, _, name = text.rpartition(":")
         return f"{path(file)}:{name}" if file.endswith(".py") else text
 
-    def vectors(text: str) -> str:
-        return path(text) if names_a_file(text) else text
+    def if_path(option: Option) -> Callable[[str], str]:
+        return lambda text: path(text) if option.is_path(text) else text
 
-    rules = {"data_dir": path, "out": path, "dataset": dataset, "models": model, "vectors": vectors}
+    rules = {key: if_path(option) for key, option in _OPTIONS.items()}
+    rules |= {"dataset": dataset, "models": model}
     anchored = {key: _apply(rules[key], v) if key in rules else v for key, v in values.items()}
     for row in rows.values() if isinstance(rows := anchored.get("row"), dict) else ():
         if isinstance(row, dict) and "model" in row:
@@ -108,16 +115,3 @@ def _apply(rule: Callable[[str], str], value: Any) -> Any:
     if isinstance(value, list):
         return [_apply(rule, item) for item in value]
     return rule(value) if isinstance(value, str) else value
-
-
-def _lines(table: Mapping[str, Any]) -> list[str]:
-    return [
-        f"{key if re.fullmatch('[A-Za-z0-9_-]+', key) else _toml(key)} = {_toml(value)}"
-        for key, value in table.items()
-        if value not in (None, (), [])
-    ]
-
-
-def _toml(value: Any) -> str:
-    # JSON's strings, numbers, booleans and arrays are TOML's too.
-    return json.dumps(str(value) if isinstance(value, Range) else value, ensure_ascii=False)

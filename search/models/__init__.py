@@ -1,1 +1,1 @@
-"""What a worker runs: the `Trial` that a function sees, and the two kinds of model."""
+"""The contract for a model, the `Trial` that it trains, and the kinds of model that keep it."""

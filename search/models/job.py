@@ -2,66 +2,79 @@
 
 from __future__ import annotations
 
+import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from cptree.errors import InputError
-from search.models.function.runner import Followed
+from search.models.dataset import Data
+from search.models.failures import failure
 from search.models.messages import Report, Request
-from search.models.model import Model
-from search.models.trial import Trial, failure
+from search.models.trial import Trial
 
-if TYPE_CHECKING:
-    from cptree.data.task import Task
+
+class Runs(Protocol):
+    def run(self, job: Job) -> None: ...
 
 
 @dataclass
 class Job:
     """Trials of one model on the same data. The back end sends those two to each node once."""
 
-    model: Callable[[], Model]
-    task: Callable[[], Task | None]
+    model: Callable[[], Runs]
+    data: Callable[[], Data | None]
     requests: tuple[Request, ...]
+    device: str = "cpu"
     sharers: int = 1  # the most jobs on its GPU, itself included
     by_hand: bool = False  # whether users' code runs in this process, and in its working folder
     _trials: list[Trial] = field(default_factory=list, init=False)
-    _followed: list[Followed] = field(default_factory=list, init=False)
+    _polls: list[Callable[[], Report]] = field(default_factory=list, init=False)
     _failures: list[Report] = field(default_factory=list, init=False)
 
-    def run(
-        self, device: str, pausing: Callable[[], bool], clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def run(self, pausing: Callable[[], bool], clock: Callable[[], float] = time.monotonic) -> None:
         """It never raises: `reports` has the cause."""
+        self.pausing, self._clock = pausing, self._shared(clock)
         try:
-            model, task = self.model(), self.task()
-            model.load(task, self.requests[0], device)
-            self.pausing = pausing
-            self._surroundings = task, device, pausing, self._shared(clock)
-            model.run(self, device)
+            self.model().run(self)
         except BaseException as error:
-            fields = failure(error)
-            fields["device"] = device
+            fields = {**failure(error), "device": self.device}
             if isinstance(error, InputError):
                 fields["status"] = "refused"
             self._failures = [Report(request.id, **fields) for request in self.requests]
 
     def begin(self, request: Request) -> Trial:
-        self._trials.append(Trial(request, *self._surroundings))
-        return self._trials[-1]
+        """In this process."""
+        trial = Trial(request, self.data(), self.device, self.pausing, self._clock)
+        self._trials.append(trial)
+        self.follow(trial._poll)
+        return trial
 
-    def follow(self, trial: Followed) -> None:
-        """One that has begun in another process."""
-        self._followed.append(trial)
+    def end(self, trial: Trial, train: Callable[[Trial], Any]) -> None:
+        """With what this function returns or raises. The files in its folder go with it."""
+
+        def keeping_files(trial: Trial) -> Any:
+            returned = train(trial)
+            if trial._folder and not self.by_hand:
+                files = {path.name: path.read_bytes() for path in trial.folder.iterdir()}
+                trial._add(files={**trial._report.files, **files})
+                shutil.rmtree(trial.folder)
+            return returned
+
+        trial._run(keeping_files)
+
+    def fail(self, trial: Trial, error: BaseException) -> None:
+        trial._fail(error)
+
+    def follow(self, poll: Callable[[], Report]) -> None:
+        """A trial that has begun, perhaps in another process."""
+        self._polls.append(poll)
 
     def reports(self) -> list[Report]:
         """Of the trials that have begun. Another thread may ask while it runs."""
-        return self._failures or [
-            *map(Trial._poll, self._trials),
-            *map(Followed.poll, self._followed),
-        ]
+        return self._failures or [poll() for poll in self._polls]
 
     def folders(self) -> list[Path]:
         """Those that its trials in this process have asked for."""

@@ -6,10 +6,7 @@ import json
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from io import BytesIO
 from typing import Any, Literal, NamedTuple
-
-import numpy as np
 
 from search.spec.space import Values
 from tracking.study.records import Epoch, Status
@@ -32,6 +29,7 @@ class Request:
     fold: int | None = None
     final: bool = False
     max_epochs: int = 100
+    metric: str = "score"
     until: int | None = None  # pause after so many validation scores
     checkpoint: bytes | None = field(default=None, repr=False)
     keep: bool = False  # whether the study wants the files that it writes
@@ -109,8 +107,4 @@ class Checkpoint(NamedTuple):
                 files = {k: bytes.fromhex(v) for k, v in head["given"].get("files", {}).items()}
                 given = head["given"] | ({"files": files} if files else {})
                 return cls(head["epoch"], head["entries"], state, given)
-        try:  # Format 1 was a tree model's own state, with its history inside.
-            rows: Any = np.load(BytesIO(data or b""), allow_pickle=False)["history"].tolist()
-            return cls(len(rows), [dict(zip(Epoch._fields, r, strict=True)) for r in rows], data)
-        except Exception:
-            return cls(0, [], None)
+        return cls(0, [], None)

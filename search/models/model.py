@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from search.models.data import Dataset
-from search.models.messages import Request
-from search.models.trial import Trial
+from search.isolation.project import Project
+from search.models.dataset import Data, Dataset
+from search.models.job import Job
 from search.spec.options import Spec
 from search.spec.space import Axes, Config, Space, Values
-
-if TYPE_CHECKING:
-    from cptree.data.task import Task
-    from cptree.training.packs.speed import Speeds
-    from search.isolation.project import Project
-    from search.models.job import Job
 
 
 @dataclass(frozen=True)
 class Objective:
-    """How a model would be searched on one task."""
+    """How a model is searched on one task."""
 
     space: Space
     metric: str
@@ -30,48 +24,60 @@ class Objective:
     seeds: int = 3
     final_seeds: int = 5
     protocol: int = 1  # rises when the same config comes to mean another training
-    fixed: Values = field(default_factory=dict)  # by its recipe, beside the axes
-    overridden: tuple[str, ...] = ()  # where it leaves that recipe
-    parameters: Callable[[Config], int] | None = None  # of the composition
+    percentages: bool = False  # whether the scores are known to be
+    fixed: Values = field(default_factory=dict)  # what it holds beside the axes
+    defaults: Values = field(default_factory=dict)  # for a trial by hand
+    facts: Mapping[str, Any] = field(default_factory=dict)  # fields of its stored plan
+    parameters: Callable[[Config], int] | None = None  # where they are known before training
     least_bytes: Callable[[Config], float] = lambda config: 0.0  # of memory, to train a config
     # Configs with equal keys can train as one job, on the same seed and fold. None: it cannot.
     pack_key: Callable[[Config], Hashable | None] = lambda config: None
 
 
+class Speedup(NamedTuple):
+    """Of a GPU over a core."""
+
+    fewest: float  # trials in a job, for which the GPU is faster
+    words: str
+
+
 class Model(ABC):
-    """It travels to the workers, and so holds its code and no path that they must have."""
+    """It travels to the workers, and so holds its code and no path that they must have.
+
+    The defaults suit code that the search knows nothing about.
+    """
 
     name: str
-    fingerprint = ""  # in its trials' names, such as a hash of a user's cell
-    function = True  # whether it is a user's training function
+    fingerprint = ""  # in its trials' names, such as a hash of its code
     project: Project | None = None  # of code that is watched, whose trials record their inputs
+    needs_data = False  # whether it trains only on a task that cptree has prepared
     may_want_data = False  # whether `submit` should send a user's file as a prepared task
+    needs_torch = False  # whether a GPU is of use to it only if our torch runs there
     libraries: Collection[str] = ()  # slow ones, which a worker may import ahead
+    family = ""  # Models of one family weigh their configs on one scale, and can time themselves.
     keys: Collection[str] | None = None  # the axes that it has; None if it takes any
-
-    def spelling(self, key: str) -> str:
-        return key
+    family_keys: Collection[str] = ()  # those of its family, which are no mistake
+    hints: Mapping[str, str] = {}  # by axis: a sentence on why it may change nothing
 
     @abstractmethod
     def objective(self, dataset: Dataset, spec: Spec, axes: Axes) -> Objective:
         """`axes` are those that the user set for it."""
 
-    def probe(self, task: Task, config: Config, device: str) -> float | None:
-        """An epoch's seconds, if a moment's work in this process can tell."""
-        return None
-
-    def speeds(self, task: Task, configs: Sequence[Config], gpu: str) -> Speeds | None:
-        """Of the first config alone, and of all in a pack. Without them it is given the card."""
-        return None
-
-    def load(self, task: Task | None, request: Request, device: str) -> None:  # noqa: B027
-        """On the worker, before each trial and off its clock. InputError ends the launch."""
-
     @abstractmethod
-    def train(self, trial: Trial) -> Any:
-        """The training function."""
+    def run(self, job: Job) -> None:
+        """On a worker: bring each of the job's trials to its end. InputError ends the launch."""
 
-    def run(self, job: Job, device: str) -> None:
-        """Begin each of the job's trials, and bring it to its end."""
-        for request in job.requests:
-            job.begin(request)._run(self.train)
+    def spelling(self, key: str) -> str:
+        return key
+
+    def device(self, wanted: str | None) -> str:
+        """For a trial by hand."""
+        return wanted or "cpu"
+
+    def probe(self, dataset: Dataset, config: Config) -> float | None:
+        """An epoch's seconds on a core, if a moment's work in this process can tell."""
+        return None
+
+    def speedup(self, data: Data | None, configs: Sequence[Config], gpu: str) -> Speedup | None:
+        """From the first config alone, and from all in a pack. Without one it gets the GPU."""
+        return None

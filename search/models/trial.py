@@ -7,29 +7,23 @@ import os
 import socket
 import tempfile
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from cptree import devices
-from cptree.errors import DeviceFailed, Diverged, InputError
+from cptree.errors import Diverged
 from search.errors import DataWanted, SearchError
-from search.isolation.inside.places import is_installed, library
-from search.models.data import Data
+from search.models.dataset import Data
+from search.models.failures import failure
 from search.models.messages import Checkpoint, Entry, Report, Request
 from tracking.study import predictions as stored
 
-if TYPE_CHECKING:
-    from cptree.data.task import Task
-
 _CHECKPOINT_SHARE = 0.003  # of the time, in making them; the driver's write costs some more
 _SMALL_STATE = 2**16  # bytes, which are worth keeping after every epoch
-_PYTHON = (str(Path(os.__file__).parent), "<frozen")
 
 NO_SCORE = "it gave no score: return one, or call trial.report(validation=…)"
 NO_TEST_SCORE = (
@@ -53,7 +47,7 @@ class Trial:
     def __init__(
         self,
         request: Request,
-        task: Task | None = None,
+        data: Data | None = None,
         device: str = "cpu",
         pausing: Callable[[], bool] = lambda: False,
         clock: Callable[[], float] = time.monotonic,
@@ -61,10 +55,10 @@ class Trial:
     ) -> None:
         self.id, self._config, self._folder = request.id, dict(request.config), folder
         self.seed, self.fold, self.final = request.seed, request.fold, request.final
-        self.dataset, self.device = request.dataset, device
-        self._data = Data(task) if task else None
+        self.metric = request.metric
+        self.dataset, self.device, self._data = request.dataset, device, data
         self._request, self._pausing, self._clock = request, pausing, clock
-        self._report = Report(request.id, "running", host=socket.gethostname(), device=device)
+        self._report = Report(request.id, "running", host=socket.gethostname())
         self._start_from(Checkpoint.from_bytes(request.checkpoint))
         self._looping = self._paused = False
         self._open: Entry = {}  # this epoch's values
@@ -83,7 +77,7 @@ class Trial:
         self._config = values
 
     @property
-    def data(self) -> Data | None:
+    def data(self) -> Any:
         """The task as cptree prepared it."""
         if self._request.unread_data:
             raise DataWanted
@@ -118,7 +112,14 @@ class Trial:
             self._entries.append(self._open)
             self._mark = self._clock()
 
-    def report_test(self, score: float, predictions: Any = None, *, targets: Any = None) -> None:
+    def report_test(
+        self,
+        score: float,
+        predictions: Any = None,
+        *,
+        targets: Any = None,
+        probabilities: Any = None,
+    ) -> None:
         """With each example's prediction, the significance test resamples examples too.
 
         It needs their `targets` as well, unless the task is in `data`.
@@ -127,10 +128,16 @@ class Trial:
             raise SearchError("report_test is for a winner's fresh runs: ask `if trial.final`")
         self._add(test=_score("test", score))
         if predictions is not None:
-            self._add_predictions(_array(predictions), targets)
+            self._add_predictions(_array(predictions), targets, probabilities)
 
-    def report_parameters(self, count: int) -> None:
-        self._add(parameters={"trainable": int(_number("the parameter count", count))})
+    def report_parameters(self, count: int, **parts: int) -> None:
+        """The trainable ones, and perhaps those of some parts of the model."""
+        counts = {**parts, "trainable": count}
+        self._add(parameters={k: int(_number("the parameter count", x)) for k, x in counts.items()})
+
+    def start_over(self) -> None:
+        """Before the first epoch, if `restored` turns out to be of no use."""
+        self._start_from(Checkpoint.from_bytes(None))
 
     def save(self, state: bytes | Callable[[], bytes]) -> None:
         """What `restored` will be, if this trial is interrupted or paused after this epoch.
@@ -153,16 +160,14 @@ class Trial:
     def _add(self, **fields: Any) -> None:
         self._report = replace(self._report, **fields)
 
-    def _add_predictions(
-        self, predicted: np.ndarray, targets: Any, probabilities: np.ndarray | None = None
-    ) -> None:
+    def _add_predictions(self, predicted: np.ndarray, targets: Any, probabilities: Any) -> None:
         known: Mapping[str, Any] = {} if targets is None else {"targets": _array(targets)}
         if self._data and targets is None:
-            test = self._data.test
-            known = {"targets": test.targets, "lengths": test.lengths, "texts": test.joined}
+            known = self._data.about_test()
         if predicted.shape != (wanted := (len(known.get("targets", predicted)),)):
             raise SearchError(f"the predictions have the shape {predicted.shape}, not {wanted}")
-        answers = stored.Predictions(predicted, probabilities, **known)
+        chances = None if probabilities is None else _array(probabilities)
+        answers = stored.Predictions(predicted, chances, **known)
         self._add(files={**self._report.files, stored.FILE: answers.to_bytes()})
 
     def _end_epoch(self) -> None:
@@ -216,7 +221,8 @@ class Trial:
         report, checkpoint = self._report, self._due.pop() if self._due else None
         wanted = report.status in ("running", "stopped", "crashed", "device_failed")
         entries = list(map(dict, self._entries))
-        return replace(report, entries=entries, checkpoint=checkpoint if wanted else None)
+        report = replace(report, entries=entries, device=str(self.device))
+        return replace(report, checkpoint=checkpoint if wanted else None)
 
 
 def _returned(train: Callable[[Trial], Any], trial: Trial) -> Any:
@@ -229,34 +235,10 @@ def _returned(train: Callable[[Trial], Any], trial: Trial) -> Any:
         return None
 
 
-def failure(error: BaseException) -> dict[str, Any]:
-    """The fields of the report of a trial that raised."""
-    if isinstance(error, KeyboardInterrupt):
-        raise error
-    if isinstance(error, DataWanted):
-        return {"status": "wants_data"}
-    meant = devices.meaning(error)
-    message = " ".join(str(meant).split())
-    if isinstance(error, Diverged):
-        return {"status": "diverged", "error": message}
-    if isinstance(meant, MemoryError) or type(error).__name__ == "OutOfMemoryError":
-        held = devices.held_by_others()
-        return {"status": "out_of_memory", "error": message or "out of memory", "held": held}
-    if not isinstance(error, SearchError | InputError):
-        # The innermost line that is not in a library: in the user's code, or in ours.
-        frames = traceback.extract_tb(error.__traceback__)
-        called = [f for f in reversed(frames) if not f.filename.startswith(_PYTHON)]
-        users = (f for f in called if not is_installed(f.filename))
-        at = next(users, next((f for f in called if not library(f.filename)), frames[-1]))
-        message = f"{type(error).__name__}: {message} ({Path(at.filename).name}, line {at.lineno})"
-    trace = "".join(traceback.format_exception(error))
-    status = "device_failed" if isinstance(meant, DeviceFailed) else "crashed"
-    return {"status": status, "error": message, "traceback": trace}
-
-
 def _array(values: Any) -> np.ndarray:
     """Through a list, so that a tensor on a GPU and pandas' strings become plain arrays."""
-    return np.asarray(values.tolist() if hasattr(values, "tolist") else values)
+    plain = isinstance(values, np.ndarray) and values.dtype != object
+    return np.asarray(values.tolist() if hasattr(values, "tolist") and not plain else values)
 
 
 def _number(name: str, value: Any) -> float:

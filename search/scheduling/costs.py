@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable
 
 from search.spec.space import Config, Space
@@ -31,7 +31,6 @@ class Costs:
         self._line: tuple[float, float] | None = None
         self._real = self._guessed = 0.0  # epochs of the finished trials
         self._longest = 0  # of any trial so far
-        self.members: defaultdict[str, int] = defaultdict(lambda: 1)  # of each trial's last job
         self._alone = self._paid = 0.0  # epochs' seconds: as estimated, and as they were
 
     @property
@@ -43,9 +42,8 @@ class Costs:
         """How many times more a worker has trained in its time, thanks to packs."""
         return self._alone / self._paid if self._paid else 1.0
 
-    def slowdown(self, trial: str) -> float:
-        """How many times longer than alone it takes, for waiting on its pack."""
-        members = self.members.get(trial, 1)
+    def slowdown(self, members: int) -> float:
+        """How many times longer than alone a trial takes, for waiting on its pack."""
         return max(members / self.gain, 1.0) if members > 1 else 1.0
 
     def add_seconds(self, config: Config, seconds: float) -> None:
@@ -53,8 +51,10 @@ class Costs:
         if len(self._measured) < 100:  # By then the line has settled.
             self._line = None
 
-    def add_record(self, config: Config, record: TrialRecord, earlier: bool = False) -> None:
-        """Of a running trial too."""
+    def add_record(
+        self, config: Config, record: TrialRecord, members: int = 1, earlier: bool = False
+    ) -> None:
+        """Of a running trial too. `members` are those of its job."""
         if not record.history:
             return
         # The median leaves out a worker's first epoch, which loads the kernels.
@@ -62,7 +62,7 @@ class Costs:
         if earlier:
             self._earlier[config] = max(seconds, 1e-6)
         else:
-            if self.members[record.id] == 1 or not self._measured:
+            if members == 1 or not self._measured:
                 self.add_seconds(config, seconds)
             self._alone += self.epoch_seconds(config)
             self._paid += max(seconds, 1e-6)
@@ -83,7 +83,7 @@ class Costs:
             source := self if self.known else next((p for p in self._peers() if p.known), None)
         ):
             return 0.0
-        slope, intercept = source._line = source._line or source._fit()
+        slope, intercept = source._fitted()
         return math.exp(intercept + slope * math.log(config.profile.weight))
 
     def epochs(self, config: Config) -> float:
@@ -116,6 +116,10 @@ class Costs:
 
     def mean_epoch_seconds(self) -> float:
         return self.mean_trial_seconds() / statistics.fmean(map(self.epochs, self._sample))
+
+    def _fitted(self) -> tuple[float, float]:
+        self._line = self._line or self._fit()
+        return self._line
 
     def _fit(self) -> tuple[float, float]:
         """Seconds against weight, as a line on log axes."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,9 @@ from search.experiment.rows import Row
 from search.models.messages import Report, Request
 from search.scheduling.folds import joined
 from search.scheduling.reuse import Reuse
-from search.scheduling.row_search import RowSearch, Work
+from search.scheduling.row_search import RowSearch, Running
 from search.source import code_version
 from search.spec.options import Spec
-from search.spec.space import Config
 from tracking.mlflow.writer import MlflowWriter
 from tracking.study import selection
 from tracking.study.folder import Study
@@ -26,27 +25,37 @@ _PAUSED_BYTES = 2e9  # of checkpoints. SST's weigh 100 MB each, and a seed can g
 
 class Ledger:
     def __init__(
-        self, study: Study, mirror: MlflowWriter, snapshot: Snapshot, spec: Spec, **about: Any
+        self, study: Study, mirror: MlflowWriter, snapshot: Snapshot, spec: Spec, command: str = ""
     ) -> None:
-        """`about` holds further fields that all plans of this launch share."""
         self.study, self.mirror = study, mirror
         self.records, self.keeps_all = dict(snapshot.records), spec.keep == "all"
         self._traces: dict[str, Trace] = {}  # that this launch has saved
-        self.about = about | {key: getattr(spec, key) for key in ("budget", "recipe", "baseline")}
-        self.about |= {"strategy": spec.search, "code_version": code_version()}
+        # The fields that all plans of this launch share.
+        self._about: dict[str, Any] = {"budget": spec.budget, "baseline": spec.baseline}
+        self._about |= {"strategy": spec.search, "code_version": code_version(), "command": command}
         self._hardware = {plan.key: plan.hardware for plan in snapshot.plans}
         self._saved: dict[RowSearch, object] = {}
         self._parts: dict[RowSearch, Plan] = {}
-        self._paused: dict[str, tuple[Work, int]] = {}  # with the size of its checkpoint
+        self._paused: dict[str, tuple[Running, int]] = {}  # with the size of its checkpoint
 
-    def save_checkpoint(self, work: Work, report: Report) -> None:
+    def set_hardware(self, words: str) -> None:
+        self._about["hardware"] = words
+
+    def completed(self, request: Request) -> Request:
+        """With what the study has of its trial, and wants of it."""
+        checkpoint = self.study.checkpoint(request.id)
+        return replace(request, checkpoint=checkpoint, keep=request.final or self.keeps_all)
+
+    def save_files(self, trial: Running, report: Report) -> None:
+        if report.parts:
+            self.study.save_parts(trial.id, report.parts)
         if report.checkpoint is not None:
-            self.study.save_checkpoint(work.id, report.checkpoint)
-        self._paused.pop(work.id, None)
+            self.study.save_checkpoint(trial.id, report.checkpoint)
+        self._paused.pop(trial.id, None)
         if report.status == "stopped":
-            work.search.resumable = self.study.has_checkpoint(work.id)
-            self._paused[work.id] = work, len(report.checkpoint or b"")
-            self._thin_checkpoints(work.search)
+            trial.search.note_pause(self.study.has_checkpoint(trial.id))
+            self._paused[trial.id] = trial, len(report.checkpoint or b"")
+            self._thin_checkpoints(trial.search)
 
     def save_record(self, record: TrialRecord, report: Report) -> bool:
         """A trial that lost its checkpoint starts again, and may pause short of its record."""
@@ -79,14 +88,14 @@ class Ledger:
             self.study.drop_results(record.id)
             self.mirror.add_record(record)
 
-    def save_plan(self, search: RowSearch, place: int, reuse: Reuse) -> None:
-        """If it has changed since this launch last saved it. A row's first fold stands for all."""
-        if search.row.fold or not (changed := list(filter(self._has_changed, search.folds))):
+    def save_plan(self, folds: Sequence[RowSearch], place: int, reuse: Reuse) -> None:
+        """Of a row, if it has changed since this launch last saved it."""
+        if not (changed := list(filter(self._has_changed, folds))):
             return
         self._parts |= {fold: self._plan(fold, place) for fold in changed}
-        plan = joined([self._parts[fold] for fold in search.folds])
-        if search.row.model.project:
-            plan = self._with_inputs(plan, search.row, reuse)
+        plan = joined([self._parts[fold] for fold in folds])
+        if folds[0].row.model.project:
+            plan = self._with_inputs(plan, folds[0].row, reuse)
         self.study.save_plan(plan)
         self.mirror.add_plan(plan)
         if any(fold.phase == "done" for fold in changed):
@@ -101,7 +110,7 @@ class Ledger:
         # A plan is dear to make, so it names the trials that stand for others in growing steps.
         shape = len(search.configs), search.unread, search.recorded.revision.bit_length()
         state = shape, search.phase, search.winner, len(search.errors)
-        old, new = self._saved.get(search), (state, {**self.about}, search.strategy.memory)
+        old, new = self._saved.get(search), (state, {**self._about}, search.strategy.memory)
         self._saved[search] = new
         return old != new
 
@@ -114,14 +123,13 @@ class Ledger:
             row=row.name,
             place=place,
             held=row.held,
-            function=row.model.function,
             fingerprint=row.model.fingerprint,
             data_hash=row.dataset.hash,
             task=row.dataset.describe(),
             protocol=row.objective.protocol,
             metric=row.objective.metric,
             minimize=row.objective.minimize,
-            overridden=row.objective.overridden,
+            **row.objective.facts,
             max_parameters=row.max_parameters,
             settings=dict(row.space.nearest({}).settings),
             configs=distinct,
@@ -136,7 +144,7 @@ class Ledger:
             findings=search.findings,
             memory=search.strategy.memory,
             # A launch that trains nothing has no hardware of its own.
-            **{"hardware": self._hardware.get(row.key, ""), **self.about},
+            **{"hardware": self._hardware.get(row.key, ""), **self._about},
         )
 
     def _with_inputs(self, plan: Plan, row: Row, reuse: Reuse) -> Plan:
@@ -165,39 +173,14 @@ class Ledger:
     def _thin_checkpoints(self, search: RowSearch) -> None:
         """Beyond a limit, keep only those of this row's trials that are likely to go on."""
 
-        def merit(work: Work) -> float:
-            return max(search.curve(*work.suggestion[:2]).scores, default=math.inf)
+        def merit(trial: Running) -> float:
+            return max(search.curve(trial.config, trial.suggestion.repeat).scores, default=math.inf)
 
         if sum(size for _, size in self._paused.values()) > _PAUSED_BYTES:
-            own = [work for work, _ in self._paused.values() if work.search is search]
-            if idle := [work for work in own if work.id not in search.running]:
+            own = [trial for trial, _ in self._paused.values() if trial.search is search]
+            if idle := [trial for trial in own if trial.id not in search.running]:
                 self._drop_checkpoint(min(idle, key=merit).id)
 
     def _drop_checkpoint(self, trial: str) -> None:
         self._paused.pop(trial, None)
         self.study.drop_checkpoint(trial)
-
-
-def record_of(row: Row, config: Config, which: Work | Request, report: Report) -> TrialRecord:
-    """A trial that still runs counts as stopped."""
-    kept = ("history", "logged", "test", "parameters", "seconds", "host", "device", "error")
-    status: Any = "stopped" if report.status == "running" else report.status
-    return TrialRecord(
-        id=which.id,
-        config_id=row.config_id(config),
-        dataset=row.dataset.name,
-        model=row.model.name,
-        data_hash=row.dataset.hash,
-        protocol=row.objective.protocol,
-        code_version=code_version(),
-        config=config.shown,
-        settings=config.settings,
-        seed=which.seed,
-        fold=which.fold,
-        final=which.final,
-        minimize=row.objective.minimize,
-        status=status,
-        trace=report.trace.id if report.trace else "",
-        keys=report.keys,
-        **{name: getattr(report, name) for name in kept},
-    )

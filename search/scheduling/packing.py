@@ -2,35 +2,45 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 
 from search.experiment.rows import Row
-from search.scheduling.row_search import Work
 
 GPU_PACK = 32
-"""The default on a GPU. It holds the largest group of the paper's grids, which has 27 trials."""
+"""The default on a GPU. It holds a grid of three axes with three values each."""
 
 
-@dataclass
 class Packing:
-    asked: int | None = None  # by --pack
-    gpus: bool = False  # whether any worker has one
-    # The fewest trials in a job for which a GPU is faster than its worker's core. By default 1.
-    fewest: dict[Row, float] = field(default_factory=dict)
-    per_gpu: int | None = None  # the most jobs that share a GPU, once its memory has run out
-    _limits: dict[str, int] = field(default_factory=dict)  # for trials that failed in a pack
+    def __init__(self, asked: int | None) -> None:
+        self._asked = asked  # by --pack
+        self.gpus = False  # whether any worker has one
+        self.per_gpu: int | None = None  # the most jobs that share a GPU, once memory has run out
+        # The fewest trials in a job for which a GPU is faster than its worker's core. By default 1.
+        self.fewest: dict[Row, float] = {}
+        self._limits: dict[str, int] = {}  # for trials that failed in a pack
 
     def most(self, device: str) -> int:
         """A core is slower with a pack than without, so beside a GPU it takes none."""
         if device == "cuda":
-            return self.asked or GPU_PACK
-        return 1 if self.gpus else self.asked or 1
+            return self._asked or GPU_PACK
+        return 1 if self.gpus else self._asked or 1
 
-    def sizes(self, work: Work, device: str) -> tuple[float, int]:
+    def sizes(self, row: Row, trial: str, device: str) -> tuple[float, int]:
         """The least and the most trials for a job on this device that begins with this one."""
-        most = min(self.most(device), self._limits.get(work.id, self.most(device)))
-        return self.fewest.get(work.search.row, 1) if device == "cuda" else 1, most
+        most = min(self.most(device), self._limits.get(trial, self.most(device)))
+        return self.fewest.get(row, 1) if device == "cuda" else 1, most
 
-    def halve(self, work: Work, members: int) -> None:
+    def halve(self, trial: str, members: int) -> None:
         """One member can bring a pack down. Halving finds it, and blames none of the others."""
-        self._limits[work.id] = min(members // 2, self._limits.get(work.id, members))
+        self._limits[trial] = min(members // 2, self._limits.get(trial, members))
+
+    def share_among(self, jobs: int | None) -> None:
+        """At most so many on a GPU. None lifts the limit."""
+        self.per_gpu = jobs and min(jobs, self.per_gpu or jobs)
+
+    def set_gpus(self, present: bool) -> None:
+        self.gpus = present
+
+    def add_timings(self, fewest: Mapping[Row, float]) -> None:
+        """Ray chooses a job's node, so the slowest GPU that is used sets the bar."""
+        self.fewest |= {row: max(n, self.fewest.get(row, 1)) for row, n in fewest.items()}

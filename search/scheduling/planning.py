@@ -39,26 +39,23 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
         f"Plan ({spec.search}): {work} "
         f"({total['cached']:,} already in the study), then {count(finals, 'final run')}."
     )
-    columns = [_configs] * (not uncapped) + [lambda search: _time(schedule, search)] * timed
-    table = [[*s.row.key, *(column(s) for column in columns), _axes(s)] for s, *_ in schedule.rows]
+    columns = [_configs] * (not uncapped) + [lambda folds: _time(schedule, folds)] * timed
+    table = [[*f[0].row.key, *(c(f) for c in columns), _axes(f[0])] for f in schedule.rows]
     lines = ["  " + "  ".join(line).rstrip() for line in padded(table, f"ll{'r' * len(columns)}l")]
-    if any(d.request and not (d.task or d.request.built_in) for d in (r.dataset for r in rows)):
-        notes = ["Until your data is prepared, this plan takes it for single sentences."]
-    else:
-        notes = notices(spec, rows)
+    notes = list({row.dataset.guess for row in rows} - {""}) or notices(spec, rows)
     unseen = (s.row for s in searches if s.row.model.project and not s.recorded.current)
     if len(rows) > 1 and any(len(row.space.axes) > 1 for row in unseen):
         notes.append("An axis that a function turns out not to read will be left out for it.")
     return [head, *lines, _direction(rows), *notes, *filter(None, map(_too_large, rows))]
 
 
-def probe(schedule: Schedule, device: str) -> None:
+def probe(schedule: Schedule) -> None:
     """Time the cheapest and the dearest config of each row, in this process."""
     for search, *_ in schedule.rows:
         row = search.row
         configs = sorted(fitting(row), key=lambda config: config.profile.weight)
-        for config in dict.fromkeys(configs[:1] + configs[-1:]) if row.dataset.task else ():
-            if row.dataset.task and (seconds := row.model.probe(row.dataset.task, config, device)):
+        for config in dict.fromkeys(configs[:1] + configs[-1:]):
+            if seconds := row.model.probe(row.dataset, config):
                 search.costs.add_seconds(config, seconds)
 
 
@@ -71,7 +68,7 @@ def _direction(rows: list[Row]) -> str:
     """Until a task is prepared, its own metric is not known."""
     goals = (
         f"the {'lowest' if row.objective.minimize else 'highest'} "
-        + (row.objective.metric if row.model.function or row.dataset.task else "score")
+        + (row.objective.metric if row.dataset.ready or not row.model.needs_data else "score")
         for row in rows
     )
     where = "each fold's own validation set" if rows[0].folds else "validation"
@@ -81,7 +78,9 @@ def _direction(rows: list[Row]) -> str:
 def _too_large(row: Row) -> str:
     largest = max(row.space.sample, key=lambda config: config.profile.weight)
     needed, memory = row.objective.least_bytes(largest), psutil.virtual_memory().total
-    return (needed >= memory) * (
+    if needed < memory:
+        return ""
+    return (
         f"{row} cannot fit with {largest}: that needs over {needed / 1e9:,.0f} GB of memory, "
         f"and this machine has {memory / 1e9:.0f} GB."
     )
@@ -92,21 +91,19 @@ def _trials(search: RowSearch) -> int:
     return configs * len(search.row.repeats()) if configs else round(search.strategy.trainings())
 
 
-def _configs(search: RowSearch) -> str:
-    configs = search.strategy.configs()
-    return (
-        count(configs, "config") if configs else count(sum(map(_trials, search.folds)), "training")
-    )
+def _configs(folds: list[RowSearch]) -> str:
+    configs = folds[0].strategy.configs()
+    return count(configs, "config") if configs else count(sum(map(_trials, folds)), "training")
 
 
-def _time(schedule: Schedule, search: RowSearch) -> str:
-    known = search.costs.known and not schedule.budget
-    left = [schedule.row_seconds(fold) for fold in search.folds if known and fold.phase != "done"]
+def _time(schedule: Schedule, folds: list[RowSearch]) -> str:
+    known = folds[0].costs.known and not schedule.budget
+    left = [schedule.row_seconds(fold) for fold in folds if known and fold.phase != "done"]
     return wording.duration(max(sum(left), 1)) if left else ""
 
 
 def _axes(search: RowSearch) -> str:
-    """And after them what its recipe fixes."""
+    """And after them what its model fixes."""
     row, axes = search.row, search.space.axes
     fixed = {key: (value,) for key, value in row.objective.fixed.items() if key not in axes}
     return " ".join(f"{key}={_values(axis)}" for key, axis in {**axes, **fixed}.items())

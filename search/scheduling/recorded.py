@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from search.experiment.rows import Row
 from search.scheduling.reuse import Reuse
@@ -29,7 +30,7 @@ class Recorded:
         self._row, self._watched = row, row.model.project is not None
         self._read: set[str] | None = set()  # by any search trial
         self._knows_keys = False
-        self.device: str | None = None  # of a function's trials so far
+        self.device: str | None = None  # of watched trials, which all run on one kind
         self.revision = 0  # It rises with each trial that stands for another.
         own = row.among(records.values()) if self._watched else []
         self.current = [record for record in own if record.id not in reuse.outdated]
@@ -57,6 +58,17 @@ class Recorded:
 
     def saw(self, keys: Iterable[str] | None) -> None:
         self._read = None if keys is None or self._read is None else self._read.union(keys)
+
+    def keep_to(self, device: str) -> None:
+        self.device = device if self._watched else None
+
+    def labelled(self, config: Config, record: TrialRecord) -> TrialRecord:
+        """With its attempt, and with only those axes that it read."""
+        if not self._watched:
+            return record
+        attempt = self.attempt(self.name(config, (record.seed, record.fold, record.final)))
+        shown = self.shown(config.settings, [record]) if record.finished else config.shown
+        return replace(record, attempt=attempt, config=shown)
 
     def keys(self, record: TrialRecord) -> Keys:
         return self._reuse.keys.get(record.id, record.keys)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import socket
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import cache
 
+from search.experiment import migration
 from search.experiment.rows import Row
 from search.isolation.project import Project, describe, is_inherited
 from search.scheduling.consistency import is_trials_own
@@ -32,35 +33,31 @@ def check_here(project: Project, traces: Mapping[str, Trace]) -> dict[str, Chang
     return {socket.gethostname(): {k: project.changes(t, known) for k, t in traces.items()}}
 
 
-@dataclass
 class Reuse:
-    outdated: set[str] = field(default_factory=set)  # records that no longer count
-    accepted: dict[str, list[str]] = field(default_factory=dict)  # by --reuse, with what changed
-    traces: dict[str, Trace] = field(default_factory=dict)  # by their own ids
-    keys: dict[str, tuple[str, ...]] = field(default_factory=dict)  # for records that lack them
-    lines: list[str] = field(default_factory=list)  # for the user
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         spec: Spec,
-        rows: Sequence[Row],
-        snapshot: Snapshot,
-        stored: Callable[[str], Trace | None],
+        rows: Sequence[Row] = (),
+        snapshot: Snapshot | None = None,
+        stored: Callable[[str], Trace | None] = lambda trace: None,
         check: Check = check_here,
-    ) -> Reuse:
-        reuse = cls()
+    ) -> None:
+        self.outdated: set[str] = set()  # records that no longer count
+        self.accepted: dict[str, list[str]] = {}  # by --reuse, with what changed
+        self.keys: dict[str, tuple[str, ...]] = {}  # for records that lack them
+        self.lines: list[str] = []  # for the user
+        snapshot = snapshot or Snapshot.of([], [])
         own = {row: row.among(snapshot.records.values()) for row in rows if row.model.project}
         wanted = {record.trace for records in own.values() for record in records}
-        reuse.traces = {id_: trace for id_ in wanted - {""} if (trace := stored(id_))}
+        self.traces = {id_: trace for id_ in wanted - {""} if (trace := stored(id_))}
         for row, records in own.items():
-            changed = reuse._changes(row, records, check)
+            changed = self._changes(row, records, check)
             standing = [record for record in records if not changed[record.id]]
-            _keep_to_one_device(spec, standing or records, records, changed)
-            reuse._decide(spec, records, changed)
-            reuse._tell(row, snapshot, changed)
-            reuse.keys |= _keys_of_format_2(row, records, snapshot)
-        return reuse
+            kind = _device(spec, standing or records)
+            changed |= {r.id: [*changed[r.id], _DEVICE] for r in records if r.device != kind}
+            self._decide(spec, records, changed)
+            self._tell(row, snapshot, changed)
+            self.keys |= migration.keys_read(row, snapshot.records.values())
 
     def _changes(self, row: Row, records: list[TrialRecord], check: Check) -> dict[str, list[str]]:
         project = row.model.project
@@ -69,18 +66,19 @@ class Reuse:
         hosts = check(project, traces) if traces else {}
         written = {path: how for t in self.traces.values() for path, how in t.wrote.items()}
 
-        def changes(record: TrialRecord) -> list[str]:
-            if record.trace not in traces:
+        @cache
+        def changes(trace: str, host: str) -> list[str]:
+            if trace not in traces:
                 return [UNKNOWN]
             # Its own host knows best. Nodes differ in many variables that nobody reads.
-            judges = [hosts[record.host]] if record.host in hosts else hosts.values()
-            found = [judge[record.trace] for judge in judges]
+            judges = [hosts[host]] if host in hosts else hosts.values()
+            found = [judge[trace] for judge in judges]
             keys = {k for some in found for k in some}
             keys -= {k for k in keys if is_inherited(k) and not all(k in some for some in found)}
             named = (describe(k) for k in keys if not is_trials_own(project, k, written))
             return sorted(set(named))
 
-        return {record.id: changes(record) for record in records}
+        return {record.id: changes(record.trace, record.host) for record in records}
 
     def _decide(
         self, spec: Spec, records: list[TrialRecord], changed: dict[str, list[str]]
@@ -121,20 +119,6 @@ def in_words(causes: Iterable[str]) -> str:
     return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
 
 
-def _keep_to_one_device(
-    spec: Spec, best: list[TrialRecord], records: list[TrialRecord], changed: dict[str, list[str]]
-) -> None:
-    latest = max(best, key=lambda record: record.ended_at, default=None)
-    kind = latest.device if latest and spec.device == "auto" else spec.device
-    for record in records:
-        changed[record.id] += [_DEVICE] if record.device != kind else []
-
-
-def _keys_of_format_2(
-    row: Row, records: list[TrialRecord], snapshot: Snapshot
-) -> dict[str, tuple[str, ...]]:
-    """Such a trial was given only the axes that it seemed to read, of those that were searched."""
-    if not (untraced := [record for record in records if not record.trace]):
-        return {}
-    searched = {key for r in snapshot.records.values() if not r.trace for key in r.config}
-    return {r.id: tuple(sorted({*r.settings, *row.space.axes.keys() - searched})) for r in untraced}
+def _device(spec: Spec, records: list[TrialRecord]) -> str:
+    latest = max(records, key=lambda record: record.ended_at, default=None)
+    return latest.device if latest and spec.device == "auto" else spec.device

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, Literal
 
 from search.experiment.rows import Row
+from search.models.messages import Report, Request
 from search.scheduling.costs import Costs
 from search.scheduling.recorded import Recorded
 from search.spec.space import Config, Space, Values
@@ -23,36 +24,60 @@ Phase = Literal["searching", "closing", "final runs", "done"]
 """Closing completes one seed group, where a budget ended the search before any was whole."""
 
 _WITHIN_REACH = 0.012  # of the leader's score: what a config's last seeds can still make up
-_LONGEST_QUEUE = 1024  # of needs, in which to look for a pack's members
+_LONGEST_QUEUE = 1024  # of suggestions, in which to look for a pack's members
 
 
-@dataclass(frozen=True, eq=False)
-class Work:
-    """A stretch of one trial, taken from its row."""
+@dataclass(eq=False)
+class Running:
+    """A request that is on its way, with its latest report."""
 
     search: RowSearch
     suggestion: Suggestion
-    id: str
-    seed: int
-    fold: int | None
-    final: bool
+    request: Request
     optional: bool  # whether the table can do without it
+    since: float
+    members: int  # of its job
+    report: Report | None = None  # once its function has been called
+    _heard_at: float = 0.0
+
+    @property
+    def id(self) -> str:
+        return self.request.id
+
+    @property
+    def config(self) -> Config:
+        return self.suggestion.config
 
     @property
     def name(self) -> str:
-        fold = "" if self.fold is None else f", fold {self.fold}"
-        return f"{self.suggestion.config}, seed {self.seed}{fold}"
+        fold = "" if self.request.fold is None else f", fold {self.request.fold}"
+        return f"{self.config}, seed {self.request.seed}{fold}"
 
     @property
     def epoch_seconds(self) -> float:
         """Between two of its reports."""
         costs = self.search.costs
-        return costs.epoch_seconds(self.suggestion.config) * costs.slowdown(self.id)
+        return costs.epoch_seconds(self.config) * costs.slowdown(self.members)
 
     @property
     def long_silence(self) -> float:
         """More than its epochs, and the work before and after them, can explain."""
-        return 5 * self.epoch_seconds + 2 * self.search.costs.overhead(self.suggestion.config)
+        return 5 * self.epoch_seconds + 2 * self.search.costs.overhead(self.config)
+
+    def silence(self, now: float) -> float:
+        return now - self._heard_at if self.report else 0.0
+
+    def hear(self, report: Report, now: float) -> bool:
+        """Whether it has come further."""
+        if further := not self.report or len(report.entries) > len(self.report.entries):
+            self.report = report
+        if further or report.parts:
+            self._heard_at = now
+        return further
+
+    def record(self, report: Report) -> TrialRecord:
+        record = self.search.row.record(self.config, self.request, report)
+        return self.search.recorded.labelled(self.config, record)
 
     def __str__(self) -> str:
         return f"{self.search.row} ({self.name})"
@@ -61,22 +86,31 @@ class Work:
 class RowSearch:
     """Answers the strategy from the study's records, and hands out what they lack."""
 
-    strategy: Strategy  # from `adopt` on
-
     def __init__(
-        self, row: Row, records: Mapping[str, TrialRecord], costs: Costs, recorded: Recorded
+        self,
+        row: Row,
+        records: Mapping[str, TrialRecord],
+        costs: Costs,
+        recorded: Recorded,
+        make: Callable[[RowSearch, Mapping[str, Any]], Strategy],
+        memory: Mapping[str, Any],
+        has_time: Callable[[RowSearch], bool],
     ) -> None:
+        """`make` gives a strategy from the last one's memory. `has_time`: to go on after closing.
+
+        A row's folds share `costs` and `recorded`.
+        """
         self.row, self.costs, self.recorded = row, costs, recorded
-        self.folds = [self]  # the searches of its row, which share `costs` and `recorded`
-        self.device = self.recorded.device  # A function's trials all run on one kind.
+        self._make, self._has_time = make, has_time
         self.unread = self.recorded.unread  # the axes that are left out of its space
         self.space: Space = row.space.without(self.unread)
         self.phase: Phase = "searching"
         self.configs: dict[Config, str] = {}  # every config in play, with its id
         self.leader: selection.Group | None = None
-        self.running: dict[str, Work] = {}
+        self.running: dict[str, Running] = {}
         self.abandoned: set[str] = set()  # trials that this launch has given up on
         self.errors: list[str] = []  # a line for each that raised
+        self.crashed: set[Config] = set()  # the configs of those
         self.findings: Mapping[str, Any] = {}
         self.spent = 0.0  # workers' seconds on this launch's search
         self.epochs = 0  # that the study holds for the search
@@ -91,10 +125,10 @@ class RowSearch:
         self._queue: list[Suggestion] = []  # asked for, and not yet handed out
         self._chosen: Config | None = None  # for closing
         self._postponed: list[Suggestion] = []  # the strategy's, while it closes
-        self.has_time: Callable[[], bool] = lambda: False  # to go on after closing
         self._begun: dict[Config, tuple[int, float] | None] = {}  # with each one's standing
         self._taken = 0
         self._pack_key = cache(row.objective.pack_key)
+        self._adopt(memory)
 
     def known(self) -> list[Config]:
         """The configs of this row's space that have trials in the study."""
@@ -105,15 +139,6 @@ class RowSearch:
         if row.model.project:  # Another config's trial may stand for it.
             return [p for p in dict.fromkeys(p for _, p in configs) if self.records(p)]
         return [p for r, p in configs if row.config_id(p) == r.config_id and row.space.admits(p)]
-
-    def adopt(
-        self, make: Callable[[Mapping[str, Any]], Strategy], memory: Mapping[str, Any]
-    ) -> None:
-        """`make` gives a strategy for the present `space`, from the last one's memory."""
-        self._make, self.strategy = make, make(memory)
-        self._first = [min(self.space.sample, key=lambda config: config.profile.weight)]
-        for config in self.strategy.known_configs():
-            self._admit(config)
 
     @property
     def searching(self) -> bool:
@@ -132,52 +157,51 @@ class RowSearch:
     def winner(self) -> Config | None:
         return self.leading_config if self.phase in ("final runs", "done") else None
 
-    def take(self, busy: Collection[str]) -> Work | None:
+    def next(self, busy: Collection[str]) -> Suggestion | None:
         """`busy` holds the running trials, some of which another row may share with this one."""
-        for work in (self.running[id_] for id_ in self._orphans):
-            busy = {
-                *busy,
-                self.id(
-                    self.space.nearest(work.suggestion.config.settings), work.suggestion.repeat
-                ),
-            }
-        suggestion = self._next(busy)
-        return suggestion and self.hand_out(suggestion)
+        for trial in (self.running[id_] for id_ in self._orphans):
+            config = self.space.nearest(trial.config.settings)
+            busy = {*busy, self.id(config, trial.suggestion.repeat)}
+        return self._next(busy)
 
-    def mates(self, work: Work, most: int, busy: Collection[str]) -> list[Suggestion]:
-        """Needs that can share a job with this work. The strategy is asked ahead for them."""
-        key = self._pack_key(work.suggestion.config) if most and work.optional else None
-        found: dict[Config, Suggestion] = {}
+    def mates(self, first: Suggestion, most: int, busy: Collection[str]) -> list[Suggestion]:
+        """Those that can share a job with the first. The strategy is asked ahead for them."""
+        key = self._pack_key(first.config) if most and self.searching else None
+        found = {first.config: first}
         for suggestion in self._ahead() if key is not None else ():
             config, repeat, epochs = suggestion
-            alike = repeat == work.suggestion.repeat and self._pack_key(config) == key
+            alike = repeat == first.repeat and self._pack_key(config) == key
             due = alike and not self.curve(config, repeat).reaches(epochs)
             if due and self.id(config, repeat) not in busy:
                 found.setdefault(config, suggestion)
-                if len(found) == most:
+                if len(found) > most:
                     break
-        return list(found.values())
+        return list(found.values())[1:]
 
-    def hand_out(self, suggestion: Suggestion) -> Work:
+    def hand_out(self, suggestion: Suggestion, now: float, members: int) -> Running:
         self._queue.remove(suggestion)
-        final = self.phase == "final runs"
-        id_, (seed, fold) = self.id(*suggestion[:2], final), self._repeats[final][suggestion.repeat]
-        self.running[id_] = Work(self, suggestion, id_, seed, fold, final, self.searching)
-        self._taken = (suggestion.repeat + 1) % len(self._repeats[0])
+        (config, repeat, until), final = suggestion, self.phase == "final runs"
+        id_ = self.id(config, repeat, final)
+        request = replace(
+            self.row.request(id_, config, *self._repeats[final][repeat], final), until=until
+        )
+        self.running[id_] = Running(self, suggestion, request, self.searching, now, members)
+        self._taken = (repeat + 1) % len(self._repeats[0])
         return self.running[id_]
 
-    def settle(self, work: Work) -> None:
-        """Take back work that has ended. If the records still lack it, it is first in line."""
-        del self.running[work.id]
+    def settle(self, trial: Running, now: float) -> None:
+        """Take back one that has ended. If the records still lack it, it is first in line."""
+        del self.running[trial.id]
+        self.spent += (now - trial.since) / trial.members if trial.optional else 0.0
         if self.phase == "done":
             return
-        line = self._postponed if work.optional and not self.searching else self._queue
-        if work.id in self._orphans:
-            self._orphans.remove(work.id)
+        line = self._postponed if trial.optional and not self.searching else self._queue
+        if trial.id in self._orphans:
+            self._orphans.remove(trial.id)
         else:
-            line.insert(0, work.suggestion)
-        if work.id in self.abandoned and work.suggestion.config in self.configs:
-            self._rank(work.suggestion.config)
+            line.insert(0, trial.suggestion)
+        if trial.id in self.abandoned and trial.config in self.configs:
+            self._rank(trial.config)
         self._drop_met()
         self.advance()
 
@@ -185,7 +209,8 @@ class RowSearch:
         """Take in a record that has just joined the study, in place of `before`."""
         self.recorded.add(record)
         if record.fold == self.row.fold and (config := self._by_id.get(record.config_id)):
-            self.costs.add_record(config, record)
+            trial = self.running.get(record.id)
+            self.costs.add_record(config, record, trial.members if trial else 1)
             if not record.final:
                 self._counted.add(record.id)
                 self.epochs += len(record.history) - (len(before.history) if before else 0)
@@ -193,10 +218,22 @@ class RowSearch:
                 self._rank(config)
         self._follow_keys()
 
-    def saw(self, keys: Collection[str] | None) -> None:
-        """A trial that raised had read these, and other values of them may work."""
-        self.recorded.saw(keys)
-        self._follow_keys()
+    def note_pause(self, with_checkpoint: bool) -> None:
+        self.resumable = with_checkpoint
+
+    def note_crash(self, trial: Running, report: Report) -> None:
+        self.abandoned.add(trial.id)
+        self.crashed.add(trial.config)
+        self.errors.append(f"{trial} failed: {report.error}")
+        if report.trace and not trial.request.final:  # Other values of those keys may work.
+            self.recorded.saw(report.keys)
+            self._follow_keys()
+
+    def abandon_config(self, trial: Running) -> None:
+        final = trial.request.final
+        self.abandoned |= {
+            self.id(trial.config, k, final) for k in range(len(self._repeats[final]))
+        }
 
     def advance(self) -> None:
         """Go on to the next phase, for as long as this one has nothing to train."""
@@ -205,7 +242,7 @@ class RowSearch:
             if self.phase == "closing" and not self.leader and (config := self.favourite()):
                 self._admit(config)
                 self._queue = self.missing(config)
-            elif self.phase == "closing" and self._chosen and self.leader and self.has_time():
+            elif self.phase == "closing" and self._chosen and self.leader and self._has_time(self):
                 # The first estimates are rough, and the group was quicker than they said.
                 self.phase, self.cut_short, self._chosen = "searching", False, None
                 self._queue, self._postponed = self._postponed, []
@@ -269,9 +306,8 @@ class RowSearch:
 
     def missing(self, config: Config, final: bool = False) -> list[Suggestion]:
         repeats = range(len(self._repeats[final]))
-        return [
-            Suggestion(config, k) for k in repeats if self.curve(config, k, final).state == "open"
-        ]
+        unended = (k for k in repeats if self.curve(config, k, final).state == "open")
+        return [Suggestion(config, k) for k in unended]
 
     def favourite(self) -> Config | None:
         """The leader or, while there is none, the config that is nearest to becoming it."""
@@ -283,16 +319,18 @@ class RowSearch:
 
     def contenders(self) -> list[Config]:
         """The configs in training, or next in line, that may soon become the favourite."""
-        suggestions = [*(work.suggestion for work in self.running.values()), *self._queue[:1]]
-        configs = (
-            list(dict.fromkeys(suggestion.config for suggestion in suggestions))
-            if self.searching
-            else []
-        )
+        near = [*(trial.suggestion for trial in self.running.values()), *self._queue[:1]]
+        configs = list(dict.fromkeys(config for config, *_ in near)) if self.searching else []
         if not self.leader:
             return configs
         bar = self.leader.merit - _WITHIN_REACH * abs(self.leader.merit)
         return [p for p in configs if (s := self._begun.get(p)) and s[0] and s[1] > bar]
+
+    def _adopt(self, memory: Mapping[str, Any]) -> None:
+        self.strategy = self._make(self, memory)
+        self._first = [min(self.space.sample, key=lambda config: config.profile.weight)]
+        for config in self.strategy.known_configs():
+            self._admit(config)
 
     def _next(self, busy: Collection[str]) -> Suggestion | None:
         final = self.phase == "final runs"
@@ -332,7 +370,7 @@ class RowSearch:
             self.space = self.row.space.without(self.unread)
             self.configs, self._by_id, self._begun, self._queue = {}, {}, {}, []
             self.leader, self._taken = None, 0
-            self.adopt(self._make, self.strategy.memory)
+            self._adopt(self.strategy.memory)
 
     def _leave_search(self) -> None:
         if self.searching:

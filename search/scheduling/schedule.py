@@ -15,10 +15,10 @@ from search.scheduling.costs import Costs
 from search.scheduling.packing import Packing
 from search.scheduling.recorded import Recorded
 from search.scheduling.reuse import Reuse
-from search.scheduling.row_search import RowSearch, Work
+from search.scheduling.row_search import RowSearch, Running
 from search.spec.options import Spec, show_duration
 from search.spec.space import Config
-from search.strategies import STRATEGIES, Problem, Strategy
+from search.strategies import STRATEGIES, Problem, Strategy, Suggestion
 from tracking.study import selection
 from tracking.study.records import Plan, TrialRecord
 
@@ -45,9 +45,9 @@ class Schedule:
     ) -> None:
         """`plans` are the last launch's. `elapsed` is the part of the budget that has gone."""
         self.budget, self.workers, self.clock = spec.budget, 1, clock
-        self.packing, self.reuse = Packing(spec.pack), reuse or Reuse()
+        self.packing, self.reuse = Packing(spec.pack), reuse or Reuse(spec)
         self._start = clock() - elapsed
-        self._since: dict[str, float] = {}  # of each running trial
+        self.running: dict[str, Running] = {}
         self._datasets = list(dict.fromkeys(row.dataset for row in rows))
         self.searches: list[RowSearch] = []
         self.rows: list[list[RowSearch]] = []  # the same by row: one search, or one for each fold
@@ -61,13 +61,17 @@ class Schedule:
             _require_trials(spec, row)
             costs = Costs(row.space, partial(self._peers, row))
             recorded = Recorded(row, records, self.reuse)
-            folds = [RowSearch(part, records, costs, recorded) for part in row.parts()]
-            for search in folds:
-                search.folds, search.has_time = folds, partial(self._has_time, search)
-                memory = memories.get((row.key, row.folds, search.row.fold), {})
-                search.adopt(partial(self._strategy, spec, search), memory)
+            make, folds = partial(self._strategy, spec), []
+            for part in row.parts():
+                memory = memories.get((row.key, row.folds, part.fold), {})
+                folds.append(
+                    RowSearch(part, records, costs, recorded, make, memory, self._has_time)
+                )
             self.searches += folds
             self.rows.append(folds)
+
+    def set_workers(self, count: int) -> None:
+        self.workers = max(count, 1)
 
     def start(self) -> None:
         """Let the strategies take up what the study holds, which may leave nothing to train."""
@@ -91,11 +95,11 @@ class Schedule:
     @property
     def stranded(self) -> list[Row]:
         """The rows that have begun on a GPU, while no worker has one."""
-        waiting = (s for s in self.searches if s.device == "cuda" and s.phase != "done")
+        waiting = (s for s in self.searches if s.recorded.device == "cuda" and s.phase != "done")
         return [] if self.packing.gpus else [search.row for search in waiting]
 
-    def take(self, device: str = "cpu") -> Work | None:
-        """The next stretch of training for such a worker, or None while every row waits."""
+    def take(self, device: str = "cpu") -> tuple[list[Running], str]:
+        """The next job for such a worker, and the device for it. Empty while all rows wait."""
         while not self.done:
             self.start()
             searching = [search for search in self.searches if search.searching]
@@ -103,60 +107,39 @@ class Schedule:
             line.sort(key=self._urgency, reverse=True)
             spare = self.slack() > 0
             line += sorted(searching, key=self._turn) if spare else []
-            for search in sorted(line, key=lambda search: search.device not in (None, device)):
-                kind = search.device or ("cuda" if self.packing.gpus else device)
+            for search in sorted(line, key=lambda s: s.recorded.device not in (None, device)):
+                kind = search.recorded.device or ("cuda" if self.packing.gpus else device)
                 if search.row.model.project and kind == "cuda" != device:
                     continue
-                if work := search.take(self._since):
-                    for fold in search.folds:
-                        fold.device = kind if search.row.model.project else None
-                    self._since[work.id] = self.clock()
-                    return work
+                if first := search.next(self.running):
+                    search.recorded.keep_to(kind)
+                    return self._fill(search, first, device)
             if spare or not searching:
                 break
             # One at a time, so that final runs that end early leave their time to the others.
             max(searching, key=self._urgency).close(self._in_time)
-        return None
+        return [], device
 
-    def fill(self, work: Work, device: str) -> tuple[list[Work], str]:
-        """The trials of a job that begins with this one, and the device that is faster for them."""
-        search, (least, most) = work.search, self.packing.sizes(work, device)
-        mates = search.mates(work, most - 1, self._since) if least <= most else []
-        if 1 + len(mates) < least:
-            mates, device = [], "cpu"
-        device = search.device or device
-        works = [work, *map(search.hand_out, mates)]
-        for member in works:
-            self._since[member.id] = self.clock()
-            search.costs.members[member.id] = len(works)
-        return works, device
+    def settle(self, trial: Running) -> None:
+        trial.search.settle(self.running.pop(trial.id), self.clock())
 
-    def settle(self, work: Work) -> None:
-        seconds = (self.clock() - self._since.pop(work.id)) / work.search.costs.members[work.id]
-        work.search.spent += seconds if work.optional else 0.0
-        work.search.settle(work)
-
-    def to_pause(self) -> list[Work]:
+    def to_pause(self) -> list[Running]:
         """The running trials for which there is no more time, and which the table can spare."""
-        late, found = self.slack() <= 0, list[Work]()
+        late, found = self.slack() <= 0, list[Running]()
         for search in self.searches:
             if search.running and (late or not search.searching):
                 needed = None if search.leader else search.favourite()
-                found += (
-                    w
-                    for w in search.running.values()
-                    if w.optional and w.suggestion.config != needed
-                )
+                found += (t for t in search.running.values() if t.optional and t.config != needed)
         return found
 
-    def longest_silence(self, work: Work) -> float:
+    def longest_silence(self, trial: Running) -> float:
         """After which a trial counts as hung. Without a budget none does."""
         if self.budget is None:
             return math.inf
         trials = sum(len(s.row.repeats()) + len(s.row.repeats(final=True)) for s in self.searches)
         fair = self.budget * min(self.workers / trials, 0.5)  # Longer ones leave no full table.
-        allowed = 0.0 if self.elapsed() > self.budget else fair / 2 if work.epoch_seconds else fair
-        return max(work.long_silence, allowed, 10.0)
+        allowed = 0.0 if self.elapsed() > self.budget else fair / 2 if trial.epoch_seconds else fair
+        return max(trial.long_silence, allowed, 10.0)
 
     def slack(self, least: bool = False) -> float:
         """The seconds for which the search can go on, and still end in time with a full table.
@@ -191,6 +174,16 @@ class Schedule:
             if s.phase != "done"
         )
 
+    def _fill(self, search: RowSearch, first: Suggestion, device: str) -> tuple[list[Running], str]:
+        trial = search.id(first.config, first.repeat, final=search.phase == "final runs")
+        least, most = self.packing.sizes(search.row, trial, device)
+        members = [first, *(search.mates(first, most - 1, self.running) if least <= most else ())]
+        if len(members) < least:
+            members, device = [first], "cpu"
+        trials = [search.hand_out(member, self.clock(), len(members)) for member in members]
+        self.running |= {trial.id: trial for trial in trials}
+        return trials, search.recorded.device or device
+
     def _strategy(self, spec: Spec, search: RowSearch, memory: Mapping[str, Any]) -> Strategy:
         row = search.row
         problem = Problem(
@@ -200,8 +193,8 @@ class Schedule:
             known=search.known(),
             memory=memory,
             samples=spec.samples,
-            trials=spec.trials and spec.trials // len(search.folds),
-            percentages=not (row.model.function or row.objective.minimize),
+            trials=spec.trials and spec.trials // (row.folds or 1),
+            percentages=row.objective.percentages,
             seconds_left=partial(self._share, search),
             affordable=partial(self._affordable, search),
             epoch_seconds=search.costs.gross_epoch_seconds,
@@ -215,8 +208,8 @@ class Schedule:
         return bool(outdated) and not outdated.isdisjoint(selection.trials(plan))
 
     def _peers(self, row: Row) -> list[Costs]:
-        """A function's weights say nothing about another function's."""
-        alike = (s for s in self.searches if not (s.row.model.function or row.model.function))
+        family = row.model.family
+        alike = (s for s in self.searches if family and s.row.model.family == family)
         return [s.costs for s in sorted(alike, key=lambda s: s.row.dataset is not row.dataset)]
 
     def _has_time(self, search: RowSearch) -> bool:
@@ -227,8 +220,8 @@ class Schedule:
 
     def _turn(self, search: RowSearch) -> tuple[int, float]:
         """Under a budget all rows share alike. Otherwise the tasks' columns fill one by one."""
-        members = search.costs.members
-        spent = search.spent + sum(self._running_for(k) / members[k] for k in search.running)
+        now = self.clock()
+        spent = search.spent + sum((now - t.since) / t.members for t in search.running.values())
         if self.budget is None:
             return self._datasets.index(search.row.dataset), spent
         return not search.mid_group, spent
@@ -256,8 +249,10 @@ class Schedule:
         for _, repeat, _ in search.missing(config, final):
             done = len(search.curve(config, repeat, final).scores) if search.resumable else 0
             whole = search.costs.trial_seconds(config, done)
-            trial = search.id(config, repeat, final)
-            made = self._running_for(trial) / search.costs.slowdown(trial)
+            trial = self.running.get(search.id(config, repeat, final))
+            made = (
+                (self.clock() - trial.since) / search.costs.slowdown(trial.members) if trial else 0
+            )
             seconds.append(max(whole - made, whole / 10))
         return seconds
 
@@ -293,9 +288,6 @@ class Schedule:
 
     def _urgency(self, search: RowSearch) -> float:
         return _chain(self._owed(search))
-
-    def _running_for(self, trial: str) -> float:
-        return self.clock() - self._since[trial] if trial in self._since else 0.0
 
 
 def _require_trials(spec: Spec, row: Row) -> None:

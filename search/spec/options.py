@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from cptree.errors import InputError
-from cptree.models.recipes import RECIPES
 from search.spec.space import Axes
 
 ModelSource = str | Callable[..., Any]
@@ -68,18 +67,34 @@ def _switch(given: Any) -> bool:
     return _one_of(("true", "false"), str(given).lower()) == "true"
 
 
-def _option(parse: Any, metavar: str | None, text: str, default: Any = None, **more: bool) -> Any:
-    """`parse` raises InputError with what it needs. A `local` option changes no result."""
-    about = {"parse": parse, "metavar": metavar, "help": text, **more}
-    return field(default=default, metadata=about)
+@dataclass(frozen=True)
+class Option:
+    parse: Callable[[Any], Any]  # It raises InputError with what it needs.
+    metavar: str | None  # None for a switch
+    help: str
+    local: bool = False  # whether it changes no result
+    is_path: Callable[[str], bool] = lambda text: False
+    saved: Callable[[Any], Any] = lambda value: value  # as `study.toml` may hold it
+
+
+def one_of(names: tuple[str, ...], text: str, local: bool = False) -> Option:
+    return Option(partial(_one_of, names), "|".join(names), text, local)
+
+
+def _field(option: Option, default: Any = None) -> Any:
+    return field(default=default, metadata={"option": option})
+
+
+def _text(metavar: str, text: str, default: str | None = None, local: bool = False) -> Any:
+    return _field(Option(parse_text, metavar, text, local), default)
 
 
 def _count(least: int, text: str, most: float = float("inf"), local: bool = False) -> Any:
-    return _option(partial(_whole, least, most), "N", text, local=local)
+    return _field(Option(partial(_whole, least, most), "N", text, local))
 
 
-def _choice(names: tuple[str, ...], text: str, default: str | None, local: bool = False) -> Any:
-    return _option(partial(_one_of, names), "|".join(names), text, default, local=local)
+def _flag(text: str, local: bool = False) -> Any:
+    return _field(Option(_switch, None, text, local), False)
 
 
 @dataclass(frozen=True)
@@ -93,49 +108,48 @@ class NamedRow:
 class Spec:
     """None stands for the default of the task, the model or the strategy."""
 
-    data: Mapping[str, str] = field(default_factory=dict)  # the fields of a `DataRequest`
+    built_in: Mapping[str, str] = field(default_factory=dict)  # the built-in models' own options
     axes: Axes = field(default_factory=dict)  # `set`, for every model
     grids: Mapping[str, Axes] = field(default_factory=dict)  # by model, over `axes`
     named_rows: Mapping[str, NamedRow] = field(default_factory=dict)
 
-    models: tuple[ModelSource, ...] = _option(
-        parse_list, "NAMES", "Built-in names, or FILE.py:NAME for your own function or cell.", ()
+    models: tuple[ModelSource, ...] = _field(
+        Option(parse_list, "NAMES", "FILE.py:NAME for your own code, or built-in names."), ()
     )
-    recipe: str = _choice(tuple(RECIPES), "The grids to start from. Default paper.", "paper")
-    max_epochs: int | None = _count(1, "Default 100; listops has its own.")
-    engine: str | None = _choice(("fast", "dgl"), "For tree models. Default fast.", None)
-    metric: str | None = _option(parse_text, "NAME", "What selects winners and fills the table.")
-    minimize: bool = _option(_switch, None, "A function's lower scores are better.", False)
-    maximize: bool = _option(_switch, None, "Higher is better, whatever --metric's name.", False)
+    dataset: str | None = _text("TASKS", "The table's columns: names or paths, with commas.")
+    max_epochs: int | None = _count(1, "Default 100.")
+    metric: str | None = _text("NAME", "What selects winners and fills the table.")
+    minimize: bool = _flag("Lower scores are better.")
+    maximize: bool = _flag("Higher scores are better, whatever --metric's name.")
     folds: int | None = _count(2, "Cross-validate over so many folds.")
-    device: str = _choice(("auto", "cpu", "cuda"), "Default auto.", "auto", local=True)
+    device: str = _field(one_of(("auto", "cpu", "cuda"), "Default auto.", local=True), "auto")
 
-    rows: tuple[str, ...] = _option(parse_list, "KEYS", "A row for each value of these axes.", ())
-    max_parameters: int | None = _count(1, "Try no config with more composition parameters.")
-    baseline: str | None = _option(parse_text, "ROW", "Compare with this row, not with the best.")
+    rows: tuple[str, ...] = _field(
+        Option(parse_list, "KEYS", "A row for each of their values."), ()
+    )
+    max_parameters: int | None = _count(1, "Try no config with more parameters.")
+    baseline: str | None = _text("ROW", "Compare with this row, not with the best.")
     seeds: int | None = _count(1, "Seeds for each config. Default 3.", FIRST_FINAL_SEED)
     final_seeds: int | None = _count(0, "Fresh runs of each winner, on the test set. Default 5.")
-    search: str = _option(parse_text, "NAME", "grid (default), auto, race or tpe.", "grid")
+    search: str = _text("NAME", "grid (default), auto, race or tpe.", "grid")
     trials: int | None = _count(1, "Under auto, the most whole trainings to spend on each row.")
     samples: int | None = _count(1, "Under tpe or race, the distinct configs for each row.")
-    budget: float | None = _option(parse_duration, "TIME", "End with a table after, say, 20m.")
+    budget: float | None = _field(
+        Option(parse_duration, "TIME", "End with a table after, say, 20m.", saved="{:.10g}s".format)
+    )
 
-    out: str = _option(os.fspath, "DIR", "The study's folder. Default study.", "study", local=True)
-    reuse: bool = _option(
-        _switch, None, "Keep trials whose inputs have changed.", False, local=True
-    )
-    keep: str = _choice(
-        ("finals", "all"), "Whose files stay. Default finals.", "finals", local=True
-    )
-    tracking_uri: str | None = _option(str, "URI", "Default: mlflow.db in the study.", local=True)
-    study: str | None = _option(parse_text, "NAME", "The MLflow experiment.", local=True)
-    send_examples: bool = _option(
-        _switch, None, "Send test sentences to --tracking-uri too.", False, local=True
-    )
-    address: str | None = _option(str, "RAY", "A Ray cluster. Default: a local Ray.", local=True)
+    out: str = _field(Option(os.fspath, "DIR", "The study. Default study.", True, bool), "study")
+    reuse: bool = _flag("Keep trials whose inputs have changed.", local=True)
+    keep: str = _field(one_of(("finals", "all"), "Whose files stay.", local=True), "finals")
+    tracking_uri: str | None = _text("URI", "Default: mlflow.db in the study.", local=True)
+    study: str | None = _text("NAME", "The MLflow experiment.", local=True)
+    send_examples: bool = _flag("Send test examples to --tracking-uri too.", local=True)
+    address: str | None = _text("RAY", "A Ray cluster. Default: a local Ray.", local=True)
     workers: int | None = _count(1, "The most trials at once. Default: one a core.", local=True)
-    trials_per_gpu: int | None = _count(1, "How many trials or packs share a card.", local=True)
+    trials_per_gpu: int | None = _count(1, "How many trials or packs share a GPU.", local=True)
     pack: int | None = _count(1, "The most trials in a pack. Default 32; on a CPU, 1.", local=True)
 
 
-OPTIONS = {item.name: item for item in fields(Spec) if item.metadata}
+OPTIONS: dict[str, Option] = {
+    item.name: item.metadata["option"] for item in fields(Spec) if item.metadata
+}

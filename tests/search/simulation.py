@@ -11,7 +11,7 @@ from cptree.models.recipes import SICK
 from cptree.models.settings import Settings
 from search.backend.simulated import Simulated, Unwritten, spend
 from search.experiment.rows import Row
-from search.models.data import Dataset
+from search.models.dataset import Dataset
 from search.models.model import Model, Objective
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
@@ -73,13 +73,17 @@ def cohort(config):
 class Played(Model):
     """Reads its scores off `curves(point, seed)`, and takes `seconds(point)` for each."""
 
-    fingerprint, function = "", False
+    family = "played"
 
     def __init__(self, name, curves, seconds):
         self.name, self.curves, self.seconds = name, curves, seconds
 
     def objective(self, dataset, spec, axes):
         return Objective(Space(axes, make_config), "accuracy")
+
+    def run(self, job):
+        for request in job.requests:
+            job.end(job.begin(request), self.train)
 
     def train(self, trial):
         config = make_config(trial.config)
@@ -120,7 +124,7 @@ class Simulation:
                 model.name,
                 dataset,
                 model,
-                Objective(space, "accuracy", pack_key=cohort),
+                Objective(space, "accuracy", percentages=True, pack_key=cohort),
                 seeds,
                 final_seeds,
                 spec.folds,

@@ -12,7 +12,7 @@ import click
 from cptree.data.request import data_requests
 from cptree.devices import best_device, hardware
 from cptree.errors import InputError
-from search.commands.trees.data_options import data_options
+from search.commands.trees.data_flags import data_flags
 from tracking.terminal import text_grid
 
 _COLUMNS = {
@@ -27,7 +27,7 @@ _COLUMNS = {
 
 
 @click.command("bench")
-@data_options
+@data_flags
 @click.option("--models", metavar="NAMES", help="With commas. Default: the paper's five.")
 @click.option(
     "--set", "changes", multiple=True, metavar="KEY=V", help="Default: d=200, r=50, bs=25, s=100."

@@ -11,7 +11,7 @@ import click
 
 from cptree.data.own.names import Wanted
 from cptree.errors import InputError
-from search.commands.trees.data_options import own_data_option
+from search.commands.flags import flag
 from search.commands.trees.winner_options import Winners, file_options, introduce, winner_options
 
 
@@ -19,10 +19,10 @@ from search.commands.trees.winner_options import Winners, file_options, introduc
 @winner_options
 @file_options
 @click.option("--label-column", "--score-column", metavar="COLUMN", help="That of the answers.")
-@own_data_option("split_column")
-@own_data_option("split_values")
-@own_data_option("no_label")
-@own_data_option("tags")
+@flag("split_column")
+@flag("split_values")
+@flag("no_label")
+@flag("tags")
 @click.option(
     "--split",
     type=click.Choice(["train", "validation", "test"]),

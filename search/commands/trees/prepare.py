@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from cptree.data.request import data_requests
-from search.commands.trees.data_options import data_options
+from search.commands.trees.data_flags import data_flags
 
 
 @click.command("prepare")
-@data_options
+@data_flags
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def command(as_json: bool, **data: Any) -> None:
     """Download, parse and cache a task, and show what was read."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cptree.errors import InputError, printable
-from search.commands.trees.data_options import own_data_option, together
+from search.commands.flags import flag, together
 from tracking.study import winners
 from tracking.study.folder import Study
 
@@ -42,7 +42,7 @@ winner_options = together(
 
 file_options = together(
     click.option("--file", type=click.Path(path_type=Path), help="In any format of a task."),
-    *map(own_data_option, ("text_column", "second_column", "header", "encoding")),
+    *map(flag, ("text_column", "second_column", "header", "encoding")),
 )
 
 

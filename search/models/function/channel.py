@@ -29,7 +29,7 @@ class Start:
 
     request: Request
     device: str
-    task: bytes | None = field(repr=False)  # pickled; None if it is that of the last trial
+    data: bytes | None = field(repr=False)  # pickled; None if it is that of the last trial
     folder: str = ""
     generators: Mapping[str, Any] | None = None  # their states at its checkpoint
 

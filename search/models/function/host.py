@@ -25,10 +25,11 @@ from search.isolation.inside import watching
 from search.isolation.inside.imports import Loader
 from search.isolation.inside.journal import Journal
 from search.isolation.processes import die_with_parent
+from search.models.failures import failure
 from search.models.function import config, forking, generators
 from search.models.function.channel import Channel, News, Pausing, Start
 from search.models.function.imports import when_imported
-from search.models.trial import Trial, failure
+from search.models.trial import Trial
 
 _ENDED = 97  # the exit code of a fork that has left the channel in order
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
@@ -41,11 +42,11 @@ _top_level_files: weakref.WeakSet[Any] = weakref.WeakSet()
 class _Relayed(Trial):
     """It passes on all that it is told at once, since its process may end without warning."""
 
-    def __init__(self, start: Start, task: Any, keeper: Channel, journal: Journal) -> None:
+    def __init__(self, start: Start, data: Any, keeper: Channel, journal: Journal) -> None:
         self._keeper, self._journal, self._generators = keeper, journal, start.generators
         self._sent, self._pid = 0, os.getpid()
-        super().__init__(start.request, task, start.device, self._ask, folder=Path(start.folder))
-        self._config, self._task = config.watched(self._config, self._note_key), task
+        super().__init__(start.request, data, start.device, self._ask, folder=Path(start.folder))
+        self._config = config.watched(self._config, self._note_key)
         self._send_entries()
 
     @property
@@ -70,7 +71,7 @@ class _Relayed(Trial):
         """For a closure that goes to another process. The copy can be read, and reports nothing."""
         self._note_key(None)
         request = replace(self._request, checkpoint=None)
-        return functools.partial(Trial, folder=self.folder), (request, self._task, self.device)
+        return functools.partial(Trial, folder=self.folder), (request, self._data, self.device)
 
     def epochs(self) -> Iterator[int]:
         if self._generators and self.restored is not None:
@@ -138,11 +139,11 @@ def main() -> None:
     keeper.send((positions is not None, folder := str(Path.cwd())))
     _top_level_files.update(_open_files())
     gc.freeze()  # Or each fork would copy the pages that a collection visits.
-    task = None
+    data = None
     with contextlib.suppress(EOFError):
         while start := keeper.receive():
-            task = task if start.task is None else pickle.loads(start.task)
-            trial = functools.partial(_Relayed, start, task, keeper, journal)
+            data = data if start.data is None else pickle.loads(start.data)
+            trial = functools.partial(_Relayed, start, data, keeper, journal)
             if positions is None:
                 _run(trial, train)
             _fork(trial, train, folder, positions)

@@ -54,15 +54,15 @@ class _Keeper:
         self._program, self._sandbox, self._worker = program, sandbox, worker
         self._own = folder / "trials"
         self._host: Channel | None = None
-        self._task: bytes | None = None
+        self._data: bytes | None = None
 
     def run(self, start: Start) -> News:
         """Gives the last news of the trial, and sends the others."""
-        self._task = start.task or self._task
+        self._data = start.data or self._data
         if not self._host:
             if refusal := self._load():
                 return News(refusal)
-            start = replace(start, task=self._task)
+            start = replace(start, data=self._data)
         assert self._host
         files.remove(self._own)
         (folder := self._own / start.request.id).mkdir(parents=True)

@@ -7,26 +7,25 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cptree.errors import InputError
 from search.isolation.project import Project
 from search.isolation.sources import snapshot
-from search.models.data import Dataset
+from search.models.dataset import Dataset
+from search.models.failures import failure
 from search.models.function import generators
 from search.models.function.objects import hash_object
 from search.models.function.overrides import overrides
 from search.models.function.program import Program
 from search.models.function.runner import Runner
+from search.models.job import Job
 from search.models.model import Model, Objective
-from search.models.trial import Trial, failure
+from search.models.trial import Trial
 from search.spec.options import Spec
 from search.spec.space import Axes, Config, Profile, Space, Values
 from tracking.statistics.direction import means_loss
 from tracking.study.records import digest
-
-if TYPE_CHECKING:
-    from search.models.job import Job
 
 MAX_EPOCHS = 100
 _TAKEN = {"cptree", "tracking", "search", "numpy", *sys.stdlib_module_names}  # names of modules
@@ -41,7 +40,7 @@ class Function(Model):
         self._runners: dict[str, Runner] = {}  # by device, on a worker
 
     def objective(self, dataset: Dataset, spec: Spec, axes: Axes) -> Objective:
-        metric = spec.metric or (dataset.task.metric if dataset.task else "score")
+        metric = spec.metric or dataset.metric
         minimize = spec.minimize or (means_loss(metric) and not spec.maximize)
         profile = Profile(spec.max_epochs or MAX_EPOCHS)
 
@@ -49,24 +48,24 @@ class Function(Model):
             named = {**values, "--max-epochs": profile.max_epochs, "--minimize": minimize}
             return Config(tuple(sorted(named.items())), values, values, profile)
 
-        return Objective(Space(axes, config), metric, minimize)
+        return Objective(Space(axes, config), metric, minimize, facts={"function": True})
 
-    def run(self, job: Job, device: str) -> None:
-        if job.by_hand:
-            try:
-                self._train = self._program.load()
-            except BaseException as error:
-                raise InputError(f"cannot load {self.name}: {failure(error)['error']}") from error
-            return super().run(job, device)
+    def run(self, job: Job) -> None:
         for request in job.requests:
-            if not (device in self._runners and self._runners[device].alive):
-                self._runners[device] = Runner(self._program, self.project, device)
-            self._runners[device].run(request, job.task(), job.follow, job.pausing)
-        return None
+            if job.by_hand:
+                train = self._load()
+                generators.seed(request.seed)
+                job.end(job.begin(request), train)
+                continue
+            if not (job.device in self._runners and self._runners[job.device].alive):
+                self._runners[job.device] = Runner(self._program, self.project, job.device)
+            self._runners[job.device].run(request, job)
 
-    def train(self, trial: Trial) -> Any:
-        generators.seed(trial.seed)
-        return self._train(trial)
+    def _load(self) -> Callable[[Trial], Any]:
+        try:
+            return self._program.load()
+        except BaseException as error:
+            raise InputError(f"cannot load {self.name}: {failure(error)['error']}") from error
 
 
 def from_file(path: Path, tree: ast.Module, name: str) -> Function:

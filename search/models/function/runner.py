@@ -9,20 +9,17 @@ import socket
 import subprocess
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from search.isolation.project import Project
 from search.models.function.channel import Channel, Pausing, Start, command
 from search.models.function.program import Program
+from search.models.job import Job
 from search.models.messages import Part, Report, Request
 from tracking.mlflow.connection import OFFLINE
-
-if TYPE_CHECKING:
-    from cptree.data.task import Task
 
 _PART_BYTES = 32 * 2**20  # of files in one report
 _MOST_PARTS = 1000
@@ -66,20 +63,15 @@ class Runner:
         self.close = weakref.finalize(self, _end, self._process)
         self._keeper, self._device = Channel(self._process.stdout, self._process.stdin), device
         self._keeper.send((program, project))
-        self._task: object = self  # that the keeper has
+        self._data: object = self  # that the keeper has
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(
-        self,
-        request: Request,
-        task: Task | None,
-        begun: Callable[[Followed], None],
-        pausing: Callable[[], bool],
-    ) -> None:
-        sent, self._task = None if task is self._task else pickle.dumps(task), task
+    def run(self, request: Request, job: Job) -> None:
+        data = job.data()
+        sent, self._data = None if data is self._data else pickle.dumps(data), data
         self._keeper.send(Start(request, self._device, sent))
         blank = Report(request.id, "running", host=socket.gethostname(), device=self._device)
         trial, known = Followed(blank), False
@@ -91,7 +83,7 @@ class Runner:
                 self.close()
             else:
                 if isinstance(news, Pausing):
-                    self._keeper.send(pausing())
+                    self._keeper.send(job.pausing())
                     continue
                 if news.checkpoint is not None:
                     trial.checkpoints.append(news.checkpoint)
@@ -99,7 +91,7 @@ class Runner:
                 trial.report = news.added_to(trial.report)
             if not known:  # Top-level code has run.
                 known = True
-                begun(trial)
+                job.follow(trial.poll)
 
 
 def _parts(files: Mapping[str, str]) -> Iterator[Part]:

@@ -1,48 +1,55 @@
-"""The tree models and the other encoders as one training function. No other module of the search
-knows what they are."""
+"""The tree models and the other encoders, as one kind of model."""
 
 from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from cptree import devices
 from cptree.data.messages import quoted
 from cptree.data.task import Task
 from cptree.engines import require_engine
+from cptree.engines.check import check_engines
 from cptree.errors import DeviceFailed, Diverged, InputError
 from cptree.models import catalogue
 from cptree.models.recipes import ENCODER, RECIPES, Grid, idle_keys
-from cptree.models.settings import PROTOCOL, Settings
+from cptree.models.settings import KEYS, PROTOCOL, Settings
 from cptree.training.packs.sharing import pack_key
+from cptree.training.packs.sizing import divide
+from cptree.training.packs.speed import Speeds
 from cptree.training.timing import epoch_seconds
-from search.models.data import Dataset
+from cptree.training.trainer import Trainer, use_one_thread
+from search.models.dataset import Dataset
 from search.models.job import Job
-from search.models.messages import Checkpoint, Request
-from search.models.model import Model, Objective
+from search.models.model import Model, Objective, Speedup
+from search.models.trees import migration
+from search.models.trees.data import TreeTask
+from search.models.trees.packs import memory_for_packs, train_packed
 from search.models.trial import Trial
 from search.spec.options import Spec
 from search.spec.space import Axes, Axis, Config, Profile, Range, Space, Values
 from tracking.statistics.metrics import METRICS
 
-if TYPE_CHECKING:
-    from cptree.training.packs.speed import Speeds
-    from cptree.training.trainer import Trainer
-
-_METRIC = "--metric"  # In a config only where it is not the task's own, as released names need.
 _COPIES = 5  # of each weight: itself, its gradient, the optimiser's two, and the best epoch's
 _LSTM_COST = 5  # An epoch with a BiLSTM takes about so many of a tree model's.
+_HINTS = {
+    "swap_label": "It needs pairs with classes, and pairs=ordered.",
+    "lr": "For built-in models it needs optimizer=adam; AdaDelta's rate is adadelta_lr.",
+}
 
 
 class TreeModel(Model):
-    function = False
+    needs_data = needs_torch = True
+    family, family_keys, hints = "trees", KEYS, _HINTS
     libraries = ("torch", "numba")
 
     def __init__(self, given: str) -> None:
         self.model = catalogue.find_model(given)
-        self.name, self.fingerprint = self.model.name, self.model.fingerprint
+        self.name = self.model.name
+        self.fingerprint = migration.fingerprint(self.model.fingerprint)
         self.keys = self.model.keys
         self._checked: set[str] = set()  # devices
 
@@ -50,9 +57,10 @@ class TreeModel(Model):
         return key.replace("-", "_")
 
     def objective(self, dataset: Dataset, spec: Spec, axes: Axes) -> Objective:
+        assert isinstance(dataset, TreeTask)
         task, metric = dataset.task, _metric(dataset.task, spec)
         recipe, grid = self._grids(dataset, spec, axes)
-        chosen = {_METRIC: metric} if task and metric != task.metric else {}
+        chosen = {"--metric": metric} if task and metric != task.metric else {}  # in trials' names
         examples = len(task.splits["train"]) if task else 1000
 
         def config(values: Values) -> Config:
@@ -60,20 +68,25 @@ class TreeModel(Model):
             every = settings.as_dict()
             shown = {k: every[k] for k in every if k in values and self.model.reads(k, settings)}
             identity = tuple((self.model.identity(settings) | chosen).items())
-            return Config(identity, shown, every | chosen, self._profile(settings, examples))
+            return Config(identity, shown, every, self._profile(settings, examples))
 
         def parameters(config: Config) -> int:
             dimension = task.vectors.shape[1] if task else 300
-            return self.model.composition_parameters(self.settings(config.settings), dimension)
+            return self.model.composition_parameters(
+                self.model.settings(config.settings), dimension
+            )
 
         sample = Space(grid.axes, config).sample
         read = {key for some in sample for key in some.shown}
         grid = grid.without(grid.axes.keys() - read)
         _check(sample, task)
-        catalogue.require_variants(self.model, (self.settings(some.settings) for some in sample))
+        catalogue.require_variants(
+            self.model, (self.model.settings(some.settings) for some in sample)
+        )
         fixed = {k: v for k, v in grid.base.items() if any(k in dict(p.identity) for p in sample)}
         before, after = self._values(recipe), self._values(grid)
         changed = (key for key in (*read, "max_epochs") if after[key] != before[key])
+        overridden = tuple(sorted(set(changed) - {"engine"}))
         return Objective(
             Space(grid.axes, config),
             metric,
@@ -81,77 +94,70 @@ class TreeModel(Model):
             grid.seeds,
             grid.final_seeds,
             PROTOCOL,
-            fixed,
-            tuple(sorted(set(changed) - {"engine"})),
-            parameters,
-            lambda config: 4.0 * _COPIES * parameters(config),
-            lambda config: pack_key(self.model, self.settings(config.settings)),
+            percentages=not METRICS[metric].minimize,
+            fixed=fixed,
+            defaults=Settings().as_dict(),
+            facts={"recipe": spec.built_in.get("recipe", "paper"), "overridden": overridden},
+            parameters=parameters,
+            least_bytes=lambda config: 4.0 * _COPIES * parameters(config),
+            pack_key=lambda config: pack_key(self.model, self.model.settings(config.settings)),
         )
 
-    def settings(self, config: Values) -> Settings:
-        return self.model.settings({key: v for key, v in config.items() if key != _METRIC})
+    def device(self, wanted: str | None) -> str:
+        if wanted == "cuda" and (problem := devices.problem("cuda")):
+            raise InputError(f"--device cuda needs a GPU that torch can use: {problem}")
+        return wanted or devices.best_device()
 
-    def probe(self, task: Task, config: Config, device: str) -> float | None:
-        return epoch_seconds(task, self.model, self.settings(config.settings), device)
+    def probe(self, dataset: Dataset, config: Config) -> float | None:
+        assert isinstance(dataset, TreeTask)
+        settings = self.model.settings(config.settings)
+        return epoch_seconds(dataset.task, self.model, settings, "cpu") if dataset.task else None
 
-    def speeds(self, task: Task, configs: Sequence[Config], gpu: str) -> Speeds | None:
-        from cptree.training.packs.sizing import divide
-        from cptree.training.packs.speed import Speeds
-        from cptree.training.trainer import use_one_thread
-        from search.models.trees.packs import memory_for_packs
-
+    def speedup(self, data: Any, configs: Sequence[Config], gpu: str) -> Speedup | None:
         use_one_thread()
-        members = [self.settings(config.settings) for config in configs]
-        packs = divide(task, self.model, members, memory_for_packs(gpu, 1))
+        members = [self.model.settings(config.settings) for config in configs]
+        packs = divide(data.task, self.model, members, memory_for_packs(gpu, 1))
         own = [members[k] for pack in packs if 0 in pack for k in sorted(pack)]
         try:
-            return Speeds.measure(task, self.model, own, gpu)
+            speeds = Speeds.measure(data.task, self.model, own, gpu)
         except DeviceFailed:
             raise
         except Exception:  # It fails on a core too, and its trials will say why.
             return None
+        return Speedup(speeds.fewest, str(speeds))
 
-    def load(self, task: Task | None, request: Request, device: str) -> None:
-        """A worker holds the fast engine to autograd's values before it trusts it."""
-        from cptree.engines.check import check_engines
-        from cptree.training.trainer import use_one_thread
-
-        assert task
+    def run(self, job: Job) -> None:
+        data: Any = job.data()
+        requests = [replace(r, checkpoint=migration.checkpoint(r.checkpoint)) for r in job.requests]
+        members = [self.model.settings(request.config) for request in requests]
         use_one_thread()
-        if device not in self._checked:
+        # A worker holds the fast engine to autograd's values before it trusts it.
+        if job.device not in self._checked:
             with contextlib.suppress(MemoryError, Diverged):  # The trial will record that.
-                check_engines(task, self.model, self.settings(request.config), device)
-                self._checked.add(device)
+                check_engines(data.task, self.model, members[0], job.device)
+                self._checked.add(job.device)
+        if len(requests) == 1:
+            return job.end(job.begin(requests[0]), self._train)
+        memory = memory_for_packs(job.device, job.sharers)
+        for pack in divide(data.task, self.model, members, memory):
+            train_packed(job, [job.begin(requests[k]) for k in pack], self._epochs)
 
-    def run(self, job: Job, device: str) -> None:
-        from cptree.training.packs.sizing import divide
-        from search.models.trees.packs import memory_for_packs, train_packed
-
-        if len(job.requests) == 1 or not (task := job.task()):
-            return super().run(job, device)
-        members = [self.settings(request.config) for request in job.requests]
-        for pack in divide(task, self.model, members, memory_for_packs(device, job.sharers)):
-            train_packed([job.begin(job.requests[k]) for k in pack], self._epochs)
-
-    def train(self, trial: Trial) -> None:
+    def _train(self, trial: Trial) -> None:
         for trainer in self._epochs(trial):
             trainer.run_epoch()
 
     def _epochs(self, trial: Trial) -> Generator[Trainer, None, None]:
         """The caller trains each epoch, alone or in a pack."""
-        from cptree.training.trainer import Trainer
-
-        assert trial.data
-        score, sign = _score(trial.config)
-        settings = self.settings(trial.config)
-        task = trial.data._task
+        task, settings = trial.data.task, self.model.settings(trial.config)
+        score, sign = _score(trial.metric, task)
         trainer = Trainer(task, self.model, settings, trial.seed, trial.device, score=score)
-        trial._add(parameters=trainer.parameters, device=trainer.device.type)
+        trial.device, counts = trainer.device.type, trainer.parameters
+        trial.report_parameters(counts["trainable"], composition=counts["composition"])
         try:
             if trial.restored:
                 trainer.restore(trial.restored)
         except InputError:  # It costs only time: the seed gives it again.
-            trial._start_from(Checkpoint.from_bytes(None))
+            trial.start_over()
         for _ in trial.epochs():
             yield trainer
             epoch = trainer.history[-1]
@@ -161,20 +167,20 @@ class TreeModel(Model):
                 break
             trial.save(trainer.checkpoint)
         if trial.final:
-            result = trainer.test()
-            trial._add(files=trainer.export())
-            trial.report_test(sign * result.score)
-            trial._add_predictions(result.predictions, None, result.probabilities)
+            test = trainer.test()
+            trial.report_test(sign * test.score, test.predictions, probabilities=test.probabilities)
+            for name, content in trainer.export().items():
+                (trial.folder / name).write_bytes(content)
 
-    def _grids(self, dataset: Dataset, spec: Spec, axes: Axes) -> tuple[Grid, Grid]:
+    def _grids(self, dataset: TreeTask, spec: Spec, axes: Axes) -> tuple[Grid, Grid]:
         """The recipe's, and that with the user's changes."""
-        assert dataset.request
         name = dataset.request.dataset
         kind = ENCODER if self.model.is_encoder else self.name
-        recipe = RECIPES[spec.recipe](name, kind, dataset.task)
+        recipe = RECIPES[spec.built_in.get("recipe", "paper")](name, kind, dataset.task)
         if dataset.request.vectors == "learned":
             recipe = recipe.changed(tune_vectors=True)
-        flags = {key: value for key in ("max_epochs", "engine") if (value := getattr(spec, key))}
+        given = {"max_epochs": spec.max_epochs, "engine": spec.built_in.get("engine")}
+        flags: dict[str, Any] = {key: value for key, value in given.items() if value}
         grid = recipe.changed({key: self._typed(key, axis) for key, axis in axes.items()})
         return recipe, grid.changed(None, **flags).without(idle_keys(name, dataset.task))
 
@@ -213,11 +219,11 @@ def _metric(task: Task | None, spec: Spec) -> str:
     return metric
 
 
-def _score(config: Mapping[str, Any]) -> tuple[Callable[..., float] | None, int]:
+def _score(name: str, task: Task) -> tuple[Callable[..., float] | None, int]:
     """A score of which higher is better, and the sign that gives the metric back."""
-    if _METRIC not in config:
+    if name == task.metric:
         return None, 1
-    metric = METRICS[config[_METRIC]]
+    metric = METRICS[name]
     sign = -1 if metric.minimize else 1
     return lambda predictions, targets: sign * metric.score(predictions, targets), sign
 

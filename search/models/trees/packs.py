@@ -7,9 +7,10 @@ from collections.abc import Callable, Generator, Sequence
 
 import psutil
 
-from cptree import devices
 from cptree.training.packs.packer import Packer
 from cptree.training.trainer import Trainer
+from search.models import gpu_memory
+from search.models.job import Job
 from search.models.trial import Trial
 
 Epochs = Generator[Trainer, None, None]
@@ -18,7 +19,7 @@ Epochs = Generator[Trainer, None, None]
 _PLANNED = 0.8  # of the memory: the rest is for CUDA itself, and for a rough estimate
 
 
-def train_packed(trials: Sequence[Trial], epochs: Callable[[Trial], Epochs]) -> None:
+def train_packed(job: Job, trials: Sequence[Trial], epochs: Callable[[Trial], Epochs]) -> None:
     """Each ends by itself, with the report that it would give alone."""
     packer, due = Packer(), dict[Trainer, tuple[Trial, Epochs]]()
 
@@ -26,9 +27,9 @@ def train_packed(trials: Sequence[Trial], epochs: Callable[[Trial], Epochs]) -> 
         try:
             due[own.throw(error) if error else next(own)] = trial, own
         except StopIteration:
-            trial._run(lambda _: None)
+            job.end(trial, lambda _: None)
         except (Exception, SystemExit) as raised:
-            trial._fail(raised)
+            job.fail(trial, raised)
 
     for trial in trials:
         go_on(trial, epochs(trial))
@@ -45,5 +46,5 @@ def memory_for_packs(device: str, sharers: int) -> float:
     """Bytes. Jobs that start together all see the same free memory, so each plans for its share."""
     if device == "cpu":
         return _PLANNED * psutil.virtual_memory().available / (os.cpu_count() or 1)
-    available, total = devices.memory(device)
+    available, total = gpu_memory.memory(device)
     return _PLANNED * min(available, total / sharers)

@@ -14,7 +14,6 @@ from cptree.errors import InputError
 from cptree.models.settings import PROTOCOL, Value
 from search.models.model import Model
 from search.spec.options import Spec
-from tracking.report.export import FORMAT
 
 
 @dataclass(frozen=True)
@@ -22,11 +21,10 @@ class Reported:
     """One row of a report, on one task."""
 
     row: str
-
     dataset: str
     model: str
     settings: Mapping[str, Value]
-    metric: str | None  # that chose the best epoch, if not the task's own
+    metric: str  # that chose the best epoch
     split: str
     scores: Mapping[int, float]  # by seed
     data_flags: Mapping[str, str]  # those that mean the same on any machine
@@ -40,16 +38,16 @@ class Reported:
 
     def beneath(self, spec: Spec) -> Spec:
         """This winner, except where `spec` say otherwise."""
-        given = {key: value for key, value in spec.data.items() if value is not None}
-        if self.own_data and "dataset" not in given:
+        if self.own_data and not spec.dataset:
             raise InputError(f"{self.dataset} is no built-in task: give its path with --dataset")
-        if "vectors" not in {**self.data_flags, **given}:
+        if "vectors" not in {**self.data_flags, **spec.built_in}:
             raise InputError(f"{self} had vectors from a file or folder: name it with --vectors")
         if (self.fingerprint or ":" in self.model) and ":" not in str(spec.models):
             raise InputError(f"{self.model} is no built-in model: give --models FILE.py:CLASS")
         return replace(
             spec,
-            data={"dataset": self.dataset, **self.data_flags, **given},
+            dataset=spec.dataset or self.dataset,
+            built_in={**self.data_flags, **spec.built_in},
             models=spec.models if self.fingerprint else (self.model,),
             metric=spec.metric or self.metric,
             axes={**{key: (value,) for key, value in self.settings.items()}, **spec.axes},
@@ -67,9 +65,11 @@ class Reported:
 
 def find_winner(path: Path, spec: Spec) -> Reported:
     """The one cell that `--dataset` and `--models` leave."""
+    if "recipe" in spec.built_in:
+        raise InputError("--report gives every setting, so drop --recipe; --set changes one")
     found = winners = _read(path)
-    if dataset := spec.data.get("dataset"):
-        found = [cell for cell in found if cell.dataset == DataRequest(dataset).name]
+    if spec.dataset:
+        found = [cell for cell in found if cell.dataset == DataRequest(spec.dataset).name]
     if spec.models:
         names = {str(name).rpartition(":")[2] for name in spec.models}
         rows = [cell for cell in found if cell.row in names]
@@ -88,6 +88,8 @@ def _choices(winners: Sequence[Reported]) -> str:
 
 
 def _read(path: Path) -> list[Reported]:
+    from tracking.report.export import FORMAT
+
     foreign = f"{path} is not what `cptree report --format json` writes"
     try:
         document = json.loads(path.read_bytes())
@@ -119,10 +121,10 @@ def _winner(cell: Mapping[str, Any]) -> Reported:
         raise InputError("its scores are not by the launch's metric: write it without --metric")
     return Reported(
         row=str(cell.get("row", cell["model"])),
-        metric=cell["settings"].get("--metric"),
+        metric=cell["metric"],
         dataset=str(cell["dataset"]),
         model=str(cell["model"]),
-        settings={k: v for k, v in cell["settings"].items() if k != "--metric"},
+        settings={k: v for k, v in cell["settings"].items() if not k.startswith("--")},
         split=cell["split"],
         scores=dict(zip(map(int, cell["seeds"]), map(float, cell["scores"]), strict=True)),
         data_flags=_data_flags(cell["task"]["source"]),

@@ -1,8 +1,10 @@
 """Finding out whether a GPU works and whether it pays, with its answers made up."""
 
+import json
 import math
 import os
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,17 +13,17 @@ from cptree import devices
 from cptree.errors import DeviceFailed, InputError
 from cptree.training.packs import speed
 from cptree.training.packs.speed import Speeds
-from search import session
 from search.backend import gpus, runtime
 from search.backend.gpu_check import GpuCheck, Verdict, _typical
 from search.cli import execute
-from search.cluster import client, order
-from search.commands import train
+from search.cluster import client
 from search.errors import SearchError
+from search.models.model import Speedup
 from search.spec.options import Spec
 from tests.search.scheduling.test_driver import Launch
 from tests.search.tiny import tiny_files
 
+TORCH, ANY = [SimpleNamespace(needs_torch=True)], [SimpleNamespace(needs_torch=False)]
 OLD = "CUDA error: no kernel image is available"
 
 
@@ -31,7 +33,9 @@ def machine(monkeypatch):
 
     def install(*problems, visible=None):
         monkeypatch.setattr(gpus.shutil, "which", lambda name: name)
-        monkeypatch.setattr(gpus, "_CHECK", f"import json; print(json.dumps({problems}))")
+        monkeypatch.setattr(
+            gpus, "_CHECK", ["-c", f"print({json.dumps([['', p] for p in problems])!r})"]
+        )
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         monkeypatch.delenv("RAY_ADDRESS", raising=False)
         if visible:
@@ -52,7 +56,7 @@ def machine(monkeypatch):
 def test_auto_hides_the_cards_that_run_no_kernel_and_says_why(machine, problems, visible, left):
     machine(*problems, visible=visible)
     said = []
-    with gpus.usable_gpus(Spec(), False, said.append):
+    with gpus.usable_gpus(Spec(), TORCH, said.append):
         assert os.environ.get("CUDA_VISIBLE_DEVICES") == left
     assert [OLD in line for line in said] == [True] * problems.count(OLD)
     assert os.environ.get("CUDA_VISIBLE_DEVICES") == visible
@@ -60,7 +64,9 @@ def test_auto_hides_the_cards_that_run_no_kernel_and_says_why(machine, problems,
 
 def test_device_cuda_is_refused_before_any_download(machine, tmp_path, monkeypatch, capsys):
     machine(OLD)
-    monkeypatch.setattr(session, "prepare", lambda request: pytest.fail("it began to download"))
+    monkeypatch.setattr(
+        "cptree.data.prepare.prepare", lambda request: pytest.fail("it began to download")
+    )
     assert execute(["launch", "--dataset=trec", "--device=cuda", f"--out={tmp_path}"]) == 1
     assert f"--device cuda needs a GPU that torch can use: {OLD}" in capsys.readouterr().err
 
@@ -79,8 +85,7 @@ def test_device_cpu_keeps_the_parser_off_the_card(
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(devices, "problem", lambda device: None)
     monkeypatch.setattr(client, "JobsClient", lambda address: None)
-    for module in (session, train, order):
-        monkeypatch.setattr(module, "prepare", prepare)
+    monkeypatch.setattr("cptree.data.prepare.prepare", prepare)
     dataset = tiny_files(tmp_path)["dataset"]
     assert execute([command, f"--dataset={dataset}", "--models=child-sum", *flags]) == 2
     assert f"parsed on {parsed_on}" in capsys.readouterr().err
@@ -98,7 +103,7 @@ def test_on_macos_ray_gets_no_gpu_and_a_store_that_it_accepts(monkeypatch, syste
 
 def test_a_function_gets_the_card_that_its_user_insists_on(machine):
     machine(OLD)
-    with gpus.usable_gpus(Spec(device="cuda"), True, pytest.fail):
+    with gpus.usable_gpus(Spec(device="cuda"), ANY, pytest.fail):
         assert "CUDA_VISIBLE_DEVICES" not in os.environ
 
 
@@ -106,7 +111,7 @@ def test_a_function_gets_the_card_that_its_user_insists_on(machine):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 def test_the_real_check_says_what_torch_says():
     refusal = pytest.raises(SearchError, match=r"torch can use: .*(CUDA|NVIDIA)")
-    with refusal, gpus.usable_gpus(Spec(device="cuda"), False, print):
+    with refusal, gpus.usable_gpus(Spec(device="cuda"), TORCH, print):
         pass
 
 
@@ -133,8 +138,8 @@ def test_the_probe_times_a_real_pack_of_the_row(launch):
     row = launch.schedule.searches[0].row
     configs = _typical(row, 32)
     assert len(configs) == 3 and len({config.shown["bs"] for config in configs}) == 1
-    speeds = row.model.speeds(row.dataset.task, configs, "cpu")
-    assert speeds.members == 3 and 0 < min(speeds.core, speeds.single, speeds.pack) < math.inf
+    speedup = row.model.speedup(row.dataset.part(None, None, False), configs, "cpu")
+    assert "a pack of 3 " in speedup.words and speedup.fewest >= 1
 
 
 def test_a_model_that_fails_on_the_card_keeps_to_the_cores(launch, monkeypatch):
@@ -155,7 +160,8 @@ def test_the_choice_is_printed_and_a_card_that_never_pays_is_left_out(launch):
     rows, gpu_check = [launch.schedule.searches[0].row], GpuCheck(Spec())
     found = {"fast": Speeds(8, 4, 6, 27), "slow": Speeds(2, 5, 9, 27), "useless": Speeds(1, 2)}
     used = [
-        gpu_check._judge(Verdict(k, None, [x]), k, rows, launch.driver) for k, x in found.items()
+        gpu_check._judge(Verdict(k, None, [Speedup(x.fewest, str(x))]), k, rows, launch.driver)
+        for k, x in found.items()
     ]
     assert used == [True, True, False]
     assert launch.schedule.packing.fewest == {rows[0]: 3}

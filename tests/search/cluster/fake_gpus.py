@@ -43,10 +43,9 @@ def on_the_old_node():
 
 
 def replace_the_kernel():
-    from cptree import devices
+    from search.backend import gpus
 
-    devices.problem = lambda device: NO_KERNEL if on_the_old_node() else None
-    devices.hardware = lambda device: "Fake 100"
+    gpus.check = lambda: [("Fake 100", NO_KERNEL if on_the_old_node() else None)]
     tell_trials_of_their_worker()
 
 

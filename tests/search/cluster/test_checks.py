@@ -12,7 +12,6 @@ from search.cluster.lasting import with_lasting_study
 from search.cluster.order import Order, inputs_here
 from search.errors import SearchError
 from search.experiment.reading import read_spec
-from search.experiment.rows import plan_rows
 from search.source import code_archive
 from search.spec.options import Spec
 from tests.search.cluster.loopback import free_ports
@@ -57,12 +56,12 @@ def test_an_order_needs_none_of_the_senders_files(tmp_path):
     values = {"models": f"child-sum,{tmp_path}/cells.py:Mean", "budget": "2m", "workers": 3}
     spec = read_spec(tiny_files(tmp_path) | values)
     sent = inputs_here(spec, False, print)
-    expected = [row.config_id(row.space.grid[0]) for row in plan_rows(spec, sent)]
+    expected = [row.config_id(row.space.grid[0]) for row in sent.rows(spec)]
     content = Order(spec, sent, "cptree submit", False, True, {"PGPASSWORD": "p"}).pack()
     for name in ("tiny.csv", "cells.py"):
         (tmp_path / name).unlink()
     order = Order.unpack(content)
-    rows = plan_rows(order.spec, order.inputs)
+    rows = order.inputs.rows(order.spec)
     assert [row.config_id(row.space.grid[0]) for row in rows] == expected
     assert [row.key for row in rows] == [("tiny", "child-sum"), ("tiny", "Mean")]
     assert order.spec == spec and order.environment == {"PGPASSWORD": "p"}

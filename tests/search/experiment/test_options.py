@@ -133,7 +133,7 @@ def test_a_saved_file_gives_the_same_options_from_any_folder(tmp_path, monkeypat
     monkeypatch.chdir("/")
     again = read_spec({}, tmp_path / "saved.toml")
     assert "secret" not in text and toml.write(again) == text
-    assert again.data["dataset"] == str(tmp_path / values["dataset"])
+    assert again.dataset == str(tmp_path / values["dataset"])
     assert again.models == ("treenet", f"{tmp_path}/cells.py:Mine")
     for name in ("axes", "grids", "search", "budget", "final_seeds"):
         assert getattr(again, name) == getattr(options, name)

@@ -8,9 +8,9 @@ import pytest
 from cptree.errors import InputError
 from search.cli import execute
 from search.experiment import toml
+from search.experiment.inputs import Inputs
 from search.experiment.notices import notices
 from search.experiment.reading import read_spec
-from search.experiment.rows import Inputs, plan_rows
 from tests.search.planned import planned
 from tests.search.tiny import tiny_files
 
@@ -45,14 +45,17 @@ def test_named_rows_keep_their_own_axes_and_survive_a_file(tmp_path):
 
 def test_an_axis_that_some_models_do_not_search_is_pointed_out():
     spec = read_spec({"dataset": "trec", "search": "tpe", "set": {"lr": "1e-4:1e-2:log"}})
-    [line] = notices(spec, plan_rows(spec, Inputs.find(spec)))
+    [line] = notices(spec, Inputs.find(spec).rows(spec))
     assert "lr is not searched for binary-sum," in line and "treenet" not in line
 
 
 def test_what_leaves_the_recipe_is_known():
-    assert planned(dataset="trec")["treenet"].objective.overridden == ()
+    assert planned(dataset="trec")["treenet"].objective.facts["overridden"] == ()
     values = {"set": {"d": 8, "dropout": 0.5, "r": 3}, "max_epochs": 2, "engine": "fast"}
-    assert planned(dataset="trec", **values)["treenet"].objective.overridden == ("d", "max_epochs")
+    assert planned(dataset="trec", **values)["treenet"].objective.facts["overridden"] == (
+        "d",
+        "max_epochs",
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,7 +68,7 @@ def test_what_leaves_the_recipe_is_known():
         ({"metric": "f1"}, "macro-f1"),
         ({"search": "atuo"}, "unknown --search"),
         ({"row": {"a": {"d": 3}}}, "needs a name and one model"),
-        ({"row": {"a": {"model": "treenet", "dropuot": 0}}}, "did you mean 'dropout'"),
+        ({"row": {"a": {"model": "treenet", "dropuot": 0}}}, "did you mean dropout"),
         ({"models": "treenet", "row": {"treenet": {"model": "treenet"}}}, "both called"),
     ],
 )

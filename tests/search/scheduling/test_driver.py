@@ -8,12 +8,11 @@ import pytest
 from rich.console import Console
 from sklearn.metrics import matthews_corrcoef
 
-from cptree.data.prepare import prepare
 from cptree.errors import InputError
 from search.backend.simulated import Simulated, Unwritten
 from search.cli import execute
+from search.experiment.inputs import Inputs
 from search.experiment.reading import read_spec
-from search.experiment.rows import Inputs, plan_rows
 from search.scheduling import planning
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
@@ -38,8 +37,8 @@ class Search:
         self.study, self.log = Study(folder / "study"), io.StringIO()
         snapshot, self.backend = self.study.read(), Simulated(spec.workers or 2, interval=0)
         ledger = Ledger(self.study, Unwritten(), snapshot, spec)
-        rows = plan_rows(spec, Inputs.find(spec).continuing(spec, snapshot.plans).prepared(prepare))
-        self.reuse = reuse = Reuse.of(spec, rows, snapshot, self.study.trace)
+        rows = Inputs.find(spec).continuing(spec, snapshot.plans).prepared().rows(spec)
+        self.reuse = reuse = Reuse(spec, rows, snapshot, self.study.trace)
         clock = self.backend.clock
         self.schedule = Schedule(spec, rows, ledger.records, snapshot.plans, 0, clock, reuse)
         self.display = Display("grid", Console(file=self.log, force_terminal=terminal, width=200))
@@ -104,7 +103,7 @@ def test_the_best_mean_wins_and_only_its_fresh_runs_see_the_test_set(calm):
         (plan.winner, 1000),
         (plan.winner, 1001),
     ]
-    sealed = [job.requests[0].seed for job in calm.backend.jobs if "test" in job.task().splits]
+    sealed = [job.requests[0].seed for job in calm.backend.jobs if "test" in job.data().splits]
     assert sorted(sealed) == [1000, 1001]
     for record in tested:
         files = {path.name for path in calm.study.final_folder(record.id).iterdir()}
@@ -280,7 +279,7 @@ def test_progress_shows_the_running_trials_the_leader_and_the_time(tmp_path, mon
 def test_a_long_search_says_so_before_it_trains(tmp_path, monkeypatch):
     monkeypatch.setattr("search.models.trees.model.epoch_seconds", lambda *arguments: 3600.0)
     launch = Launch(tmp_path)
-    planning.probe(launch.schedule, "cpu")
+    planning.probe(launch.schedule)
     log = launch.run().log.getvalue()
     assert " h. --search auto" in log and "--budget" in log
 
@@ -312,7 +311,7 @@ def test_folds_test_every_example_once_and_hide_it_from_the_search(tmp_path):
     assert sorted((r.final, r.fold) for r in launch.records.values()) == [
         (final, fold) for final in (False, True) for fold in range(3)
     ]
-    tasks = [job.task() for job in launch.backend.jobs]
+    tasks = [job.data() for job in launch.backend.jobs]
     assert sum(len(task.splits.get("test", ())) for task in tasks) == 150
     assert sum("test" in task.splits for task in tasks) == 3
 

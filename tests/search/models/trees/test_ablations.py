@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from search.experiment.inputs import Inputs
 from search.experiment.reading import read_spec
-from search.experiment.rows import Inputs, plan_rows
 
 ROOT = Path(__file__).parents[4]
 FILE = ROOT / "examples" / "study.toml"
@@ -18,7 +18,7 @@ def test_the_guide_shows_the_file():
 @pytest.mark.slow
 def test_each_ablation_differs_from_the_cell_in_one_setting():
     spec = read_spec({}, FILE)
-    rows = plan_rows(spec, Inputs.find(spec))
+    rows = Inputs.find(spec).rows(spec)
     assert [(row.model.name, row.held) for row in rows] == [
         ("AttentiveSum", {}),
         ("AttentiveSum", {"attention": False}),

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 import torch
 
-from cptree import devices
 from search.backend.simulated import spend
+from search.models import gpu_memory
 from search.models.job import Job
 from search.models.trial import Trial
 from search.scheduling.driver import Driver
@@ -127,8 +127,8 @@ def test_a_config_is_blamed_only_with_the_card_to_itself(tmp_path, monkeypatch):
 
 
 def test_a_config_is_not_blamed_for_a_strangers_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(devices, "_has_used_a_gpu", lambda: True)
-    monkeypatch.setattr(devices, "memory", lambda device: (1, 10))
+    monkeypatch.setattr(gpu_memory, "_has_used_a_gpu", lambda: True)
+    monkeypatch.setattr(gpu_memory, "memory", lambda device: (1, 10))
     search, _ = on_a_gpu(tmp_path, monkeypatch, lambda job: full(), gpus=1)
     assert 2 not in outcomes(search) and "other processes hold 90%" in search.errors[0]
 
@@ -157,7 +157,7 @@ def test_a_card_in_exclusive_mode_gets_one_worker(tmp_path, monkeypatch, strange
         assert sharers == [4, 1] and outcomes(search)[2] == "finished" and not search.errors
 
 
-def play_together(model, job, device):
+def play_together(model, job):
     """A pack's epoch takes a card as long as its largest member's, and a core far longer."""
     due = {}
     for trial in map(job.begin, job.requests):
@@ -167,7 +167,7 @@ def play_together(model, job, device):
         epochs = {trial: next(own, None) for trial, (own, _, _) in due.items()}
         members = sum(map(bool, epochs.values()))
         largest = max(epoch_seconds(config) for _, config, _ in due.values())
-        spend(largest * (members if device == "cpu" else min(members, 1)))
+        spend(largest * (members if job.device == "cpu" else min(members, 1)))
         for trial, epoch in epochs.items():
             scores = due[trial][2]
             if epoch:

@@ -9,9 +9,9 @@ from cptree.errors import InputError
 from cptree.models.catalogue import Model
 from cptree.models.settings import Settings
 from search.cli import execute
+from search.experiment.inputs import Inputs
 from search.experiment.notices import notices
 from search.experiment.reading import read_spec
-from search.experiment.rows import Inputs, plan_rows
 from search.source import CODE_ROOT
 from tests.cptree.tasks import tiny_task
 
@@ -24,7 +24,8 @@ def design(tmp_path):
         own = tmp_path / "own.csv"
         own.touch()
         spec = read_spec({"dataset": dataset or str(own), "models": models, **values})
-        [row] = plan_rows(spec, Inputs.find(spec).prepared(lambda request: task))
+        inputs = Inputs.find(spec)
+        [row] = replace(inputs, datasets=[replace(inputs.datasets[0], task=task)]).rows(spec)
         return row, [line.split(" changes nothing")[0] for line in notices(spec, [row])]
 
     return plan
@@ -138,7 +139,7 @@ def test_a_mistake_in_one_ablation_is_found_before_the_search(design, tmp_path):
     assert design(dataset="listops", models=model, set={"forget": "true,false"})[1] == []
     with pytest.raises(InputError, match=r"AttentiveSum\(d=32, attention=False, forget=True\)"):
         design(dataset="listops", models=model, set={"attention": "true,false"})
-    with pytest.raises(InputError, match="did you mean 'attention'"):
+    with pytest.raises(InputError, match="did you mean attention"):
         design(dataset="listops", models=model, set={"atention": "false"})
 
 

@@ -1,9 +1,9 @@
-"""A task as the search knows it, and as `trial.data` shows it to a training function."""
+"""A prepared task: as the search knows it, and as `trial.data` shows it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,35 +11,58 @@ import numpy as np
 
 from cptree.data.request import DataRequest
 from cptree.data.task import Split, Task
-from tracking.study.records import digest
+from cptree.devices import keeping_off_gpus
+from search.models.dataset import Dataset
 
 
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    """What `--dataset` names. Without a request it is a mere name, which functions interpret."""
-
-    name: str
-    request: DataRequest | None = None
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TreeTask(Dataset):
+    request: DataRequest
+    on_cpu: bool = False  # whether its parser keeps off the GPUs
     task: Task | None = None  # once prepared
-    readable: bool = False  # whether a mere name looks like a path, which cptree could prepare
-    stored_hash: str = ""  # under which a study already has a mere name
+
+    @property
+    def has_data(self) -> bool:
+        return True
+
+    @property
+    def ready(self) -> bool:
+        return self.task is not None
 
     @property
     def hash(self) -> str:
-        return self.task.data_hash if self.task else self.stored_hash or digest([self.name, ""])
+        return self.task.data_hash if self.task else super().hash
 
-    def part(self, fold: int | None, folds: int | None, final: bool) -> Task | None:
-        """What a trial may see: the test split leaves the driver for final runs alone."""
-        task = self.task
-        if task and folds and fold is not None:
-            from cptree.data.folds import fold_of
+    @property
+    def metric(self) -> str:
+        return self.task.metric if self.task else super().metric
 
-            task = fold_of(task, fold, folds)
-        return task if final or not task else task.without_test()
+    @property
+    def bytes(self) -> int:
+        return self.task.vectors.nbytes if self.task else 0
+
+    @property
+    def guess(self) -> str:
+        if self.task or self.request.built_in:
+            return ""
+        return "Until your data is prepared, this plan takes it for single sentences."
+
+    def prepared(self, only_cached: bool = False) -> TreeTask:
+        from cptree.data.prepare import prepare, prepared
+
+        with keeping_off_gpus(self.on_cpu):
+            task = self.task or (prepared if only_cached else prepare)(self.request)
+        return replace(self, task=task)
+
+    def part(self, fold: int | None, folds: int | None, final: bool) -> TaskData:
+        from cptree.data.folds import fold_of
+
+        assert self.task
+        task = fold_of(self.task, fold, folds) if folds and fold is not None else self.task
+        return TaskData(task if final else task.without_test())
 
     def describe(self) -> dict[str, Any]:
-        if not (self.task and self.request):
-            return {"own": True}
+        assert self.task
         kept = {k: getattr(self.task, k) for k in ("source", "pair", "labels", "score_range")}
         sizes = {name: len(split) for name, split in self.task.splits.items()}
         return {"own": not self.request.built_in, **kept, "splits": sizes}
@@ -51,7 +74,7 @@ class Examples:
     def __init__(self, task: Task, split: Split) -> None:
         self._task, self._split = task, split
         self.targets = split.targets.astype(np.int64 if task.labels else np.float64)
-        self.lengths = split.lengths.copy()
+        self.lengths = split.lengths
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -77,10 +100,6 @@ class Examples:
             nested.append(nodes[-1])
         return self._by_example(nested)
 
-    @property
-    def joined(self) -> list[str]:
-        return ["\n".join(pair) for pair in self.texts] if self._task.pair else self.texts
-
     def _sentences(self) -> list[np.ndarray]:
         forest = self._split.forests["nary"]
         return [forest.words(k) for k in range(len(forest))]
@@ -89,20 +108,19 @@ class Examples:
         return list(zip(items[::2], items[1::2], strict=True)) if self._task.pair else items
 
 
-class Data:
+class TaskData:
     def __init__(self, task: Task) -> None:
-        self._task = task
+        self.task, self.vectors = task, task.vectors
         self.labels, self.pair, self.words = task.labels, task.pair, task.words
         self.splits: Mapping[str, Examples] = {k: Examples(task, s) for k, s in task.splits.items()}
         self.train, self.validation = self.splits["train"], self.splits["validation"]
-
-    @cached_property
-    def vectors(self) -> np.ndarray:
-        """This trial's own copy: a worker keeps the task for its next trials."""
-        return self._task.vectors.copy()
 
     @property
     def test(self) -> Examples:
         if "test" not in self.splits:
             raise AttributeError("only a final run has the test split: ask `if trial.final`")
         return self.splits["test"]
+
+    def about_test(self) -> dict[str, Any]:
+        texts = ["\n".join(pair) for pair in self.test.texts] if self.pair else self.test.texts
+        return {"targets": self.test.targets, "lengths": self.test.lengths, "texts": texts}
