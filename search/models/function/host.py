@@ -142,11 +142,12 @@ def main() -> None:
     data = None
     with contextlib.suppress(EOFError):
         while start := keeper.receive():
+            os.chdir(folder)  # It is made anew for each trial.
             data = data if start.data is None else pickle.loads(start.data)
             trial = functools.partial(_Relayed, start, data, keeper, journal)
             if positions is None:
                 _run(trial, train)
-            _fork(trial, train, folder, positions)
+            _fork(trial, train, positions)
             keeper.send(None)
 
 
@@ -163,12 +164,11 @@ def _show_saves(serialization: Any) -> None:
     serialization.save = shown
 
 
-def _fork(trial: Callable[[], Trial], train: Any, folder: str, positions: dict[int, int]) -> None:
+def _fork(trial: Callable[[], Trial], train: Any, positions: dict[int, int]) -> None:
     _flush()
     if not (child := os.fork()):
         die_with_parent()
         atexit._clear()  # Those of top-level code would take from the later trials.
-        os.chdir(folder)
         for number, position in positions.items():
             os.lseek(number, position, os.SEEK_SET)
         _run(trial, train)

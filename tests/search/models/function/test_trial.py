@@ -13,6 +13,7 @@ from cptree.errors import InputError
 from search.cli import execute
 from search.experiment.finding import find_model
 from search.models.messages import Checkpoint
+from search.models.trees import migration
 from search.source import CODE_ROOT
 from tests.search.planned import planned
 from tests.search.scheduling.test_driver import Launch, Search
@@ -316,7 +317,7 @@ def test_the_data_has_words_trees_and_vectors_and_no_test_split(folder):
 
 def test_a_released_checkpoint_opens_and_a_damaged_one_is_none():
     np.savez(buffer := io.BytesIO(), history=np.array([[0.5, 70.0, 1.0, 0.1]]))
-    old = Checkpoint.from_bytes(buffer.getvalue())
+    old = Checkpoint.from_bytes(migration.checkpoint(buffer.getvalue()))
     assert (old.epoch, old.entries[0]["validation"], old.state) == (1, 70.0, buffer.getvalue())
     assert Checkpoint.from_bytes(stored := old.to_bytes()) == old
     assert Checkpoint.from_bytes(b"x" + Checkpoint(1, [], b"s").to_bytes()).state is None
