@@ -20,7 +20,7 @@ import psutil
 from cptree.data.prepare import prepare
 from cptree.data.request import DataRequest
 from cptree.data.task import Split, Task
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import PAPER_MODELS, Settings
 from cptree.testing import random_tree
 from cptree.training.trainer import Trainer, use_one_thread
@@ -43,7 +43,8 @@ def tuning(data_dir: Path | None, vectors: str | None, s: int) -> None:
     frozen = Settings(d=200, s=s, dropout=0.5)
     for name in PAPER_MODELS:
         both = [
-            Trainer(task, Model(name), x, 0) for x in (frozen, replace(frozen, tune_vectors=True))
+            Trainer(task, Architecture(name), x, 0)
+            for x in (frozen, replace(frozen, tune_vectors=True))
         ]
         epochs = [[trainer.run_epoch().seconds for trainer in both] for _ in range(3)]
         still, tuned = map(statistics.median, zip(*epochs, strict=True))
@@ -99,7 +100,7 @@ def _task(trees: list) -> Task:
 
 
 def _trainer(task: Task) -> Trainer:
-    return Trainer(task, Model("invariant-cp"), Settings(d=200), 0)
+    return Trainer(task, Architecture("invariant-cp"), Settings(d=200), 0)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # So a checkout ne
 
 from cptree import devices
 from cptree.data.sample import sample_task
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.recipes import paper_grid
 from cptree.models.settings import PAPER_MODELS, Settings
 from cptree.training.packs.counting import grid_packs, grid_settings
@@ -50,7 +50,7 @@ def main() -> None:
         parser.error("there is no usable GPU; --device cpu runs the same code on the CPU")
 
     packs: list[Job] = []
-    for model in map(Model, options.models.split(",")):
+    for model in map(Architecture, options.models.split(",")):
         grid = paper_grid("sick-e", model.name, task)
         groups = grid_packs(task, model, grid_settings(model, grid.base, grid.axes))
         packs += [(model.name, group, seed) for group in groups for seed in range(options.seeds)]
@@ -90,7 +90,9 @@ def _warm_up(names: set[str], device: str, pairs: int, warm: Any) -> None:
 
 def _epoch(job: Job, device: str, pairs: int) -> int:
     name, members, seed = job
-    due = [Trainer(task_of(pairs), Model(name), settings, seed, device) for settings in members]
+    due = [
+        Trainer(task_of(pairs), Architecture(name), settings, seed, device) for settings in members
+    ]
     packer = Packer()
     while due:
         outcomes = packer.advance(due)

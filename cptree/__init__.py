@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cptree.errors import InputError
+from cptree.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from cptree.cells.base import Cell
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from cptree.models.encoders import Encoder
     from cptree.testing import check_cell
 
-__version__ = "0.1.0"
 __all__ = ["Cell", "Encoder", "InputError", "Prediction", "Predictor", "check_cell", "load"]
 
 # These need torch, which takes seconds to import.

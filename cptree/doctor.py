@@ -15,17 +15,17 @@ from importlib import metadata
 import numpy as np
 import torch
 
-import cptree
 from cptree import devices
 from cptree.data.sample import sample_task
 from cptree.data.task import Task
 from cptree.engines import has_dgl
-from cptree.engines.check import check_engines, require_close
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import PAPER_MODELS, Settings
+from cptree.training.check import check_engines, require_close
 from cptree.training.packs.pack import Pack
 from cptree.training.packs.speed import step_seconds
 from cptree.training.trainer import Trainer, use_one_thread
+from cptree.version import __version__
 
 _LIBRARIES = ("torch", "numpy", "numba", "ray", "mlflow", "optuna", "stanza", "dgl")
 _CHECKED = [Settings(d=d, r=r, s=s, tune_vectors=True) for d, r, s in ((40, 9, 20), (23, 16, 31))]
@@ -47,24 +47,24 @@ def examine() -> Iterator[Finding]:
     """One finding at a time, so that a crash leaves those before it on the screen."""
     yield from _versions()
     use_one_thread()
-    task, cards = sample_task(pairs=200), devices.gpus()
+    task, gpus = sample_task(pairs=200), devices.gpus()
     yield Finding("cpu", "hardware", f"{devices.hardware('cpu')}, {os.cpu_count()} cores")
     yield from _device(task, "cpu")
     if shutil.which("nvidia-smi"):
         yield _tried("gpu", "driver", _driver)
-    if not cards:
+    if not gpus:
         build = f"is built for CUDA {torch.version.cuda}" if torch.version.cuda else "has no CUDA"
         yield Finding("gpu", "hardware", f"torch sees none; this torch {build}")
-    for card, problem in cards.items():
+    for gpu, problem in gpus.items():
         if problem:
-            yield Finding(card, "first kernel", problem, ok=False)
+            yield Finding(gpu, "first kernel", problem, ok=False)
         else:
-            yield _tried(card, "hardware", partial(_card, card))
-            yield from _device(task, card)
+            yield _tried(gpu, "hardware", partial(_gpu, gpu))
+            yield from _device(task, gpu)
 
 
 def _versions() -> Iterator[Finding]:
-    yield Finding("version", "cptree", cptree.__version__)
+    yield Finding("version", "cptree", __version__)
     yield Finding("version", "Python", f"{platform.python_version()} on {platform.platform()}")
     for name in _LIBRARIES:
         try:
@@ -95,8 +95,8 @@ def _driver() -> str:
     return "; ".join((said.stdout + said.stderr).strip().splitlines())
 
 
-def _card(card: str) -> str:
-    about, (free, total) = torch.cuda.get_device_properties(card), torch.cuda.mem_get_info(card)
+def _gpu(gpu: str) -> str:
+    about, (free, total) = torch.cuda.get_device_properties(gpu), torch.cuda.mem_get_info(gpu)
     return (
         f"{about.name}, compute capability {about.major}.{about.minor}, "
         f"{free / 2**30:.0f} of {total / 2**30:.0f} GiB free"
@@ -106,7 +106,7 @@ def _card(card: str) -> str:
 def _values(task: Task, device: str) -> str:
     """Each model against autograd; then a pack's steps against those of trials alone on the CPU."""
     largest, order = 0.0, np.arange(50)
-    for model in map(Model, PAPER_MODELS):
+    for model in map(Architecture, PAPER_MODELS):
         largest = max(largest, check_engines(task, model, _CHECKED[0], device))
         packed, alone = (
             [Trainer(task, model, x, 0, at) for x in _CHECKED] for at in (device, "cpu")
@@ -133,7 +133,7 @@ def _state(trainer: Trainer) -> dict[str, torch.Tensor]:
 
 
 def _speed(task: Task, device: str, members: int) -> str:
-    rate = members / step_seconds(task, Model(_TIMED_MODEL), [_TIMED] * members, device)
+    rate = members / step_seconds(task, Architecture(_TIMED_MODEL), [_TIMED] * members, device)
     where = "on one core" if device == "cpu" else "over all members" if members > 1 else "alone"
     return f"{rate:.0f} steps a second {where} ({_TIMED_MODEL}, d={_TIMED.d})"
 

@@ -12,18 +12,18 @@ import torch
 from torch import Tensor
 
 from cptree.cells.base import Cell, State
-from cptree.cells.contract import require_contract
 from cptree.engines import has_dgl, make_engine
 from cptree.engines.base import Batch
 from cptree.engines.batches import NO_ANSWERS
-from cptree.engines.check import probe, require_close, values_and_gradients
 from cptree.errors import InputError
 from cptree.kernels import compiled, portable
 from cptree.models.building import build
+from cptree.models.contract import require_contract
 from cptree.models.encoders import Encoder
-from cptree.models.heads import Target
+from cptree.models.heads import TaskTarget
 from cptree.models.network import Network
 from cptree.models.settings import Settings
+from cptree.training.check import probe, require_close, values_and_gradients
 from cptree.trees.forest import Forest
 from cptree.trees.tree import ABSENT, WORD, Tree
 
@@ -89,7 +89,7 @@ def random_network(cell_type: type[Cell | Encoder], settings: Settings, seed: in
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
         cell, vectors = build(cell_type, settings, 7), torch.randn(len(VOCABULARY), 7).numpy()
-        target = Target(False, ("no", "yes"), None)
+        target = TaskTarget(False, ("no", "yes"), None)
         network = Network(cell, target, vectors, settings, torch.device("cpu"))
         network.weights.add_(torch.randn_like(network.weights), alpha=settings.d**-0.5)
     return network

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings
 from search.experiment.reading import read_spec
 from search.experiment.rows import Inputs, plan_rows
@@ -33,7 +33,9 @@ def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
     spec = find_winner(path, asked).beneath(asked)
     [row] = plan_rows(spec, Inputs.find(spec))
     [point] = row.space.grid
-    assert dict(point.identity) == Model(cell["model"]).identity(Settings(**cell["settings"]))
+    assert dict(point.identity) == Architecture(cell["model"]).identity(
+        Settings(**cell["settings"])
+    )
     # The tuned recipe sets `cp_init` for every model, and one that never reads it drops it.
     keys = cell["settings"].keys() - {"cp_init"}
     assert {key: point.settings[key] for key in keys} == {k: cell["settings"][k] for k in keys}

@@ -15,11 +15,11 @@ from cptree.data.messages import at, counted, notice, quoted
 from cptree.data.own.inputs import read_inputs
 from cptree.data.own.names import Wanted
 from cptree.data.own.sentences import are_trees, tree_reader
-from cptree.data.parsers.known import Journal, kept_parses, read_parses
+from cptree.data.parsers.known import ParseJournal, kept_parses, read_parses
 from cptree.data.parsers.run import parse_batches
-from cptree.data.parsers.tokens import checked_text, treebank_text
 from cptree.data.request import check_parser
 from cptree.data.tags import is_one_bracket, opened
+from cptree.data.tokens import checked_text, treebank_text
 from cptree.data.vectors.lookup import UNKNOWN_RANGE, Spellings, Vector, stacked
 from cptree.data.vectors.sources import found_again
 from cptree.errors import InputError
@@ -108,7 +108,7 @@ def _parsed(
 ) -> dict[str, Tree]:
     chosen, tokenized = parser or source["parser"], source["tokenized"]
     wanted = {form for both in forms.values() for form in both}
-    known = Journal(chosen, tokenized).read(wanted)
+    known = ParseJournal(chosen, tokenized).read(wanted)
     # A balanced model never saw syntax; any other is best served by the parses it was trained on.
     if source["parser"] != "balanced":
         for path in _parse_files(source, data_dir):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cptree.cells.base import Cell, State
 from cptree.engines.passes import Pass
-from cptree.engines.schedule import Level, Schedule
+from cptree.engines.schedule import Level, LevelOrder
 from cptree.engines.workspace import Workspace
 from cptree.kernels import Array
 
@@ -46,7 +46,7 @@ class AutogradPass(Pass):
             if values.grad is not None:
                 self.k.gather_backward(sums, children, self.k.array(values.grad.flatten(-2)))
 
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         """Autograd has added them up, level by level."""
 
     def _read(self, states: Array, children: Array) -> Tensor:

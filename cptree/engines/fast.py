@@ -9,7 +9,7 @@ from torch import Tensor
 from cptree.engines.autograd import AutogradPass
 from cptree.engines.base import Batch, Draw, WordGradient
 from cptree.engines.passes import HAND_WRITTEN
-from cptree.engines.schedule import Schedule, Scheduler
+from cptree.engines.schedule import LevelOrder, Scheduler
 from cptree.engines.workspace import Workspace
 from cptree.kernels import Array, Kernels
 from cptree.models.network import Network
@@ -28,7 +28,7 @@ class FastEngine:
         kind = HAND_WRITTEN.get(type(network.cell), AutogradPass) if hand_written else AutogradPass
         self.cell = kind(network.cell, space)
         self.scheduler = Scheduler(kernels, device, uniform=kind is AutogradPass)
-        self._schedule: Schedule
+        self._schedule: LevelOrder
         self._draw: Draw | None = None
         self.refresh()
 
@@ -61,7 +61,7 @@ class FastEngine:
         self.cell.gradients(schedule)
         return self._leaves_backward(schedule)
 
-    def _leaves(self, schedule: Schedule) -> None:
+    def _leaves(self, schedule: LevelOrder) -> None:
         k, w, rows = self.k, self.space, schedule.leaves
         k.gather(self.vectors, schedule.words, w.words[rows])
         if self._draw:
@@ -71,7 +71,7 @@ class FastEngine:
         k.clear(w.c[rows])
         k.update(w.leaf_gates[rows], w.c[rows], w.squashed[rows], w.h[rows], True)
 
-    def _leaves_backward(self, schedule: Schedule) -> WordGradient | None:
+    def _leaves_backward(self, schedule: LevelOrder) -> WordGradient | None:
         w, rows = self.space, schedule.leaves
         gates, words = w.leaf_gates[rows], w.words[rows]
         self.k.update_backward(gates, w.squashed[rows], w.dh[rows], w.dc[rows], True)

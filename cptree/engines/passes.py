@@ -14,7 +14,7 @@ from typing import Any, final
 from cptree.cells.base import Cell
 from cptree.cells.sums import BinarySum, ChildSum, TreeNet
 from cptree.cells.tensors import BinaryCP, InvariantCP
-from cptree.engines.schedule import Level, Schedule
+from cptree.engines.schedule import Level, LevelOrder
 from cptree.engines.workspace import Workspace
 from cptree.kernels import Array
 
@@ -32,7 +32,7 @@ class Pass(ABC):
     def backward(self, level: Level) -> None: ...
 
     @abstractmethod
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         """Complete the parameters' gradients, after every level's `backward`."""
 
     def offer(self, rows: slice) -> None:  # noqa: B027
@@ -83,7 +83,7 @@ class _BinarySum(_Binary):
     def open_gates_backward(self, rows: slice, dx: Array) -> None:
         self.gates.backward(self.space.gates[rows], dx, False)
 
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         self.gates.gradients(self.space.x[schedule.inner], self.space.gates[schedule.inner])
 
 
@@ -108,7 +108,7 @@ class _BinaryCP(_Binary):
         self.k.multiply_halves_backward(w.factors[rows], de)
         self.factors.backward(w.factors[rows], dx, False)
 
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         w, inner = self.space, schedule.inner
         self.gates.gradients(w.e[inner], w.gates[inner])
         self.factors.gradients(w.x[inner], w.factors[inner])
@@ -156,7 +156,7 @@ class _Nary(Pass):
         self.k.forget_backward(w.f[rows], w.c[rows], w.d_kept[rows], w.dc[rows])
         self.forget.backward(w.f[rows], w.dh[rows], True)
 
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         w = self.space
         self.gates.gradients(w.x[schedule.inner], w.gates[schedule.inner])
         self.forget.gradients(w.h[schedule.children], w.f[schedule.children])
@@ -193,7 +193,7 @@ class _InvariantCP(_Nary):
         super().offer_backward(rows)
         self.factors.backward(self.space.d_factors[rows], self.space.dh[rows], True)
 
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         super().gradients(schedule)
         w = self.space
         self.factors.gradients(w.h[schedule.children], w.d_factors[schedule.children])

@@ -22,7 +22,7 @@ class Level(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schedule:
+class LevelOrder:
     """Each distinct subtree has one row: first ⊥, then the leaves, then the levels in order."""
 
     words: Array  # [leaves, 1]
@@ -41,7 +41,7 @@ class Scheduler:
         self.kernels, self.device, self.uniform = kernels, device, uniform
         self.row = np.zeros(0, np.int32)  # For each subtree of a forest; zero between batches.
 
-    def __call__(self, batch: Batch) -> Schedule:
+    def __call__(self, batch: Batch) -> LevelOrder:
         forest = batch.forest
         if len(self.row) <= len(forest.word):
             self.row = np.zeros(len(forest.word) + 1, np.int32)  # ⊥ is -1: the spare entry.
@@ -71,7 +71,7 @@ class Scheduler:
             size = (stop - start) * width
             levels.append(Level(slice(start, stop), packed[at : at + size].reshape(-1, width)))
             at += size
-        return Schedule(
+        return LevelOrder(
             words=packed[:leaves].reshape(-1, 1),
             levels=levels,
             outputs=packed[at : at + len(outputs)].reshape(-1, 1),

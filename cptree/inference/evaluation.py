@@ -10,7 +10,7 @@ import numpy as np
 
 from cptree.data.folds import fold_of
 from cptree.data.messages import notice, quoted
-from cptree.data.own.entries import Entry, read_content
+from cptree.data.own.entries import RawExample, read_content
 from cptree.data.own.names import Wanted
 from cptree.data.own.numbers import read_scores
 from cptree.data.own.targets import class_names
@@ -21,7 +21,7 @@ from cptree.inference.running import Inference
 
 
 @dataclass(frozen=True)
-class Answers:
+class ScoredExamples:
     """A model's, beside the true ones."""
 
     texts: Sequence[str]  # two for each example of pairs
@@ -29,7 +29,7 @@ class Answers:
     probabilities: np.ndarray  # [examples, outputs]
 
 
-def on_split(model: Inference, name: str) -> Answers:
+def on_split(model: Inference, name: str) -> ScoredExamples:
     """On a split of the task that the model was trained on, or of its fold."""
     saved, fold = model.saved, model.saved.source.get("fold_of")
     task = prepared_with(fold["data_hash"] if fold else saved.data_hash)
@@ -42,10 +42,10 @@ def on_split(model: Inference, name: str) -> Answers:
     split = saved.model.view(task, saved.settings).splits[name]
     forest = split.forests[saved.model.shape]
     texts = [" ".join(task.words[word] for word in forest.words(k)) for k in range(len(forest))]
-    return Answers(texts, split.targets, model.roots(forest, saved.vectors))
+    return ScoredExamples(texts, split.targets, model.roots(forest, saved.vectors))
 
 
-def on_file(model: Inference, path: Path, wanted: Wanted, split: str | None) -> Answers:
+def on_file(model: Inference, path: Path, wanted: Wanted, split: str | None) -> ScoredExamples:
     """On a file in any format of a task, or on the rows that it marks as `split`."""
     content, target = read_content(path, wanted), model.saved.target
     entries = [entry for entry in content.entries if split in (None, entry.split)]
@@ -66,10 +66,10 @@ def on_file(model: Inference, path: Path, wanted: Wanted, split: str | None) -> 
     )
     trees = model.parse([sentence for entry in entries for sentence in entry.sentences])
     texts = [" ".join(tree.words) for tree in trees]
-    return Answers(texts, np.array(targets, np.float64), model.roots(*model.index(trees)))
+    return ScoredExamples(texts, np.array(targets, np.float64), model.roots(*model.index(trees)))
 
 
-def _classes(entries: Sequence[Entry], labels: Sequence[str]) -> list[int]:
+def _classes(entries: Sequence[RawExample], labels: Sequence[str]) -> list[int]:
     """Spellings count as one class wherever preparation would have merged them."""
     names = class_names([*labels, *(entry.target for entry in entries)])
     index = {names[label]: k for k, label in enumerate(labels)}

@@ -17,9 +17,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from cptree.cells import base
 from cptree.cells.base import Cell
-from cptree.cells.contract import require_contract, require_encoder_contract
 from cptree.cells.sums import BinarySum, ChildSum, TreeNet, TreeNetWithoutSigmoid
 from cptree.cells.tensors import BinaryCP, BinaryTucker, InvariantCP, TensorTrain
 from cptree.data.messages import notice
@@ -27,8 +25,9 @@ from cptree.data.task import Task
 from cptree.errors import InputError
 from cptree.models.arguments import own_arguments
 from cptree.models.building import build, count_weights, keys_of, keywords_for, options_of
+from cptree.models.contract import require_contract, require_encoder_contract
 from cptree.models.encoders import BagOfWords, BiLSTM, Encoder
-from cptree.models.fingerprint import fingerprint, mathematics
+from cptree.models.fingerprint import of_built_in, of_own
 from cptree.models.settings import KEYS, TREE_KEYS, Settings, Value, parse_value, unknown_setting
 from cptree.trees.tree import SHAPES, Shape
 
@@ -44,30 +43,13 @@ CELLS: dict[str, type[Cell]] = {
 }
 BUILT_IN: dict[str, type[Cell | Encoder]] = {**CELLS, "bag-of-words": BagOfWords, "bilstm": BiLSTM}
 
-RELEASED: Mapping[type, str] = {
-    BinarySum: "2083ec7d0125198e",
-    BinaryCP: "56832741713ec9f4",
-    ChildSum: "cd11eededec0238d",
-    InvariantCP: "27c031abea8414b8",
-    TreeNet: "ce44bf90998ebcb9",
-    TensorTrain: "4304497c04d1134e",
-    BinaryTucker: "d0f2c96b2a65c0e7",
-    TreeNetWithoutSigmoid: "eb99acfe90093dff",
-    BagOfWords: "8b032ee82d3ecc2b",
-    BiLSTM: "261ef3050a7853f3",
-}
-"""The hash of each class's code, under which its trials keep their names. Other code renames them.
-
-After an edit that changes no result, put the new hash here.
-"""
-
 _TRIED = {"d": 240, "r": 12}  # Sizes that most numbers of attention heads divide.
 _DIMENSION = 300
 _VARIANTS, _SMALL = 16, 10**7  # Trying so many, of so many parameters, takes seconds at most.
 
 
 @dataclass(frozen=True)
-class Model:
+class Architecture:
     """A cell with its kind of tree, or an encoder. A user's travels as text, to any worker."""
 
     name: str
@@ -102,7 +84,7 @@ class Model:
     @property
     def fingerprint(self) -> str:
         """Changes when its code does, but not with comments or the file's other classes."""
-        return fingerprint(self.source, self.name) if self.source else _edits(self.definition)
+        return of_own(self.source, self.name) if self.source else of_built_in(self.definition)
 
     def value(self, key: str, given: Value) -> Value:
         """A value from a flag or a file, with the type of its setting or argument."""
@@ -155,25 +137,17 @@ class Model:
 
 
 @cache
-def _defaults(model: Model) -> Mapping[str, Value]:
+def _defaults(model: Architecture) -> Mapping[str, Value]:
     return model.settings({}).as_dict()
 
 
-@cache
-def _edits(definition: type) -> str:
-    """The hash of a built-in model's code, a cell's leaf included, unless it is as released."""
-    source = "\n".join(map(inspect.getsource, (base, sys.modules[definition.__module__])))
-    found = mathematics(source, definition.__name__, *["Leaf"] * issubclass(definition, Cell))
-    return "" if found == RELEASED.get(definition) else found
-
-
-def find_model(name: str) -> Model:
+def find_model(name: str) -> Architecture:
     """A built-in model by its name, or a user's cell or encoder as FILE.py:CLASS.
 
     A user's mistakes are found now, in one line, and not in every worker.
     """
     if name in BUILT_IN:
-        return Model(name)
+        return Architecture(name)
     file, _, class_name = name.rpartition(":")
     if not file.endswith(".py"):
         raise InputError(
@@ -181,7 +155,7 @@ def find_model(name: str) -> Model:
         )
     try:
         with tokenize.open(Path(file).expanduser()) as stream:
-            model = Model(class_name, stream.read() or "\n", Path(file).name)
+            model = Architecture(class_name, stream.read() or "\n", Path(file).name)
     except (OSError, SyntaxError, UnicodeError) as error:
         raise InputError(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
     require_definition(model)
@@ -192,7 +166,7 @@ def find_model(name: str) -> Model:
     return model
 
 
-def require_definition(model: Model) -> None:
+def require_definition(model: Architecture) -> None:
     """Run a user's file, which must define a cell or an encoder of the model's name."""
     with _blaming(model):
         module = _run_source(model.source, model.filename)
@@ -207,7 +181,7 @@ def require_definition(model: Model) -> None:
             raise InputError(f"its shape is {model.shape!r}, not one of {', '.join(SHAPES)}")
 
 
-def require_variants(model: Model, configs: Iterable[Settings]) -> None:
+def require_variants(model: Architecture, configs: Iterable[Settings]) -> None:
     """Try the first few values of a user's arguments, each in its smallest config."""
     variants: dict[tuple[Value, ...], Settings] = {}
     for settings in sorted(configs, key=lambda settings: (settings.d, settings.r)):
@@ -218,14 +192,14 @@ def require_variants(model: Model, configs: Iterable[Settings]) -> None:
                 _require_contract(model, settings)
 
 
-def _require_contract(model: Model, settings: Settings) -> None:
+def _require_contract(model: Architecture, settings: Settings) -> None:
     if model.is_encoder:
         require_encoder_contract(model.build(settings), _DIMENSION, settings.d)
     else:
         require_contract(model.build(settings), settings.d)
 
 
-def _check_signature(model: Model, passed: Mapping[str, Any]) -> None:
+def _check_signature(model: Architecture, passed: Mapping[str, Any]) -> None:
     for name, parameter in inspect.signature(model.definition).parameters.items():
         if name in passed or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
@@ -239,7 +213,7 @@ def _check_signature(model: Model, passed: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def _blaming(model: Model, settings: Settings | None = None) -> Iterator[None]:
+def _blaming(model: Architecture, settings: Settings | None = None) -> Iterator[None]:
     """Turn whatever the model's code raises into one line, which says where."""
     where = f"{model.filename}:{model.name}".removeprefix(":")
     if settings:

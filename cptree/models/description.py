@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cptree.data.description import Source
-from cptree.models.catalogue import Model
-from cptree.models.heads import Target
+from cptree.models.catalogue import Architecture
+from cptree.models.heads import TaskTarget
 from cptree.models.settings import Value
 
 
@@ -16,10 +16,10 @@ class Description:
     format: int
     dataset: str
     data_hash: str
-    model: Model
+    model: Architecture
     settings: Mapping[str, Value]
     seed: int
-    target: Target
+    target: TaskTarget
     source: Source
     words: tuple[str, ...]
     arguments: Mapping[str, Value] = field(default_factory=dict)

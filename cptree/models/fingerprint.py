@@ -1,27 +1,39 @@
-"""A hash of a class in a user's file, which ignores comments and unrelated code."""
+"""A hash of a model's class, which ignores comments and unrelated code."""
 
 from __future__ import annotations
 
 import ast
 import hashlib
+import inspect
+import sys
 from functools import cache
+
+from cptree.cells import base
 
 _TYPING = ("annotation", "returns")
 
 
 @cache
-def fingerprint(source: str, name: str) -> str:
-    text = "\n".join(map(ast.unparse, reached(source, name)))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def of_own(source: str, name: str) -> str:
+    """Of the class `name` in a user's file."""
+    return _hash("\n".join(map(ast.unparse, _reached(source, name))))
 
 
-def mathematics(source: str, *names: str) -> str:
-    """The same for cptree's own code: without imports, docstrings and annotations.
+@cache
+def of_built_in(definition: type) -> str:
+    """Of its mathematics, a cell's leaf included: without imports, docstrings and annotations.
 
     It hashes the syntax tree, which unlike `ast.unparse` is alike in every version of Python.
     """
-    kept = [statement for name in names for statement in reached(source, name)]
-    return hashlib.sha256(repr(_outline(kept)).encode()).hexdigest()[:16]
+    source = "\n".join(map(inspect.getsource, (base, sys.modules[definition.__module__])))
+    kept = _reached(source, definition.__name__)
+    if issubclass(definition, base.Cell):
+        kept += _reached(source, "Leaf")
+    return _hash(repr(_outline(kept)))
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _outline(node: object) -> object:
@@ -38,7 +50,7 @@ def _outline(node: object) -> object:
     return node
 
 
-def reached(source: str, name: str) -> list[ast.stmt]:
+def _reached(source: str, name: str) -> list[ast.stmt]:
     """The definition of `name`, those that it reaches by name, and all other top-level code."""
     statements = ast.parse(source).body
     used = {name}

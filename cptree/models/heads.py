@@ -17,7 +17,7 @@ BINS = 5
 
 
 @dataclass(frozen=True)
-class Target:
+class TaskTarget:
     """What a task asks for: one of its labels, or a score in its range."""
 
     pair: bool
@@ -73,7 +73,7 @@ class Head(nn.Module):
     Training goes through `Readout`, which adds the dropout and the loss.
     """
 
-    def __init__(self, target: Target, settings: Settings) -> None:
+    def __init__(self, target: TaskTarget, settings: Settings) -> None:
         super().__init__()
         d, s, ordered = settings.d, settings.s, settings.pairs == "ordered"
         self.pair = target.pair

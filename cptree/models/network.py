@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from cptree.cells.base import Cell, Leaf
 from cptree.models.encoders import BiLSTM, Encoder
-from cptree.models.heads import Head, Target
+from cptree.models.heads import Head, TaskTarget
 from cptree.models.settings import Settings
 
 
@@ -27,7 +27,7 @@ class Network(nn.Module):
     def __init__(
         self,
         body: Cell | Encoder,
-        target: Target,
+        target: TaskTarget,
         vectors: np.ndarray,
         settings: Settings,
         device: torch.device,

@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from cptree import __version__
 from cptree.data.messages import at, quoted
 from cptree.data.stored import read_json
 from cptree.data.task import Task
 from cptree.errors import InputError
-from cptree.models.catalogue import BUILT_IN, Model, require_definition
-from cptree.models.heads import Target
+from cptree.models.catalogue import BUILT_IN, Architecture, require_definition
+from cptree.models.heads import TaskTarget
 from cptree.models.network import Network
 from cptree.models.settings import KEYS, Settings, parse_value
+from cptree.version import __version__
 
 FORMAT = 2
 """Format 1 has no `arguments` and no `weights_sha256`."""
@@ -32,8 +32,8 @@ class SavedModel:
     dataset: str
     data_hash: str
     source: Mapping[str, Any]  # the task's, which says how new text becomes trees and vectors
-    target: Target
-    model: Model
+    target: TaskTarget
+    model: Architecture
     settings: Settings
     seed: int
     words: tuple[str, ...]
@@ -42,7 +42,7 @@ class SavedModel:
 
     @classmethod
     def of(
-        cls, task: Task, model: Model, settings: Settings, seed: int, network: Network
+        cls, task: Task, model: Architecture, settings: Settings, seed: int, network: Network
     ) -> SavedModel:
         return cls(
             task.name,

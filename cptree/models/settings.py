@@ -43,7 +43,7 @@ def _choice(*names: str) -> Any:
 class Settings:
     """A default never changes, and a new field's default keeps the old behaviour.
 
-    `Model.identity` leaves defaults out, so a new field renames no trial.
+    `Architecture.identity` leaves defaults out, so a new field renames no trial.
     """
 
     bs: int = _count(25, 1)
@@ -75,7 +75,7 @@ class Settings:
             object.__setattr__(self, key, parse_value(key, getattr(self, key)))
 
     def as_dict(self) -> dict[str, Value]:
-        """Every value by its name, as `Model.settings` takes them back."""
+        """Every value by its name, as `Architecture.settings` takes them back."""
         return {key: getattr(self, key) for key in KEYS} | dict(self.arguments)
 
     def reads(self, key: str) -> bool:

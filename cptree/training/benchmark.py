@@ -22,7 +22,7 @@ from cptree.data.task import Task
 from cptree.engines import has_dgl
 from cptree.engines.schedule import Scheduler
 from cptree.kernels import compiled
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.network import Network
 from cptree.models.settings import Settings
 from cptree.training.trainer import Trainer
@@ -45,7 +45,9 @@ class Timing:
     operator_calls: float | None  # for one step of the GPU path
 
 
-def time_model(task: Task, model: Model, settings: Settings, device: str, epochs: int) -> Timing:
+def time_model(
+    task: Task, model: Architecture, settings: Settings, device: str, epochs: int
+) -> Timing:
     fast = Trainer(task, model, replace(settings, engine="fast"), 0, device)
     fast_seconds, dgl_seconds = epoch_seconds(fast, epochs), None
     if not model.is_encoder and has_dgl():
@@ -135,7 +137,7 @@ class _CallCounter(TorchDispatchMode):
         return result
 
 
-def operator_calls(task: Task, model: Model, settings: Settings) -> dict[str, float]:
+def operator_calls(task: Task, model: Architecture, settings: Settings) -> dict[str, float]:
     """The operators in a mean training step of the GPU path, on torch's `meta` device.
 
     That device holds no values, so reading one on the host is an error.

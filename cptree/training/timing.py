@@ -6,13 +6,13 @@ import math
 from dataclasses import replace
 
 from cptree.data.task import Split, Task
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings
 
 _EXAMPLES = 150
 
 
-def epoch_seconds(task: Task, model: Model, settings: Settings, device: str) -> float | None:
+def epoch_seconds(task: Task, model: Architecture, settings: Settings, device: str) -> float | None:
     """None for a config that diverges or does not fit."""
     from cptree.training.trainer import Trainer, use_one_thread
 

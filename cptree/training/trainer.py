@@ -23,8 +23,8 @@ from cptree.engines.batches import root_probabilities, training_batches
 from cptree.engines.readout import Readout
 from cptree.errors import Diverged, InputError
 from cptree.kernels import Kernels, kernels_for
-from cptree.models.catalogue import Model
-from cptree.models.heads import Target
+from cptree.models.catalogue import Architecture
+from cptree.models.heads import TaskTarget
 from cptree.models.network import Network
 from cptree.models.saved import SavedModel
 from cptree.models.settings import Settings, best_epoch
@@ -38,7 +38,7 @@ Score = Callable[[np.ndarray, np.ndarray], float]
 
 
 @dataclass(frozen=True)
-class Epoch:
+class TrainedEpoch:
     loss: float
     validation: float
     seconds: float  # of training alone
@@ -64,7 +64,7 @@ class Trainer:
     def __init__(
         self,
         task: Task,
-        model: Model,
+        model: Architecture,
         settings: Settings,
         seed: int,
         device: str | torch.device = "cpu",
@@ -73,12 +73,12 @@ class Trainer:
     ) -> None:
         task = model.view(task, settings)
         self.task, self.model, self.settings, self.seed = task, model, settings, seed
-        self.history: list[Epoch] = []
+        self.history: list[TrainedEpoch] = []
         self.device = engine_device(settings.engine, torch.device(device))
         if self.device.type == "cuda":
             use_full_precision()
         self.kernels = kernels or kernels_for(self.device)
-        target = Target(task.pair, task.labels, task.score_range)
+        target = TaskTarget(task.pair, task.labels, task.score_range)
         self.score = score or target.score
         with device_errors(), self._randomness(0):
             body = model.build(settings, task.vectors.shape[1])
@@ -112,7 +112,7 @@ class Trainer:
     def parameters(self) -> dict[str, int]:
         return self.network.parameter_counts()
 
-    def run_epoch(self) -> Epoch:
+    def run_epoch(self) -> TrainedEpoch:
         """Train for an epoch, validate, and keep the weights if they are the best so far."""
         with device_errors():
             start = time.perf_counter()
@@ -125,7 +125,7 @@ class Trainer:
 
     def end_epoch(
         self, loss: float, probabilities: np.ndarray, seconds: float, validation_seconds: float
-    ) -> Epoch:
+    ) -> TrainedEpoch:
         """Record an epoch, which a pack may have trained, with its validation probabilities."""
         if not math.isfinite(loss):
             raise Diverged(f"the loss was {loss} in epoch {len(self.history) + 1}")
@@ -133,7 +133,7 @@ class Trainer:
         if score > max(self.scores, default=-math.inf):
             for name, values in (self._live | self._averaged()).items():
                 self._best[name].copy_(values)
-        self.history.append(Epoch(loss, score, seconds, validation_seconds))
+        self.history.append(TrainedEpoch(loss, score, seconds, validation_seconds))
         return self.history[-1]
 
     def train(self, epoch: int) -> Tensor:
@@ -199,7 +199,7 @@ class Trainer:
                 raise ValueError(f"its format is {arrays['format']}, from a newer cptree")
             if any(arrays[name].shape != values.shape for name, values in state.items()):
                 raise ValueError("it belongs to another trial")
-            self.history = [Epoch(*row) for row in arrays["history"].tolist()]
+            self.history = [TrainedEpoch(*row) for row in arrays["history"].tolist()]
         except (ValueError, KeyError, EOFError, OSError, zipfile.BadZipFile) as error:
             raise InputError(f"cannot use this checkpoint: {error}") from None
         for name, values in state.items():

@@ -9,7 +9,7 @@ from pathlib import Path
 from cptree.data.corpus import SPLITS, Example, score_range
 from cptree.data.evidence import most, sample
 from cptree.data.messages import counted, listed, quoted
-from cptree.data.own.entries import Entry
+from cptree.data.own.entries import RawExample
 from cptree.data.own.numbers import readings
 from cptree.data.own.table import few_places
 from cptree.data.own.targets import label_lists
@@ -21,7 +21,7 @@ Splits = Mapping[str, Sequence[Example]]
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{20}|[\u3040-\u9fff]{6}")
 
 
-def check_alike(entries: Sequence[Entry]) -> None:
+def check_alike(entries: Sequence[RawExample]) -> None:
     for entry in entries:
         if len(entry.sentences) != len(entries[0].sentences):
             raise InputError(
@@ -29,7 +29,7 @@ def check_alike(entries: Sequence[Entry]) -> None:
             )
 
 
-def check_single_labels(entries: Sequence[Entry], scored: bool) -> None:
+def check_single_labels(entries: Sequence[RawExample], scored: bool) -> None:
     lists = label_lists([entry.target for entry in entries], scored)
     if own := [entry for entry in entries if entry.target in lists]:
         raise InputError(
@@ -40,7 +40,7 @@ def check_single_labels(entries: Sequence[Entry], scored: bool) -> None:
         )
 
 
-def check_shared_classes(entries: Sequence[Entry], names: Mapping[str, str]) -> None:
+def check_shared_classes(entries: Sequence[RawExample], names: Mapping[str, str]) -> None:
     """A split whose labels training never saw has its columns swapped, or other names for them."""
     training = [entry for entry in entries if entry.split == "train"]
     seen = {names.get(label) for e in training for label in (e.target, *e.spans.values())}
@@ -56,7 +56,7 @@ def check_shared_classes(entries: Sequence[Entry], names: Mapping[str, str]) -> 
             )
 
 
-def check_numbers(entries: Sequence[Entry]) -> None:
+def check_numbers(entries: Sequence[RawExample]) -> None:
     for split in SPLITS[1:]:
         own = [entry for entry in entries if entry.split == split]
         if own and not any(readings(entry.target) for entry in own):
@@ -90,7 +90,9 @@ def class_warnings(splits: Splits) -> list[str]:
     ]
 
 
-def score_warnings(splits: Splits, entries: Sequence[Entry], scores: Sequence[float]) -> list[str]:
+def score_warnings(
+    splits: Splits, entries: Sequence[RawExample], scores: Sequence[float]
+) -> list[str]:
     low, high = score_range(*([float(e.target) for e in splits[name]] for name in SPLITS[:2]))
     outside = [(e, s) for e, s in zip(entries, scores, strict=True) if not low <= s <= high]
     if not outside:

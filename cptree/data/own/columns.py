@@ -12,7 +12,7 @@ from cptree.data.messages import listed, quoted
 from cptree.data.own import names
 from cptree.data.own.names import Wanted, plain
 from cptree.data.own.sentences import tree_reader
-from cptree.data.own.table import NESTED, Column, Row, Table
+from cptree.data.own.table import NESTED, TextColumn, TextRow, TextTable
 from cptree.data.own.targets import MANY_CLASSES
 from cptree.errors import InputError
 
@@ -27,7 +27,7 @@ class NoTargets(InputError):
 
 
 @dataclass(frozen=True)
-class Choice:
+class ColumnRoles:
     sentences: tuple[tuple[int, ...], ...]  # one or two, each of the columns that are joined
     target: int | None
     notes: tuple[str, ...]
@@ -36,12 +36,12 @@ class Choice:
     def text_columns(self) -> list[int]:
         return [column for joined in self.sentences for column in joined]
 
-    def texts(self, table: Table, row: Row) -> tuple[str, ...]:
+    def texts(self, table: TextTable, row: TextRow) -> tuple[str, ...]:
         parts = ([table.text(row, column) for column in joined] for joined in self.sentences)
         return tuple(" ".join(filter(None, own)) for own in parts)
 
 
-def choose(table: Table, wanted: Wanted, aside: Collection[int], labelled: bool) -> Choice:
+def choose(table: TextTable, wanted: Wanted, aside: Collection[int], labelled: bool) -> ColumnRoles:
     """Flags come first, then usual names, then content, which is not looked for `aside`."""
     flagged = [_joined(table, flag) for flag in (wanted.text_column, wanted.second_column) if flag]
     taken = [column for joined in flagged for column in joined]
@@ -78,10 +78,10 @@ def choose(table: Table, wanted: Wanted, aside: Collection[int], labelled: bool)
             f"the trees in {table.title(trees[0])} were not used; "
             f"--text-column {table.flag(trees[0])} uses them"
         )
-    return Choice(sentences, target, tuple(f"Warning: {table.path.name}: {n}" for n in notes))
+    return ColumnRoles(sentences, target, tuple(f"Warning: {table.path.name}: {n}" for n in notes))
 
 
-def named(table: Table, flag: str, missing: type[InputError] = InputError) -> int:
+def named(table: TextTable, flag: str, missing: type[InputError] = InputError) -> int:
     if found := _one(table, called(table, [plain(flag)]), "its number"):
         return found[0]
     if flag.isdecimal() and 1 <= int(flag[:9]) <= len(table.columns):
@@ -89,11 +89,11 @@ def named(table: Table, flag: str, missing: type[InputError] = InputError) -> in
     raise missing(f"{table.path} has no column {quoted(flag)}; {_listing(table)}")
 
 
-def called(table: Table, choices: Collection[str]) -> list[int]:
+def called(table: TextTable, choices: Collection[str]) -> list[int]:
     return [k for k, name in enumerate(table.names) if plain(name) in choices]
 
 
-def _joined(table: Table, flag: str) -> tuple[int, ...]:
+def _joined(table: TextTable, flag: str) -> tuple[int, ...]:
     """`title+body` is one text."""
     whole = "+" not in flag or any(
         "+" in name and plain(name) == plain(flag) for name in table.names
@@ -101,14 +101,14 @@ def _joined(table: Table, flag: str) -> tuple[int, ...]:
     return tuple(named(table, part.strip()) for part in ([flag] if whole else flag.split("+")))
 
 
-def _named_target(table: Table, wanted: Wanted, taken: Collection[int]) -> int | None:
+def _named_target(table: TextTable, wanted: Wanted, taken: Collection[int]) -> int | None:
     if wanted.target:
         return named(table, wanted.target, NoTargets)
     found = [k for k in called(table, names.TARGETS) if k not in taken]
     return next(iter(_one(table, found, _TARGET_FLAGS)), None)
 
 
-def _likely_target(table: Table, taken: Collection[int], has_text: bool) -> int:
+def _likely_target(table: TextTable, taken: Collection[int], has_text: bool) -> int:
     free = {k: c for k, c in enumerate(table.columns) if k not in taken and c.full}
     texts = [k for k, column in free.items() if column.wordy or column.unspaced]
     found = [k for k in free if k not in texts and not _is_id(table, k)]
@@ -129,12 +129,12 @@ def _brief(cells: Sequence[str]) -> bool:
     return most(cells, lambda cell: cell.count(" ") < 3)
 
 
-def _is_id(table: Table, column: int) -> bool:
+def _is_id(table: TextTable, column: int) -> bool:
     named_so = _IDS.search(table.name(column)) and not table.columns[column].repeats
     return bool(named_so) or table.columns[column].ids
 
 
-def _has_text(column: Column) -> bool:
+def _has_text(column: TextColumn) -> bool:
     """Rather than a few flags, or codes such as `doc17`."""
     flags = column.repeats and column.distinct <= MANY_CLASSES and _brief(column.cells)
     return not flags and most(
@@ -142,13 +142,13 @@ def _has_text(column: Column) -> bool:
     )
 
 
-def _has_sentences(table: Table, index: int) -> bool:
+def _has_sentences(table: TextTable, index: int) -> bool:
     column = table.columns[index]
     spaced = most(column.cells, lambda cell: " " in cell and not _TIME.fullmatch(cell))
     return (spaced or column.unspaced) and _has_text(column)
 
 
-def _misnamed(table: Table, taken: set[int | None]) -> set[int]:
+def _misnamed(table: TextTable, taken: set[int | None]) -> set[int]:
     """Columns with a sentence's name and no text, if another has sentences to read instead."""
     free = {k: column for k, column in enumerate(table.columns) if k not in taken}
     if not any(column.full and _has_sentences(table, k) for k, column in free.items()):
@@ -158,7 +158,9 @@ def _misnamed(table: Table, taken: set[int | None]) -> set[int]:
     return {k for k in named_so - tokens if not _has_text(free[k])}
 
 
-def _usual_sentences(table: Table, taken: set[int | None], misnamed: set[int]) -> tuple[int, ...]:
+def _usual_sentences(
+    table: TextTable, taken: set[int | None], misnamed: set[int]
+) -> tuple[int, ...]:
     def one(choices: Sequence[str], but: Collection[int] = misnamed) -> tuple[int, ...]:
         found = [k for k in called(table, choices) if k not in taken and k not in but]
         return _one(table, found, "--text-column, or join them as in --text-column title+text")
@@ -171,7 +173,7 @@ def _usual_sentences(table: Table, taken: set[int | None], misnamed: set[int]) -
     return one(names.TREES) or one(names.TEXTS) or tokens
 
 
-def _likely_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
+def _likely_sentences(table: TextTable, taken: set[int | None]) -> tuple[int, ...]:
     """The columns in which most cells have several words. Parses of another one do not count."""
     free = {k: column for k, column in enumerate(table.columns) if k not in taken}
     found = [k for k, column in free.items() if column.wordy or column.unspaced]
@@ -185,7 +187,7 @@ def _likely_sentences(table: Table, taken: set[int | None]) -> tuple[int, ...]:
     return tuple(found)
 
 
-def _text_doubts(table: Table, found: Sequence[int]) -> list[str]:
+def _text_doubts(table: TextTable, found: Sequence[int]) -> list[str]:
     if len(found) == 2:
         first, second = (re.sub(r"\d|(?<![a-z])[ab]$", "", table.name(k).lower()) for k in found)
         joined = "+".join(map(table.flag, found))
@@ -201,7 +203,11 @@ def _text_doubts(table: Table, found: Sequence[int]) -> list[str]:
 
 
 def _left_out(
-    table: Table, found: Sequence[int], taken: set[int | None], misnamed: set[int], wanted: Wanted
+    table: TextTable,
+    found: Sequence[int],
+    taken: set[int | None],
+    misnamed: set[int],
+    wanted: Wanted,
 ) -> list[str]:
     """Trees have a warning of their own, and the text of those that are read is not lost."""
     notes, first = [], table.flag(found[0])
@@ -228,12 +234,12 @@ def _left_out(
     return notes
 
 
-def _tree_columns(table: Table) -> list[int]:
+def _tree_columns(table: TextTable) -> list[int]:
     return [k for k, column in enumerate(table.columns) if column.wordy and column.trees]
 
 
 def _parses(
-    table: Table, sentences: Sequence[tuple[int, ...]], target: int | None, wanted: Wanted
+    table: TextTable, sentences: Sequence[tuple[int, ...]], target: int | None, wanted: Wanted
 ) -> list[int]:
     """For each column of text, one whose trees have its words; none unless all have one."""
     texts = [joined[0] for joined in sentences if len(joined) == 1]
@@ -258,7 +264,7 @@ def _parses(
     return found if len(found) == len(texts) else []
 
 
-def _one(table: Table, columns: Sequence[int], remedy: str) -> tuple[int, ...]:
+def _one(table: TextTable, columns: Sequence[int], remedy: str) -> tuple[int, ...]:
     if len(columns) > 1:
         both = " and ".join(table.title(column) for column in columns[:5])
         shown = "" if table.header else f"; {_listing(table)}"
@@ -268,15 +274,15 @@ def _one(table: Table, columns: Sequence[int], remedy: str) -> tuple[int, ...]:
     return tuple(columns)
 
 
-def _missing(table: Table, what: str, flags: str, kind: type[InputError]) -> InputError:
+def _missing(table: TextTable, what: str, flags: str, kind: type[InputError]) -> InputError:
     return kind(f"{_top(table)}: found no {what} column; {_listing(table)}. Name it with {flags}")
 
 
-def _top(table: Table) -> str:
+def _top(table: TextTable) -> str:
     return str(table.place(table.header or table.rows[0]))
 
 
-def _listing(table: Table) -> str:
+def _listing(table: TextTable) -> str:
     if table.header:
         return f"the columns are {listed(table.names, 20)}"
     cells = ", ".join(quoted(table.rows[0][k], 30) for k in range(min(table.rows[0].width, 20)))

@@ -9,8 +9,8 @@ from pathlib import Path
 from cptree.data.corpus import SPLITS, Corpus, Example, Phrases, phrase_labels
 from cptree.data.own import checks
 from cptree.data.own.columns import NoTargets
-from cptree.data.own.entries import Content, Entry, read_content
-from cptree.data.own.folders import Source, sources
+from cptree.data.own.entries import Content, RawExample, read_content
+from cptree.data.own.folders import DataFile, sources
 from cptree.data.own.inputs import aligned_content, class_content
 from cptree.data.own.names import Wanted
 from cptree.data.own.numbers import read_scores
@@ -56,7 +56,7 @@ def read_dataset(request: DataRequest) -> Corpus:
     return Corpus(splits, labels, phrases=_phrases(splits), notes=tuple(notes))
 
 
-def _contents(files: Sequence[Source], wanted: Wanted) -> tuple[list[Content], list[str]]:
+def _contents(files: Sequence[DataFile], wanted: Wanted) -> tuple[list[Content], list[str]]:
     """Each file's entries with their splits, and warnings about files without labels."""
     contents: list[Content] = []
     notes = []
@@ -78,7 +78,7 @@ def _contents(files: Sequence[Source], wanted: Wanted) -> tuple[list[Content], l
     return contents, notes
 
 
-def _content(file: Source, wanted: Wanted, training: Content | None) -> Content:
+def _content(file: DataFile, wanted: Wanted, training: Content | None) -> Content:
     if file.label:
         return class_content(file, wanted)
     if file.labels:
@@ -86,7 +86,7 @@ def _content(file: Source, wanted: Wanted, training: Content | None) -> Content:
     return read_content(file.path, wanted, training)
 
 
-def _file_notes(files: Sequence[Source], contents: Sequence[Content]) -> list[str]:
+def _file_notes(files: Sequence[DataFile], contents: Sequence[Content]) -> list[str]:
     notes = [note for content in contents for note in content.notes]
     if any(file.whole for file in files):
         return [f"{len(files):,} files, each a text of its folder's class", *notes[:3]]
@@ -94,7 +94,7 @@ def _file_notes(files: Sequence[Source], contents: Sequence[Content]) -> list[st
 
 
 def _examples(
-    entries: Sequence[Entry], wanted: Wanted, named_as_score: bool, by_name: bool
+    entries: Sequence[RawExample], wanted: Wanted, named_as_score: bool, by_name: bool
 ) -> tuple[list[Example], tuple[str, ...]]:
     texts = [entry.target for entry in entries]
     training = [entry.target for entry in entries if entry.split == "train"]
@@ -125,7 +125,7 @@ def _examples(
     return [_labelled(entry, names) for entry in entries], labels
 
 
-def _node_classes(entries: Sequence[Entry]) -> list[str]:
+def _node_classes(entries: Sequence[RawExample]) -> list[str]:
     """The labels below the roots. Among syntactic ones, only those that a root has too."""
     inner = [label for entry in entries for label in entry.spans.values()]
     roots = {entry.target.casefold() for entry in entries}
@@ -134,7 +134,7 @@ def _node_classes(entries: Sequence[Entry]) -> list[str]:
     return inner
 
 
-def _labelled(entry: Entry, names: Mapping[str, str]) -> Example:
+def _labelled(entry: RawExample, names: Mapping[str, str]) -> Example:
     spans = {span: names[label] for span, label in entry.spans.items() if label in names}
     return Example(entry.sentences, names[entry.target], spans)
 

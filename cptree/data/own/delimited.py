@@ -16,7 +16,7 @@ from pathlib import Path
 
 from cptree.data.own.header import TITLE_ROWS, as_table, first_row, title_note
 from cptree.data.own.names import Wanted, roles_named
-from cptree.data.own.table import Row, Table, few_places
+from cptree.data.own.table import TextRow, TextTable, few_places
 
 _SEPARATORS = "\t;|,"  # The comma is last, since sentences and decimals have commas too.
 _NONE = "\0"
@@ -24,13 +24,13 @@ _QUOTED = re.compile(r' *"((?:[^"]++|"")*+)" *')
 _DECLARED = re.compile(r'\s*"?sep=(.)"?[ \t;,]*\n', re.IGNORECASE)
 
 
-def read_delimited(path: Path, text: str, wanted: Wanted) -> Table:
+def read_delimited(path: Path, text: str, wanted: Wanted) -> TextTable:
     separator = _separator(text, wanted)
     if declared := _DECLARED.match(text):  # Excel's own hint
         separator, text = declared[1], "\n" * declared[0].count("\n") + text[declared.end() :]
     top = _top(text, separator)
     if not top:
-        return Table(path, None, [])
+        return TextTable(path, None, [])
     start = first_row(top, wanted)
     widths = Counter(len(row.cells) for row in top[start:])
     least = min(top[start].width, widths.most_common(1)[0][0])
@@ -49,7 +49,7 @@ def _separator(text: str, wanted: Wanted) -> str:
 
     def fit(separator: str) -> tuple[int, bool, float]:
         rows = _top(text, separator)
-        first = rows[first_row(rows, wanted)] if rows else Row(0, [])
+        first = rows[first_row(rows, wanted)] if rows else TextRow(0, [])
         if roles := roles_named(first.cells, wanted):
             return roles, first.filled > 1, 0.0
         widths = Counter(len(row.cells) for row in rows if row.filled > 1)
@@ -64,7 +64,7 @@ def _separator(text: str, wanted: Wanted) -> str:
     return best if fits[best][1] else _NONE
 
 
-def _top(text: str, separator: str) -> list[Row]:
+def _top(text: str, separator: str) -> list[TextRow]:
     """The first lines that hold anything, each read on its own."""
     lines = enumerate(text.split("\n", 20 * TITLE_ROWS)[: 20 * TITLE_ROWS], 1)
     rows = (row for number, line in lines for row in _records(line, separator, number))
@@ -81,7 +81,7 @@ def _field(separator: str) -> re.Pattern[str]:
     )
 
 
-def _records(text: str, separator: str, number: int) -> Iterator[Row]:
+def _records(text: str, separator: str, number: int) -> Iterator[TextRow]:
     cells: list[str] = []
     line = number
     for field in _field(separator).finditer(text):
@@ -92,18 +92,20 @@ def _records(text: str, separator: str, number: int) -> Iterator[Row]:
             cells.append(bare if slashed is None else re.sub(r'\\(["\\])', r"\1", slashed))
         line += field[0].count("\n")
         if end != separator:
-            yield Row(number, cells)
+            yield TextRow(number, cells)
             cells, number = [], line
         if not end:
             return
 
 
-def _without_stray_quotes(records: Sequence[Row], lines: Sequence[str], width: int) -> list[Row]:
+def _without_stray_quotes(
+    records: Sequence[TextRow], lines: Sequence[str], width: int
+) -> list[TextRow]:
     """Most TSV files quote nothing. Where lines are whole rows as they stand, quotes are text."""
     top = records[0].number
-    raw = [Row(number, line.split("\t")) for number, line in enumerate(lines, top)]
+    raw = [TextRow(number, line.split("\t")) for number, line in enumerate(lines, top)]
     ends = [*(record.number for record in records[1:]), top + len(lines)]
-    rows: list[Row] = []
+    rows: list[TextRow] = []
     needs_quotes = False
     for record, end in zip(records, ends, strict=True):
         own = raw[record.number - top : end - top]
@@ -118,7 +120,7 @@ def _without_stray_quotes(records: Sequence[Row], lines: Sequence[str], width: i
     return rows if needs_quotes else _unquoted([row for row in raw if row.filled])
 
 
-def _unquoted(rows: Sequence[Row]) -> list[Row]:
+def _unquoted(rows: Sequence[TextRow]) -> list[TextRow]:
     """Take off the quotes that a program put around fields, and keep those that the text has."""
     marked = [cell for row in rows for cell in row.cells if '"' in cell]
     inner = [found[1] for found in map(_QUOTED.fullmatch, marked) if found]
@@ -132,10 +134,10 @@ def _unquoted(rows: Sequence[Row]) -> list[Row]:
         found = _QUOTED.fullmatch(cell)
         return found[1].replace('""', '"') if found and (by_program or '""' in found[1]) else cell
 
-    return [Row(row.number, [text_of(cell) for cell in row.cells]) for row in rows]
+    return [TextRow(row.number, [text_of(cell) for cell in row.cells]) for row in rows]
 
 
-def _spanning_note(table: Table) -> tuple[str, ...]:
+def _spanning_note(table: TextTable) -> tuple[str, ...]:
     """Two stray quotes can look like one field over several lines. Only the user can tell."""
     spanning = [table.place(row) for row in table.rows if any("\n" in cell for cell in row.cells)]
     warning = f"Warning: quotes join several lines into one row at {few_places(spanning)}"

@@ -11,17 +11,17 @@ from cptree.data.corpus import Sentence
 from cptree.data.evidence import most, sample
 from cptree.data.messages import at, listed
 from cptree.data.own import columns
-from cptree.data.own.columns import Choice, NoTargets
+from cptree.data.own.columns import ColumnRoles, NoTargets
 from cptree.data.own.formats import read_file
 from cptree.data.own.names import SCORES, TARGETS, Wanted, may_be_labels, plain
 from cptree.data.own.numbers import readings
 from cptree.data.own.ragged import Evened, evened
 from cptree.data.own.sentences import sentence_reader
 from cptree.data.own.split_column import SplitColumn, find_split_column, split_reader
-from cptree.data.own.table import Place, Row, Table
+from cptree.data.own.table import Location, TextRow, TextTable
 from cptree.data.own.treebank import Treebank, bare_label
-from cptree.data.parsers.tokens import tidy
 from cptree.data.tags import Style, is_category, opened, style_of, unwrapped
+from cptree.data.tokens import tidy
 from cptree.errors import InputError
 from cptree.trees.tree import Span
 
@@ -31,8 +31,8 @@ _OTHER_ROOTS = ("IP", "CP", "SENT", "VROOT", "SMAIN", "sentence")  # of treebank
 
 
 @dataclass(frozen=True)
-class Entry:
-    place: Place
+class RawExample:
+    place: Location
     sentences: tuple[Sentence, ...]
     target: str
     split: str | None = None
@@ -42,7 +42,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Content:
-    entries: list[Entry]
+    entries: list[RawExample]
     notes: tuple[str, ...]
     names: Sequence[str] = ()  # of its columns, in their plain form
     target: str = ""  # the one among them
@@ -78,7 +78,9 @@ def read_content(path: Path, wanted: Wanted, training: Content | None = None) ->
     return from_table(found, choice, wanted, split)
 
 
-def from_table(table: Table, choice: Choice, wanted: Wanted, split: SplitColumn) -> Content:
+def from_table(
+    table: TextTable, choice: ColumnRoles, wanted: Wanted, split: SplitColumn
+) -> Content:
     even, target = evened(table, choice), choice.target
     table = replace(table, rows=even.rows)
     texts = [choice.texts(table, row) for row in table.rows]
@@ -96,7 +98,7 @@ def from_table(table: Table, choice: Choice, wanted: Wanted, split: SplitColumn)
             fault = "of totals"
         with at(place):
             both = () if fault else tuple(r(x) for (r, _), x in zip(readers, own, strict=True))
-        entries.append(Entry(place, both, label, name, fault=fault))
+        entries.append(RawExample(place, both, label, name, fault=fault))
     notes = (
         f"{table.path.name}: {described(table, choice)}"
         + ("" if split.used is None else f", splits from {table.title(split.used)}"),
@@ -110,13 +112,13 @@ def from_table(table: Table, choice: Choice, wanted: Wanted, split: SplitColumn)
     return Content(entries, notes, list(map(plain, table.names)), target_name, table.width)
 
 
-def fault_of(table: Table, even: Evened, row: Row, texts: Sequence[str]) -> str:
+def fault_of(table: TextTable, even: Evened, row: TextRow, texts: Sequence[str]) -> str:
     if row.number in even.unclear:
         return f"with more fields than the others, as from a {table.separator!r} without quotes"
     return "" if all(map(tidy, texts)) else NO_TEXT
 
 
-def described(table: Table, choice: Choice) -> str:
+def described(table: TextTable, choice: ColumnRoles) -> str:
     sentences = " and ".join(table.title(*joined) for joined in choice.sentences)
     targets = "" if choice.target is None else f", targets from {table.title(choice.target)}"
     return f"sentences from {sentences}{targets}"
@@ -130,7 +132,7 @@ def _from_trees(treebank: Treebank, wanted: Wanted) -> Content:
     style = _style_below_roots(treebank, wanted)
     entries = []
     for line, text in treebank.trees:
-        place = Place(treebank.path, "line", line)
+        place = Location(treebank.path, "line", line)
         with at(place):
             if style.tagged:
                 tree, labels = read_labelled(text)
@@ -140,7 +142,7 @@ def _from_trees(treebank: Treebank, wanted: Wanted) -> Content:
                 labels = {(0, len(tree.words)): head}
         spans = {span: bare_label(label) for span, label in labels.items()}
         root = spans.pop((0, len(tree.words)), "")
-        entries.append(Entry(place, (tree,), root, spans=spans))
+        entries.append(RawExample(place, (tree,), root, spans=spans))
     _refuse_parses(treebank.path, entries)
     notes = (
         f"{treebank.path.name}: labelled trees",
@@ -164,7 +166,7 @@ def _style_below_roots(treebank: Treebank, wanted: Wanted) -> Style:
     return style if inner else Style(True)
 
 
-def _refuse_parses(path: Path, entries: Sequence[Entry]) -> None:
+def _refuse_parses(path: Path, entries: Sequence[RawExample]) -> None:
     roots = [entry.target for entry in entries]
     if not any(roots):
         raise _no_targets(path, "these trees have no targets")

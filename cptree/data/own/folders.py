@@ -27,7 +27,7 @@ _SHARD = re.compile(r"\d+-of-\d+|(part|shard|chunk)[-_]?\d+|^\d+\.parquet$", re.
 
 
 @dataclass(frozen=True)
-class Source:
+class DataFile:
     path: Path
     split: str | None = None
     label: str | None = None  # the class that its name, or its folder's, gives
@@ -35,10 +35,10 @@ class Source:
     labels: Path | None = None  # a file with the label of each of its lines
 
 
-def sources(path: Path) -> list[Source]:
+def sources(path: Path) -> list[DataFile]:
     """In the order of the splits."""
     if path.is_file():
-        return [Source(path)]
+        return [DataFile(path)]
     children = _children(path)
     splits = _by_split(children)
     if not splits:
@@ -91,7 +91,7 @@ def _by_split(children: Sequence[Path]) -> dict[str, list[Path]]:
     return {}
 
 
-def _unsplit(folder: Path, children: Sequence[Path]) -> list[Source]:
+def _unsplit(folder: Path, children: Sequence[Path]) -> list[DataFile]:
     folders = [child for child in children if child.is_dir()]
     if len(folders) == 1 and (len(children) == 1 or _by_split(_children(folders[0]))):
         return sources(folders[0])
@@ -102,7 +102,7 @@ def _unsplit(folder: Path, children: Sequence[Path]) -> list[Source]:
     return _inside(folder, None)
 
 
-def _inside(parent: Path, split: str | None) -> list[Source]:
+def _inside(parent: Path, split: str | None) -> list[DataFile]:
     """What a folder holds for one split, or for all."""
     children = _children(parent)
     folders, files = [c for c in children if c.is_dir()], [c for c in children if c.is_file()]
@@ -118,7 +118,7 @@ def _inside(parent: Path, split: str | None) -> list[Source]:
     return found
 
 
-def _class_folder(folder: Path, split: str | None) -> list[Source]:
+def _class_folder(folder: Path, split: str | None) -> list[DataFile]:
     children = _listing(folder)
     for child in children:
         if child.is_dir() or _ending(child) in TABLES or child.stem.lower() in SPLIT_NAMES:
@@ -126,23 +126,23 @@ def _class_folder(folder: Path, split: str | None) -> list[Source]:
                 f"{folder.parent} has no training file, and {folder.name}/{child.name} is no text "
                 f"of a class; if {folder.name} is a data set, give that folder"
             )
-    return [Source(file, split, folder.name, whole=len(children) > 1) for file in children]
+    return [DataFile(file, split, folder.name, whole=len(children) > 1) for file in children]
 
 
-def _group(paths: Sequence[Path], split: str | None, classes: Mapping[str, str]) -> list[Source]:
+def _group(paths: Sequence[Path], split: str | None, classes: Mapping[str, str]) -> list[DataFile]:
     """The files or the folder of one split. `classes` are those of the training files."""
     if len(paths) == 1 and paths[0].is_dir():
         return _inside(paths[0], split)
     if all(path.is_file() for path in paths):
         if all(_SHARD.search(path.name) for path in paths):
-            return [Source(path, split) for path in paths]
+            return [DataFile(path, split) for path in paths]
         labels = [p for p in paths if {"label", "labels", "y"} & {*words_in(p.name)}]
         if len(paths) == 2 and len(labels) == 1 and not any(_ending(p) in TABLES for p in paths):
-            return [Source(path, split, labels=labels[0]) for path in paths if path != labels[0]]
+            return [DataFile(path, split, labels=labels[0]) for path in paths if path != labels[0]]
         if all(_stem(path) in classes for path in paths):
-            return [Source(path, split, classes[_stem(path)]) for path in paths]
+            return [DataFile(path, split, classes[_stem(path)]) for path in paths]
         if len(paths) == 1:
-            return [Source(paths[0], split)]
+            return [DataFile(paths[0], split)]
     raise InputError(
         f"{paths[0].parent}: {paths[0].name} and {paths[1].name} could each be the "
         f"{split or 'training'} file; keep one, or name them train, dev and test"

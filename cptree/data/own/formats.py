@@ -18,7 +18,7 @@ from cptree.data.own.lines import (
 )
 from cptree.data.own.names import Wanted, roles_named
 from cptree.data.own.records import read_arrow, read_json, read_workbook
-from cptree.data.own.table import Table
+from cptree.data.own.table import TextTable
 from cptree.data.own.treebank import Treebank, is_treebank, read_treebank
 from cptree.data.request import unpacked_name
 from cptree.errors import InputError
@@ -29,7 +29,7 @@ TABLES = (".csv", ".tsv", ".tab", ".parquet", ".pq", ".xlsx", *_JSON)
 SUFFIXES = ("", ".txt", *TABLES, *_TREEBANKS)
 
 
-def read_file(path: Path, wanted: Wanted, labelled: bool = True) -> Table | Treebank:
+def read_file(path: Path, wanted: Wanted, labelled: bool = True) -> TextTable | Treebank:
     """Unless it is meant to be `labelled`, text is taken for lines wherever it can be."""
     data, suffix = read_unpacked(path), unpacked_name(path).suffix.lower()
     if data.startswith(b"\xd0\xcf\x11\xe0"):
@@ -45,7 +45,7 @@ def read_file(path: Path, wanted: Wanted, labelled: bool = True) -> Table | Tree
 
 def _from_text(
     path: Path, text: str, suffix: str, wanted: Wanted, labelled: bool
-) -> Table | Treebank:
+) -> TextTable | Treebank:
     if suffix in _JSON or re.match(r'\s*+((\[\s*)?\{\s*["}]|\[\s*\[\s*")', text):
         return read_json(path, text, wanted)
     for number, line in enumerate(text.split("\n"), 1):
@@ -67,14 +67,14 @@ def _from_text(
     return table if labelled or _has_columns(table, suffix) else plain_lines(path, text)
 
 
-def _has_labels(table: Table) -> bool:
+def _has_labels(table: TextTable) -> bool:
     return table.width > 1 and any(
         column.full and not column.wordy and (column.distinct > 1 or len(table.rows) < 10)
         for column in table.columns
     )
 
 
-def _has_columns(table: Table, suffix: str) -> bool:
+def _has_columns(table: TextTable, suffix: str) -> bool:
     """Whether a file whose first row has no known name is a table. Lines may hold commas too."""
     if suffix == ".csv" and len({len(row.cells) for row in table.rows}) == 1:
         return True

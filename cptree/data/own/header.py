@@ -18,7 +18,7 @@ from cptree.data.own.names import (
     words_in,
 )
 from cptree.data.own.numbers import readings
-from cptree.data.own.table import Column, Row, Table
+from cptree.data.own.table import TextColumn, TextRow, TextTable
 from cptree.data.own.targets import MARKS
 
 TITLE_ROWS = 50
@@ -28,7 +28,7 @@ _SURE = 2  # votes, for or against a header
 _NAME_WORDS = {*SENTENCES, *TARGETS, *OTHER_NAMES} - {"s", "y", "first", "second", "left", "right"}
 
 
-def first_row(rows: Sequence[Row], wanted: Wanted) -> int:
+def first_row(rows: Sequence[TextRow], wanted: Wanted) -> int:
     """The index of the first row below any title, among rows that are not empty."""
     top = rows[:TITLE_ROWS]
     named = [roles_named(row.cells, wanted) for row in top]
@@ -40,12 +40,12 @@ def first_row(rows: Sequence[Row], wanted: Wanted) -> int:
 
 
 def as_table(
-    path: Path, all_rows: Iterable[Row], wanted: Wanted, unit: str = "line", separator: str = ""
-) -> Table:
+    path: Path, all_rows: Iterable[TextRow], wanted: Wanted, unit: str = "line", separator: str = ""
+) -> TextTable:
     """Set aside empty rows, a title, the header and its repeats, and say so."""
     rows = [row for row in all_rows if row.filled]
     if not rows:
-        return Table(path, None, [], unit)
+        return TextTable(path, None, [], unit)
     start = first_row(rows, wanted)
     first, names = rows[start], [plain(cell) for cell in rows[start].cells[: rows[start].width]]
     rest = [row for row in rows[start + 1 :] if not _repeats(row, names)]
@@ -58,17 +58,21 @@ def as_table(
             f"{taken}; if it is not, give --header {other}",
         )
     if votes <= 0:
-        return Table(path, None, rows[start:], unit, notes, separator)
+        return TextTable(path, None, rows[start:], unit, notes, separator)
     if repeats := len(rows) - start - 1 - len(rest):
         notes += (f"{path.name}: skipped {counted(repeats, 'repeat')} of the header",)
     # R's write.table gives the rows names, and that column none.
-    if rest and all(len(row.cells) == len(first.cells) + 1 for row in rest) and Column(rest, 0).ids:
-        first = Row(first.number, ["", *first.cells])
-    return Table(path, first, rest, unit, notes, separator)
+    if (
+        rest
+        and all(len(row.cells) == len(first.cells) + 1 for row in rest)
+        and TextColumn(rest, 0).ids
+    ):
+        first = TextRow(first.number, ["", *first.cells])
+    return TextTable(path, first, rest, unit, notes, separator)
 
 
 def title_note(
-    path: Path, rows: Sequence[Row], unit: str = "line", sure: bool = True
+    path: Path, rows: Sequence[TextRow], unit: str = "line", sure: bool = True
 ) -> tuple[str, ...]:
     """With no header below it, a title may be a row that lacks its label."""
     if not rows:
@@ -78,11 +82,11 @@ def title_note(
     return (f"{'' if sure else 'Warning: '}{path.name}: took {span} for a title",)
 
 
-def _repeats(row: Row, names: Sequence[str]) -> bool:
+def _repeats(row: TextRow, names: Sequence[str]) -> bool:
     return len(names) > 1 and all(plain(row[k]) == name for k, name in enumerate(names))
 
 
-def _votes(first: Row, rest: Sequence[Row], wanted: Wanted) -> int:
+def _votes(first: TextRow, rest: Sequence[TextRow], wanted: Wanted) -> int:
     """Above 0 if the first row is a header. Each cell votes by how unlike its column it is."""
     if wanted.has_header is not None:
         return _SURE if wanted.has_header else -_SURE
@@ -96,10 +100,10 @@ def _votes(first: Row, rest: Sequence[Row], wanted: Wanted) -> int:
         word = cells[-1]
         is_name = word.isidentifier() and len(words_in(word)) > 1 and first.filled == 1
         return _SURE if roles or (is_name and _NAME_WORDS & {*words_in(word)}) else -_SURE
-    return sum(_vote(cell, Column(rest, k)) for k, cell in enumerate(cells) if cell)
+    return sum(_vote(cell, TextColumn(rest, k)) for k, cell in enumerate(cells) if cell)
 
 
-def _vote(cell: str, column: Column) -> int:
+def _vote(cell: str, column: TextColumn) -> int:
     if not column.cells or cell.casefold() in MARKS:
         return 0
     if column.numbers:
@@ -122,7 +126,7 @@ def _shape(cell: str) -> tuple[bool, ...]:
     return any(map(str.isdigit, cell)), cell[0].isupper(), " " in cell or "_" in cell
 
 
-def _text_vote(cell: str, column: Column) -> int:
+def _text_vote(cell: str, column: TextColumn) -> int:
     words, ended = words_in(cell), cell.endswith((".", "!", "?", "。"))
     vocabulary = {word for text in column.cells for word in words_in(text)}
     familiar = sum(word in vocabulary for word in words)
@@ -143,6 +147,6 @@ def _text_vote(cell: str, column: Column) -> int:
     return -1 if ended else int(_is_short(cell, column))
 
 
-def _is_short(cell: str, column: Column) -> bool:
+def _is_short(cell: str, column: TextColumn) -> bool:
     """Clearly shorter than nine in ten of the column's texts."""
     return 5 * len(cell) < 4 * sorted(map(len, column.cells))[len(column.cells) // 10]

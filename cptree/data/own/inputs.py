@@ -8,18 +8,18 @@ from pathlib import Path
 from cptree.data.corpus import Sentence
 from cptree.data.messages import at, counted, notice
 from cptree.data.own import columns
-from cptree.data.own.columns import Choice
+from cptree.data.own.columns import ColumnRoles
 from cptree.data.own.content import read_text
-from cptree.data.own.entries import NO_TEXT, Content, Entry, described, fault_of, from_table
-from cptree.data.own.folders import Source
+from cptree.data.own.entries import NO_TEXT, Content, RawExample, described, fault_of, from_table
+from cptree.data.own.folders import DataFile
 from cptree.data.own.formats import read_file
 from cptree.data.own.names import TARGETS, Wanted
 from cptree.data.own.ragged import evened
 from cptree.data.own.split_column import SplitColumn
-from cptree.data.own.table import Place, Row, Table
+from cptree.data.own.table import Location, TextRow, TextTable
 from cptree.data.own.treebank import Treebank
 from cptree.data.own.unusable import check_share, set_aside
-from cptree.data.parsers.tokens import checked_text, tidy
+from cptree.data.tokens import checked_text, tidy
 from cptree.errors import InputError
 
 
@@ -41,7 +41,9 @@ def read_inputs(
     entries = []
     for row in even.rows:
         texts = choice.texts(table, row)
-        entries.append(Entry(table.place(row), texts, "", fault=fault_of(table, even, row, texts)))
+        entries.append(
+            RawExample(table.place(row), texts, "", fault=fault_of(table, even, row, texts))
+        )
     check_share(entries, wanted)
     inputs = [tuple(map(str, entry.sentences)) for entry in entries if not entry.fault]
     if table.header or table.width > 1 + pair:
@@ -54,31 +56,31 @@ def read_inputs(
     return inputs
 
 
-def _table(path: Path, wanted: Wanted, pair: bool) -> Table:
+def _table(path: Path, wanted: Wanted, pair: bool) -> TextTable:
     found = read_file(path, wanted, labelled=False)
     if isinstance(found, Treebank):
         if pair and len(found.trees) % 2:
             raise InputError(f"{path} has an odd number of trees, and the model reads pairs")
         groups = (found.trees[k : k + 1 + pair] for k in range(0, len(found.trees), 1 + pair))
-        rows = [Row(group[0][0], [text for _, text in group]) for group in groups]
-        found = Table(path, None, rows, notes=found.notes)
+        rows = [TextRow(group[0][0], [text for _, text in group]) for group in groups]
+        found = TextTable(path, None, rows, notes=found.notes)
     elif pair and found.header is None and found.unit == "line" and not found.separator:
-        found = replace(found, rows=[Row(row.number, row[0].split("\t")) for row in found.rows])
+        found = replace(found, rows=[TextRow(row.number, row[0].split("\t")) for row in found.rows])
     if not found.rows:
         raise InputError(f"{path} has no sentences")
     return found
 
 
-def _choice(table: Table, wanted: Wanted, pair: bool) -> Choice:
+def _choice(table: TextTable, wanted: Wanted, pair: bool) -> ColumnRoles:
     if table.width <= 1 + pair and not (table.header or wanted.text_column):
         widest = max(row.width for row in table.rows) if pair else 1
-        return Choice(tuple((k,) for k in range(min(widest, 2))), None, ())
+        return ColumnRoles(tuple((k,) for k in range(min(widest, 2))), None, ())
     if table.width == 1 and not (wanted.text_column or columns.called(table, TARGETS)):
-        return Choice(((0,),), None, ())
+        return ColumnRoles(((0,),), None, ())
     return columns.choose(table, wanted, columns.called(table, TARGETS), labelled=False)
 
 
-def class_content(source: Source, wanted: Wanted) -> Content:
+def class_content(source: DataFile, wanted: Wanted) -> Content:
     """A file whose name, or whose folder's, is the class of all that it holds."""
     path, label = source.path, str(source.label)
     if source.whole:
@@ -86,7 +88,7 @@ def class_content(source: Source, wanted: Wanted) -> Content:
         with at(path):
             sentences: tuple[Sentence, ...] = (checked_text(text),) if tidy(text) else ()
         return Content(
-            [Entry(Place(path), sentences, label, fault=NO_TEXT * (not sentences))], notes
+            [RawExample(Location(path), sentences, label, fault=NO_TEXT * (not sentences))], notes
         )
     table = _table(path, wanted, pair=False)
     if columns.called(table, TARGETS) or any(
@@ -101,7 +103,7 @@ def class_content(source: Source, wanted: Wanted) -> Content:
     return Content([replace(entry, target=label) for entry in content.entries], notes)
 
 
-def aligned_content(source: Source, wanted: Wanted) -> Content:
+def aligned_content(source: DataFile, wanted: Wanted) -> Content:
     """A file of sentences, and one that has their labels on the same lines."""
     path, beside = source.path, Path(source.labels or "")
     (text, notes), (labels, more) = (read_text(p, wanted.encoding) for p in (path, beside))
@@ -111,8 +113,8 @@ def aligned_content(source: Source, wanted: Wanted) -> Content:
             f"{path} has {counted(len(lines), 'line')} and {beside.name} {len(targets):,}; "
             "each sentence needs its label on the same line"
         )
-    rows = [Row(n, both) for n, both in enumerate(zip(lines, targets, strict=True), 1)]
-    table = Table(path, None, [row for row in rows if row.filled])
-    content = from_table(table, Choice(((0,),), 1, ()), wanted, SplitColumn(None))
+    rows = [TextRow(n, both) for n, both in enumerate(zip(lines, targets, strict=True), 1)]
+    table = TextTable(path, None, [row for row in rows if row.filled])
+    content = from_table(table, ColumnRoles(((0,),), 1, ()), wanted, SplitColumn(None))
     note = f"{path.name}: a sentence on each line, targets from {beside.name}"
     return Content(content.entries, (note, *notes, *more, *content.notes[1:]))

@@ -10,11 +10,11 @@ from cptree.data.evidence import most, sample
 from cptree.data.messages import listed
 from cptree.data.own.names import may_be_labels
 from cptree.data.own.numbers import readings
-from cptree.data.own.table import Row, Table
-from cptree.data.parsers.tokens import tidy
+from cptree.data.own.table import TextRow, TextTable
+from cptree.data.tokens import tidy
 from cptree.errors import InputError
 
-_HEADER = Row(0, ["label", "text"])
+_HEADER = TextRow(0, ["label", "text"])
 _FASTTEXT = re.compile(r"(?<!\S)__label__([^\s,]*(?:,[^\s,]+)*)(?:\s*,(?=\s))?")
 _FORMS = {
     "the word after the last @": re.compile(r"(?P<text>.* .*)@(?P<label>\w+)"),
@@ -30,9 +30,9 @@ _ARFF_TO_CSV = (
 )
 
 
-def plain_lines(path: Path, text: str) -> Table:
-    rows = (Row(number, [line]) for number, line in enumerate(text.split("\n"), 1))
-    return Table(path, None, [row for row in rows if row.filled])
+def plain_lines(path: Path, text: str) -> TextTable:
+    rows = (TextRow(number, [line]) for number, line in enumerate(text.split("\n"), 1))
+    return TextTable(path, None, [row for row in rows if row.filled])
 
 
 def refuse_conll(path: Path, text: str) -> None:
@@ -54,7 +54,7 @@ def refuse_arff(path: Path, text: str) -> None:
         )
 
 
-def fasttext_lines(path: Path, text: str) -> Table | None:
+def fasttext_lines(path: Path, text: str) -> TextTable | None:
     """`__label__good a fine kettle`, with the label at either end."""
     lines = plain_lines(path, text).rows if "__label__" in text else []
     if not most(sample(lines), lambda line: _FASTTEXT.search(line[0])):
@@ -67,16 +67,16 @@ def fasttext_lines(path: Path, text: str) -> Table | None:
                 f"{path}, line {line.number}: it has the labels {listed(sorted(labels))}, and a "
                 "task gives each sentence one"
             )
-        rows.append(Row(line.number, ["".join(labels), _FASTTEXT.sub("", whole)]))
-    return Table(path, _HEADER, rows)
+        rows.append(TextRow(line.number, ["".join(labels), _FASTTEXT.sub("", whole)]))
+    return TextTable(path, _HEADER, rows)
 
 
-def labelled_lines(path: Path, text: str, labelled: bool) -> Table | None:
+def labelled_lines(path: Path, text: str, labelled: bool) -> TextTable | None:
     """`1 a fine kettle`, `a fine kettle 1` or `a fine kettle@good`.
 
     Lines that need not be `labelled` lose nothing but a number before each.
     """
-    lines = [Row(line.number, [tidy(line[0])]) for line in plain_lines(path, text).rows]
+    lines = [TextRow(line.number, [tidy(line[0])]) for line in plain_lines(path, text).rows]
     if lines and re.fullmatch("(?i)(label|class) +(text|sentence)", lines[0][0]):
         lines = lines[1:]
     for part, form in _FORMS.items():
@@ -87,10 +87,10 @@ def labelled_lines(path: Path, text: str, labelled: bool) -> Table | None:
         numbers, first = most(labels, readings), part == "the first word"
         if not labelled and not (numbers and first and len(lines) > 4):
             continue
-        rows = [Row(line.number, _cells(form, line[0], numbers)) for line in lines]
+        rows = [TextRow(line.number, _cells(form, line[0], numbers)) for line in lines]
         note = f"{path.name}: took {part} of each line, such as {listed(labels, 3)}, for its label"
         sure = labelled and numbers and first
-        return Table(path, _HEADER, rows, notes=(note if sure else f"Warning: {note}",))
+        return TextTable(path, _HEADER, rows, notes=(note if sure else f"Warning: {note}",))
     return None
 
 

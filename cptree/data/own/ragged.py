@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from cptree.data.evidence import most, sample
-from cptree.data.own.columns import Choice
+from cptree.data.own.columns import ColumnRoles
 from cptree.data.own.numbers import readings
-from cptree.data.own.table import Row, Table, few_places
+from cptree.data.own.table import TextRow, TextTable, few_places
 
 
 @dataclass(frozen=True)
 class Evened:
-    rows: list[Row] = field(default_factory=list)
+    rows: list[TextRow] = field(default_factory=list)
     unclear: set[int] = field(default_factory=set)  # the numbers of rows whose cells have moved
     notes: list[str] = field(default_factory=list)
 
 
-def evened(table: Table, choice: Choice) -> Evened:
+def evened(table: TextTable, choice: ColumnRoles) -> Evened:
     """Fields beyond the last column are left out, unless they show that the others have moved."""
     last = max(*choice.text_columns, choice.target or 0)
     width = max(table.width, last + 1)
@@ -46,7 +46,7 @@ def evened(table: Table, choice: Choice) -> Evened:
 class _Judge:
     """Compares a wide row with the regular ones."""
 
-    def __init__(self, table: Table, choice: Choice, width: int) -> None:
+    def __init__(self, table: TextTable, choice: ColumnRoles, width: int) -> None:
         self._table, self._choice, self._width = table, choice, width
         regular = [row for row in table.rows if row.width <= width]
         self._targets = {row[choice.target] for row in regular if choice.target is not None} - {""}
@@ -55,14 +55,14 @@ class _Judge:
         self._padded = table.separator == "\t" or most(shown, lambda row: self._runs_on(row, 1))
 
     @staticmethod
-    def _runs_on(row: Row, column: int) -> bool:
+    def _runs_on(row: TextRow, column: int) -> bool:
         """A sentence has a space after its comma, and a table seldom."""
         return bool(row[column]) and row.cells[column].startswith(" ")
 
     def _is_target(self, cell: str) -> bool:
         return cell in self._targets or (self._numbers and bool(readings(cell)))
 
-    def has_moved(self, row: Row, last: int) -> bool:
+    def has_moved(self, row: TextRow, last: int) -> bool:
         if not self._padded and any(self._runs_on(row, k) for k in range(1, last + 2)):
             return True
         if (target := self._choice.target) is None:
@@ -72,12 +72,12 @@ class _Judge:
             return bool(self._table.header and cut_number and target == self._width - 1)
         return any(self._is_target(row[k]) for k in range(target + 1, row.width))
 
-    def joined(self, row: Row) -> Row | None:
+    def joined(self, row: TextRow) -> TextRow | None:
         """The row with its one text whole again, if that is all that was wrong."""
         (text, *others), target = self._choice.text_columns, self._choice.target
         end = text + 1 + row.width - self._width
         whole = self._table.separator.join(row.cells[text:end])
-        mended = Row(row.number, [*row.cells[:text], whole, *row.cells[end:]])
+        mended = TextRow(row.number, [*row.cells[:text], whole, *row.cells[end:]])
         runs_on = not self._padded and all(self._runs_on(row, k) for k in range(text + 1, end))
         if target is not None and target > text:
             sound = self._is_target(mended[target]) and (

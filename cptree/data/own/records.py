@@ -15,11 +15,11 @@ from typing import Any
 from cptree.data.messages import cause
 from cptree.data.own.header import as_table
 from cptree.data.own.names import SENTENCES, Wanted, plain, roles_named, split_in
-from cptree.data.own.table import NESTED, Row, Table
+from cptree.data.own.table import NESTED, TextRow, TextTable
 from cptree.errors import InputError
 
 
-def read_json(path: Path, text: str, wanted: Wanted) -> Table:
+def read_json(path: Path, text: str, wanted: Wanted) -> TextTable:
     """One item a line, or one document that holds them all. An item is an object or a list."""
     lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
     by_line = len(lines) != 1 and all(line.endswith(("}", "},", "]")) for _, line in lines[:1])
@@ -32,7 +32,9 @@ def read_json(path: Path, text: str, wanted: Wanted) -> Table:
         splits = {number: key for number, (key, _) in enumerate(keyed, 1)}
         unit, items = "item", list(enumerate([row for _, row in keyed] or _items(document), 1))
     if items and all(isinstance(item, list) for _, item in items):
-        table = as_table(path, (Row(n, list(map(_text, row))) for n, row in items), wanted, unit)
+        table = as_table(
+            path, (TextRow(n, list(map(_text, row))) for n, row in items), wanted, unit
+        )
         return _with_splits(table, splits) if splits and table.rows else table
     names: dict[str, str] = {}  # Keys that differ in case or spaces are one column.
     objects = []
@@ -41,8 +43,10 @@ def read_json(path: Path, text: str, wanted: Wanted) -> Table:
             raise InputError(f'{path}, {unit} {number}: expected an object such as {{"text": …}}')
         cells = item | {"split": splits[number]} if splits else item
         objects.append((number, {names.setdefault(plain(k), k): v for k, v in cells.items()}))
-    rows = [Row(n, [_text(item.get(name)) for name in names.values()]) for n, item in objects]
-    return Table(path, Row(0, list(names.values())), [row for row in rows if row.filled], unit)
+    rows = [TextRow(n, [_text(item.get(name)) for name in names.values()]) for n, item in objects]
+    return TextTable(
+        path, TextRow(0, list(names.values())), [row for row in rows if row.filled], unit
+    )
 
 
 def _by_split(document: Any) -> list[tuple[str, Any]]:
@@ -56,15 +60,15 @@ def _by_split(document: Any) -> list[tuple[str, Any]]:
     return [(key, row) for key, rows in parts.items() if type(rows[0]) in kinds for row in rows]
 
 
-def _with_splits(table: Table, splits: Mapping[int, str]) -> Table:
+def _with_splits(table: TextTable, splits: Mapping[int, str]) -> TextTable:
     """As the last column, so that the others keep their numbers. Its name leaves no doubt."""
     width = max(table.width, *(row.width for row in table.rows))
 
-    def longer(row: Row, cell: str) -> Row:
-        return Row(row.number, [*(row[k] for k in range(width)), cell])
+    def longer(row: TextRow, cell: str) -> TextRow:
+        return TextRow(row.number, [*(row[k] for k in range(width)), cell])
 
     rows = [longer(row, splits[row.number]) for row in table.rows]
-    return replace(table, header=longer(table.header or Row(0, []), "split"), rows=rows)
+    return replace(table, header=longer(table.header or TextRow(0, []), "split"), rows=rows)
 
 
 def _items(document: Any) -> list[Any]:
@@ -103,7 +107,7 @@ def _decode(path: Path, text: str, line: int) -> Any:
         raise InputError(f"{path}, line {line}: the JSON is nested too deeply") from None
 
 
-def read_arrow(path: Path, data: bytes, wanted: Wanted) -> Table:
+def read_arrow(path: Path, data: bytes, wanted: Wanted) -> TextTable:
     """Parquet, or Arrow's own format, in which Hugging Face's `save_to_disk` writes."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -121,8 +125,10 @@ def read_arrow(path: Path, data: bytes, wanted: Wanted) -> Table:
     for k, name in enumerate(table.column_names):
         if not wanted.score_column and (classes := _class_names(table.schema.metadata, name)):
             values[k] = [classes.get(v, v) if isinstance(v, int) else v for v in values[k]]
-    rows = (Row(n, list(map(_text, row))) for n, row in enumerate(zip(*values, strict=True), 1))
-    return Table(path, Row(0, table.column_names), [row for row in rows if row.filled], "row")
+    rows = (TextRow(n, list(map(_text, row))) for n, row in enumerate(zip(*values, strict=True), 1))
+    return TextTable(
+        path, TextRow(0, table.column_names), [row for row in rows if row.filled], "row"
+    )
 
 
 def _class_names(metadata: Any, column: str) -> dict[int, str]:
@@ -133,7 +139,7 @@ def _class_names(metadata: Any, column: str) -> dict[int, str]:
     return {}
 
 
-def read_workbook(path: Path, data: bytes, wanted: Wanted) -> Table:
+def read_workbook(path: Path, data: bytes, wanted: Wanted) -> TextTable:
     """The one sheet that holds a table of sentences."""
     try:
         cells = dict(_sheets(data))
@@ -147,20 +153,20 @@ def read_workbook(path: Path, data: bytes, wanted: Wanted) -> Table:
             f"{path} has tables on the sheets {names}; keep one, or save each as a file of a folder"
         )
     if not names:
-        return Table(path, None, [])
+        return TextTable(path, None, [])
     table = sheets[names[0]]
     skipped = (f"{path.name}: skipped the sheet {name!r}" for name in filled if name != names[0])
     return replace(table, notes=(*table.notes, *skipped))
 
 
-def _sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
+def _sheets(data: bytes) -> Iterator[tuple[str, list[TextRow]]]:
     import openpyxl
 
     with io.BytesIO(data) as file, warnings.catch_warnings(action="ignore"):
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # Some programs state a size that leaves rows out.
             rows = enumerate(sheet.iter_rows(values_only=True), 1)
-            yield sheet.title, [Row(number, list(map(_text, row))) for number, row in rows]
+            yield sheet.title, [TextRow(number, list(map(_text, row))) for number, row in rows]
 
 
 def _text(value: Any) -> str:

@@ -12,8 +12,8 @@ from cptree.data.evidence import most, sample
 from cptree.data.messages import quoted
 from cptree.data.own.names import Wanted
 from cptree.data.own.table import is_bracketed
-from cptree.data.parsers.tokens import checked_text
 from cptree.data.tags import Style, opened, style_of
+from cptree.data.tokens import checked_text
 from cptree.errors import InputError
 from cptree.trees.tree import Tree
 

@@ -18,7 +18,7 @@ from cptree.data.own.names import (
     split_in,
     words_in,
 )
-from cptree.data.own.table import Row, Table
+from cptree.data.own.table import TextRow, TextTable
 from cptree.errors import InputError
 
 _HINTS = {*SPLIT_COLUMNS, *SPLIT_NAMES, "splitset", "fold", "kfold", "holdout"} - {"trial", "valid"}
@@ -29,11 +29,11 @@ class SplitColumn:
     used: int | None
     suspects: tuple[int, ...] = ()  # They seem to be about splits, but not all values name one.
 
-    def notes(self, table: Table, chosen: Collection[int | None]) -> list[str]:
+    def notes(self, table: TextTable, chosen: Collection[int | None]) -> list[str]:
         return [_unused(table, column) for column in self.suspects if column not in chosen]
 
 
-def _unused(table: Table, column: int) -> str:
+def _unused(table: TextTable, column: int) -> str:
     values = sorted(set(table.columns[column].cells))
     unknown = [value for value in values if not split_in(value)]
     free = [name for name in SPLITS if name not in map(split_in, values)]
@@ -51,7 +51,7 @@ def _unused(table: Table, column: int) -> str:
     )
 
 
-def find_split_column(table: Table, wanted: Wanted) -> SplitColumn:
+def find_split_column(table: TextTable, wanted: Wanted) -> SplitColumn:
     if wanted.split_column:
         ignored = wanted.split_column.lower() == "none"
         return SplitColumn(None if ignored else columns.named(table, wanted.split_column))
@@ -78,7 +78,7 @@ def find_split_column(table: Table, wanted: Wanted) -> SplitColumn:
     return SplitColumn(found[0]) if found else SplitColumn(None, suspects)
 
 
-def _hints_at_splits(table: Table, index: int) -> bool:
+def _hints_at_splits(table: TextTable, index: int) -> bool:
     column = table.columns[index]
     if not 1 < column.distinct <= 20:
         return False
@@ -86,7 +86,7 @@ def _hints_at_splits(table: Table, index: int) -> bool:
     return len(named) > 1 or not _HINTS.isdisjoint(words_in(table.name(index)))
 
 
-def _names_splits(table: Table, index: int) -> bool:
+def _names_splits(table: TextTable, index: int) -> bool:
     column = table.columns[index]
     if column.wordy and not column.repeats:
         return False
@@ -98,9 +98,9 @@ def _names_splits(table: Table, index: int) -> bool:
     return in_most and table.width > 2 and (len(named) > 1 or column.distinct == 1)
 
 
-def split_reader(table: Table, column: int, wanted: Wanted) -> dict[str, str | None]:
+def split_reader(table: TextTable, column: int, wanted: Wanted) -> dict[str, str | None]:
     """The split of each value. Unless some are listed as `train`, all that are not listed are."""
-    listed_splits, first = wanted.splits, dict[str, Row]()
+    listed_splits, first = wanted.splits, dict[str, TextRow]()
     for row in table.rows:
         first.setdefault(table.cell(row, column), row)
     spelt = {value: value.casefold().removesuffix(".0") for value in first if value}

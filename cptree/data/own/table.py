@@ -27,7 +27,7 @@ After it stand the items of a list of tokens, which may be a sentence.
 _FEW = 20  # cells, which may all differ by chance
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     path: Path
     unit: str = ""  # none for a file that is one text
     number: int = 0
@@ -36,9 +36,9 @@ class Place(NamedTuple):
         return f"{self.path}, {self.unit} {self.number}" if self.number else str(self.path)
 
 
-def few_places(places: Sequence[Place]) -> str:
+def few_places(places: Sequence[Location]) -> str:
     """The first ones, without their folder: `a.csv, lines 3, 8, 9`."""
-    shown: dict[Path, list[Place]] = {}
+    shown: dict[Path, list[Location]] = {}
     for place in places[:5]:
         shown.setdefault(place.path, []).append(place)
     parts = [
@@ -51,7 +51,7 @@ def few_places(places: Sequence[Place]) -> str:
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
     number: int
     cells: Sequence[str]
 
@@ -68,10 +68,10 @@ class Row:
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
-class Column:
+class TextColumn:
     """What a column holds, to judge by a sample of its cells."""
 
-    def __init__(self, rows: Sequence[Row], index: int) -> None:
+    def __init__(self, rows: Sequence[TextRow], index: int) -> None:
         every = [row[index] for row in sample(rows)]
         self.cells = [cell for cell in every if cell and not cell.startswith(NESTED)]
         self.full = 2 * len(self.cells) > len(every)
@@ -107,10 +107,10 @@ def is_bracketed(text: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     path: Path
-    header: Row | None
-    rows: Sequence[Row]  # never an empty one
+    header: TextRow | None
+    rows: Sequence[TextRow]  # never an empty one
     unit: str = "line"
     notes: tuple[str, ...] = ()
     separator: str = ""  # where one that stands in a text can have moved the cells after it
@@ -123,9 +123,11 @@ class Table:
         return self.header.width if self.header else usual
 
     @cached_property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[TextColumn]:
         widest = max((row.width for row in sample(self.rows)), default=0)
-        return [Column(self.rows, k) for k in range(max(self.width, min(widest, self.width + 5)))]
+        return [
+            TextColumn(self.rows, k) for k in range(max(self.width, min(widest, self.width + 5)))
+        ]
 
     @property
     def names(self) -> list[str]:
@@ -134,8 +136,8 @@ class Table:
     def name(self, column: int) -> str:
         return self.header[column] if self.header else ""
 
-    def place(self, row: Row) -> Place:
-        return Place(self.path, self.unit, row.number)
+    def place(self, row: TextRow) -> Location:
+        return Location(self.path, self.unit, row.number)
 
     def title(self, *columns: int) -> str:
         names = (quoted(self.name(k)) if self.name(k) else str(k + 1) for k in columns)
@@ -146,10 +148,10 @@ class Table:
         name = self.name(column)
         return name if name.isidentifier() else str(column + 1)
 
-    def text(self, row: Row, column: int) -> str:
+    def text(self, row: TextRow, column: int) -> str:
         return row[column].removeprefix(NESTED).strip() or self.cell(row, column)
 
-    def cell(self, row: Row, column: int) -> str:
+    def cell(self, row: TextRow, column: int) -> str:
         if row[column].startswith(NESTED):
             raise InputError(f"{self.place(row)}: {self.title(column)} holds a list or an object")
         return row[column]

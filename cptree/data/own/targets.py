@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from cptree.data.evidence import most
 from cptree.data.own.numbers import readings
-from cptree.data.parsers.tokens import tidy
+from cptree.data.tokens import tidy
 
 Kind = Literal["class", "score"]
 

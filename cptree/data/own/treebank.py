@@ -10,7 +10,7 @@ from pathlib import Path
 from cptree.data.brackets import bracket_pattern, opens_tree
 from cptree.data.messages import quoted
 from cptree.data.own.header import TITLE_ROWS, title_note
-from cptree.data.own.table import Row
+from cptree.data.own.table import TextRow
 from cptree.errors import InputError
 
 _COMMENT = re.compile(r"\s*(#|//|%|;;|\*x\*|$)")
@@ -55,7 +55,7 @@ def _has_other_cells(line: str) -> bool:
 
 def read_treebank(path: Path, text: str) -> Treebank:
     trees: list[tuple[int, str]] = []
-    title: list[Row] = []
+    title: list[TextRow] = []
     for line, piece in _pieces(path, text):
         if piece.startswith("("):
             trees.append((line, piece))
@@ -64,7 +64,7 @@ def read_treebank(path: Path, text: str) -> Treebank:
         elif trees:
             raise InputError(f"{path}, line {line}: {quoted(piece)} stands outside any tree")
         else:
-            title.append(Row(line, [piece]))
+            title.append(TextRow(line, [piece]))
     return Treebank(path, trees, title_note(path, title))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cptree.data.messages import counted, listed, quoted
-from cptree.data.own.entries import Entry
+from cptree.data.own.entries import RawExample
 from cptree.data.own.names import Wanted
 from cptree.data.own.numbers import readings
 from cptree.data.own.table import few_places
@@ -23,15 +23,15 @@ _PLACEHOLDERS = {*_LIKELY, *_POSSIBLE, "unknown", "hidden"}
 
 
 def usable(
-    entries: Sequence[Entry], wanted: Wanted, scored: bool, classes: Sequence[str] = ()
-) -> tuple[list[Entry], list[str]]:
+    entries: Sequence[RawExample], wanted: Wanted, scored: bool, classes: Sequence[str] = ()
+) -> tuple[list[RawExample], list[str]]:
     """The entries that have a sentence and a target, and warnings about the others.
 
     A validation or test split may have no labels at all, and is then left out as a whole.
     `classes` are those of a trained model, which are never marks.
     """
     values = {text: _value(text) for text in {entry.target for entry in entries}}
-    splits: dict[str | None, list[Entry]] = {}
+    splits: dict[str | None, list[RawExample]] = {}
     for entry in entries:
         splits.setdefault(entry.split or "train", []).append(entry)
     counts = {name: Counter(values[e.target] for e in own) for name, own in splits.items()}
@@ -63,7 +63,7 @@ def usable(
     return kept, notes + set_aside(aside, guessed=wanted.no_label is None)
 
 
-def set_aside(entries: Sequence[Entry], guessed: bool = False) -> list[str]:
+def set_aside(entries: Sequence[RawExample], guessed: bool = False) -> list[str]:
     notes = []
     for fault in dict.fromkeys(entry.fault for entry in entries if entry.fault):
         own = [entry for entry in entries if entry.fault == fault]
@@ -114,7 +114,7 @@ def _is_hidden(own: Counter[str], marks: set[str], training: Counter[str], wante
     return value in _PLACEHOLDERS or (own[value] > 1 and bool(readings(value)))
 
 
-def check_share(entries: Sequence[Entry], wanted: Wanted) -> None:
+def check_share(entries: Sequence[RawExample], wanted: Wanted) -> None:
     confirmed = _NO_LABEL if wanted.no_label is not None else ""
     faulty = [entry for entry in entries if entry.fault not in ("", confirmed)]
     if len(faulty) <= max(LARGE_SHARE * len(entries), 1) and not all(e.fault for e in entries):

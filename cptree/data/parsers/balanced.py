@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cptree.data.parsers.tokens import words_of
+from cptree.data.tokens import words_of
 from cptree.trees.controls import control
 from cptree.trees.tree import Tree
 

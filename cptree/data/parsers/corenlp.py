@@ -12,8 +12,8 @@ import requests
 from cptree.data.brackets import read_tree
 from cptree.data.messages import quoted
 from cptree.data.parsers.known import with_tokens
-from cptree.data.parsers.tokens import fixed_tokens
 from cptree.data.request import without_password
+from cptree.data.tokens import fixed_tokens
 from cptree.errors import InputError
 from cptree.trees.tree import Tree
 

@@ -14,10 +14,10 @@ from cptree.data.messages import at, notice_once
 from cptree.data.own.content import read_text
 from cptree.data.own.names import Wanted
 from cptree.data.own.sentences import TreeReader, tree_reader
-from cptree.data.own.table import Place, few_places
-from cptree.data.parsers.tokens import fixed_tokens, tidy
+from cptree.data.own.table import Location, few_places
 from cptree.data.request import without_password
 from cptree.data.tags import Style
+from cptree.data.tokens import fixed_tokens, tidy
 from cptree.errors import InputError
 from cptree.trees.tree import WORD, Tree
 
@@ -42,7 +42,7 @@ def read_parses(path: Path, texts: Collection[str], tokenized: bool) -> dict[str
                     if spells(whole.words, sentence):
                         tree = whole
                     else:
-                        unlike.append(Place(path, "line", number))
+                        unlike.append(Location(path, "line", number))
                 trees[sentence] = with_tokens(tree, sentence) if tokenized else tree
     if unlike and not tokenized:  # Fixed tokens were put back.
         notice_once(f"Warning: a tree's words are not its sentence's at {few_places(unlike)}")
@@ -70,7 +70,7 @@ def keep_parses(path: Path) -> str:
     return sha256
 
 
-class Journal:
+class ParseJournal:
     """One line for each sentence that a parser has done, so that none is parsed twice."""
 
     def __init__(self, parser: str, tokenized: bool) -> None:

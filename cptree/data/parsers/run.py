@@ -11,10 +11,10 @@ from cptree import devices
 from cptree.data.cache import locked
 from cptree.data.messages import notice, progress, quoted
 from cptree.data.parsers import balanced
-from cptree.data.parsers.known import Journal, read_parses
+from cptree.data.parsers.known import ParseJournal, read_parses
 from cptree.data.parsers.stanza_parser import StanzaParser, models_folder
-from cptree.data.parsers.tokens import words_of
 from cptree.data.request import without_password
+from cptree.data.tokens import words_of
 from cptree.trees.tree import Tree
 
 Parse = Callable[[Sequence[str]], list[Tree | None]]
@@ -41,12 +41,12 @@ def parse_corpus(
 
 
 def _parse_resumably(texts: dict[str, None], parser: str, tokenized: bool) -> dict[str, Tree]:
-    journal, name = Journal(parser, tokenized), without_password(parser)
+    journal, name = ParseJournal(parser, tokenized), without_password(parser)
     with locked(journal.path, f"parsing with {name}"), ExitStack() as stack:
         trees = journal.read(texts)
         if missing := [text for text in texts if text not in trees]:
-            on_card = parser == "stanza" and devices.visible()
-            parse = stack.enter_context(_apart(tokenized)) if on_card else _open(parser, tokenized)
+            on_gpu = parser == "stanza" and devices.visible()
+            parse = stack.enter_context(_apart(tokenized)) if on_gpu else _open(parser, tokenized)
             batches = _batches(parse, missing, tokenized)
             with progress(f"Parsing {len(missing):,} sentences with {name}", len(texts)) as report:
                 for batch in batches:
@@ -87,7 +87,7 @@ def _open(parser: str, tokenized: bool) -> Parse:
 
 @contextmanager
 def _apart(tokenized: bool) -> Iterator[Parse]:
-    """Stanza in a process of its own, since one that has used a card holds it until it ends."""
+    """Stanza in a process of its own, since one that has used a GPU holds it until it ends."""
     # Unlike Python's own pool, this one does not run the user's script again.
     from joblib.externals.loky import ProcessPoolExecutor
 

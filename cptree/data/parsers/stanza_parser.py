@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 from cptree.data.cache import cache_dir, locked
 from cptree.data.download import reachable
 from cptree.data.messages import cause, notice
-from cptree.data.parsers.tokens import fixed_tokens
+from cptree.data.tokens import fixed_tokens
 from cptree.devices import best_device, meaning
 from cptree.errors import InputError
 from cptree.trees.tree import WORD, Tree

@@ -28,7 +28,7 @@ from cptree.kernels.compiled.gates import (
     update,
     update_backward,
 )
-from cptree.kernels.compiled.products import Product
+from cptree.kernels.compiled.products import PanelProduct as Product
 from cptree.kernels.compiled.readout import (
     activate,
     activate_backward,
@@ -39,38 +39,6 @@ from cptree.kernels.compiled.readout import (
     multiply,
 )
 from cptree.kernels.compiled.steps import adadelta, adadelta_rows, adam, clip_scale
-
-__all__ = [
-    "Product",
-    "activate",
-    "activate_backward",
-    "adadelta",
-    "adadelta_rows",
-    "adam",
-    "array",
-    "clear",
-    "clip_scale",
-    "compare",
-    "compare_backward",
-    "divergence",
-    "dropout",
-    "forget",
-    "forget_backward",
-    "forget_pair",
-    "forget_pair_backward",
-    "gather",
-    "gather_backward",
-    "multiply",
-    "multiply_children",
-    "multiply_children_backward",
-    "multiply_halves",
-    "multiply_halves_backward",
-    "sum_children",
-    "sum_children_backward",
-    "update",
-    "update_backward",
-    "upload",
-]
 
 
 def array(values: Tensor) -> np.ndarray:

@@ -20,7 +20,7 @@ Floats = np.ndarray
 _DEPTH = 384  # Rows of a gradient's panel: few enough for it and its partner to stay in cache.
 
 
-class Product:
+class PanelProduct:
     """An `Affine` and its gradients. Without `backward`, its input needs no gradient."""
 
     def __init__(self, affine: Affine, backward: bool = True) -> None:

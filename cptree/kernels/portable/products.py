@@ -8,7 +8,7 @@ from torch import Tensor
 from cptree.cells.base import Affine
 
 
-class Product:
+class BatchedProduct:
     """An `Affine` and its gradients. A pack's maps, of all its members, are one batched product."""
 
     def __init__(self, affine: Affine, backward: bool = True) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cptree.data.task import Task
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings, Value
 from cptree.training.benchmark import Products, counted_calls
 from cptree.training.packs.pack import Pack
@@ -30,7 +30,7 @@ class Count:
 
 
 def grid_settings(
-    model: Model, base: Mapping[str, Value], axes: Mapping[str, Any]
+    model: Architecture, base: Mapping[str, Value], axes: Mapping[str, Any]
 ) -> list[Settings]:
     """Each distinct config once."""
     points = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
@@ -38,8 +38,8 @@ def grid_settings(
     return list({tuple(model.identity(settings).items()): settings for settings in every}.values())
 
 
-def grid_packs(task: Task, model: Model, grid: Sequence[Settings]) -> list[list[Settings]]:
-    """The packs of a card with memory to spare."""
+def grid_packs(task: Task, model: Architecture, grid: Sequence[Settings]) -> list[list[Settings]]:
+    """The packs of a GPU with memory to spare."""
     groups: dict[Hashable, list[Settings]] = defaultdict(list)
     for k, settings in enumerate(grid):
         groups[pack_key(model, settings) or k].append(settings)
@@ -47,7 +47,7 @@ def grid_packs(task: Task, model: Model, grid: Sequence[Settings]) -> list[list[
     return [[group[k] for k in part] for group, part in parts]
 
 
-def count(task: Task, model: Model, grid: Sequence[Settings]) -> Count:
+def count(task: Task, model: Architecture, grid: Sequence[Settings]) -> Count:
     packs, examples = grid_packs(task, model, grid), len(task.splits["train"])
     calls, trial_steps, operations, padded = 0.0, 0, 0.0, 0.0
     for pack in packs:

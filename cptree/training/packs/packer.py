@@ -9,7 +9,7 @@ from typing import final
 from cptree.devices import device_errors
 from cptree.errors import DeviceFailed
 from cptree.training.packs.pack import Pack
-from cptree.training.trainer import Epoch, Trainer
+from cptree.training.trainer import TrainedEpoch, Trainer
 
 
 @final
@@ -19,7 +19,7 @@ class Packer:
     def __init__(self) -> None:
         self.most: int | None = None  # members, once a larger pack has failed
 
-    def advance(self, members: Sequence[Trainer]) -> dict[Trainer, Epoch | Exception]:
+    def advance(self, members: Sequence[Trainer]) -> dict[Trainer, TrainedEpoch | Exception]:
         """Train some of those that are furthest behind for an epoch, and say how each fared.
 
         What is raised, such as `DeviceFailed`, ends them all.
@@ -39,7 +39,7 @@ class Packer:
         return {due[0]: _outcome(due[0].run_epoch)}
 
 
-def _together(members: Sequence[Trainer]) -> dict[Trainer, Epoch | Exception]:
+def _together(members: Sequence[Trainer]) -> dict[Trainer, TrainedEpoch | Exception]:
     pack = Pack(members)
     results = pack.run_epoch()
     pack.hand_back()
@@ -49,7 +49,7 @@ def _together(members: Sequence[Trainer]) -> dict[Trainer, Epoch | Exception]:
     }
 
 
-def _outcome(epoch: Callable[[], Epoch]) -> Epoch | Exception:
+def _outcome(epoch: Callable[[], TrainedEpoch]) -> TrainedEpoch | Exception:
     try:
         with device_errors():
             return epoch()

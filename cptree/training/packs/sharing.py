@@ -9,7 +9,7 @@ from functools import cache
 
 import torch
 
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings
 from cptree.training.packs.mapping import over_members
 
@@ -19,7 +19,7 @@ _OWN_ENDING = ("patience", "min_updates", "max_epochs")
 _OWN_CELL = ("d", "r", "cp_init")
 
 
-def pack_key(model: Model, settings: Settings) -> Hashable | None:
+def pack_key(model: Architecture, settings: Settings) -> Hashable | None:
     """Trials of one task and seed may share a pack if their keys are equal. None: it runs alone."""
     if model.is_encoder or (settings.engine, settings.leaf) != ("fast", "word"):
         return None
@@ -30,7 +30,7 @@ def pack_key(model: Model, settings: Settings) -> Hashable | None:
     return model, settings.s > 0, shared
 
 
-def pads(model: Model) -> bool:
+def pads(model: Architecture) -> bool:
     """Whether units whose weights are all zero change nothing in this cell.
 
     In a built-in cell such a unit has u = tanh(0) = 0, so its c, h and gradients stay 0, and such
@@ -46,7 +46,7 @@ def widest(members: Sequence[Settings]) -> Settings:
 
 
 @cache
-def _maps(model: Model) -> bool:
+def _maps(model: Architecture) -> bool:
     """Whether `vmap` can run a user's cell. It cannot follow a branch on a tensor's values."""
     d = 240  # As when the cell's contract was checked.
     try:

@@ -8,18 +8,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from cptree.data.task import Task
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.heads import BINS
 from cptree.models.settings import Settings
 from cptree.training.packs.sharing import widest
 
-# An estimate of the arithmetic that a card could do while the host makes one step's calls:
+# An estimate of the arithmetic that a GPU could do while the host makes one step's calls:
 # 400 calls of 8 microseconds, at 20 TFLOP/s.
 _CALLS_AS_OPERATIONS = 400 * 8e-6 * 20e12
 
 
 def divide(
-    task: Task, model: Model, members: Sequence[Settings], memory: float = math.inf
+    task: Task, model: Architecture, members: Sequence[Settings], memory: float = math.inf
 ) -> list[list[int]]:
     """The indices in each pack, for members with one key. A pack of several fits `memory` bytes.
 
@@ -44,7 +44,7 @@ def divide(
 class Sizes:
     """Rough sizes of one member's step, which count a repeated subtree each time."""
 
-    def __init__(self, task: Task, model: Model, bs: int) -> None:
+    def __init__(self, task: Task, model: Architecture, bs: int) -> None:
         self.task, self.model, self.dimension = task, model, task.vectors.shape[1]
         forest = task.splits["train"].forests[model.shape]
         nodes = np.diff(forest.node_offsets)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Inputs = Sequence[tuple[str, ...]]
 
 
-class Row(NamedTuple):
+class PredictedRow(NamedTuple):
     texts: tuple[str, ...]
     prediction: Prediction
     known: Mapping[str, str | float]  # The `target`, where the task has one.
@@ -73,7 +73,7 @@ def command(
         wanted = Wanted(text_column, second_column, header=header, encoding=encoding)
         inputs = read_inputs(file, pair, wanted) if file else _group(texts, pair)
         predictions = model.predict([text for item in inputs for text in item])
-        rows = [Row(*both, {}) for both in zip(inputs, predictions, strict=True)]
+        rows = [PredictedRow(*both, {}) for both in zip(inputs, predictions, strict=True)]
     if as_json or form == "json":
         listed = [{"input": row.texts, **row.known, **asdict(row.prediction)} for row in rows]
         click.echo(json.dumps({**summary, "predictions": listed}, indent=2))
@@ -91,7 +91,7 @@ def _group(texts: Sequence[str], pair: bool) -> Inputs:
     return list(zip(texts[::2], texts[1::2], strict=True))
 
 
-def _score_split(model: Inference, name: str) -> tuple[list[Row], float]:
+def _score_split(model: Inference, name: str) -> tuple[list[PredictedRow], float]:
     from cptree.inference.evaluation import on_split
 
     target, answers = model.saved.target, on_split(model, name)
@@ -99,13 +99,15 @@ def _score_split(model: Inference, name: str) -> tuple[list[Row], float]:
     truths = [target.labels[int(t)] if target.labels else t for t in answers.targets.tolist()]
     width = 1 + target.pair
     rows = [
-        Row(tuple(answers.texts[k * width : (k + 1) * width]), prediction, {"target": truths[k]})
+        PredictedRow(
+            tuple(answers.texts[k * width : (k + 1) * width]), prediction, {"target": truths[k]}
+        )
         for k, prediction in enumerate(model.describe(answers.probabilities))
     ]
     return rows, score
 
 
-def _as_text(rows: Sequence[Row]) -> str:
+def _as_text(rows: Sequence[PredictedRow]) -> str:
     from cptree.inference.explanation.text import verdict
 
     verdicts = [
@@ -120,7 +122,7 @@ def _as_text(rows: Sequence[Row]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _as_csv(rows: Sequence[Row]) -> str:
+def _as_csv(rows: Sequence[PredictedRow]) -> str:
     from tracking.report.export import inert
 
     texts, first, known = rows[0]

@@ -113,7 +113,7 @@ class TreeModel(Model):
 
     def load(self, task: Task | None, request: Request, device: str) -> None:
         """A worker holds the fast engine to autograd's values before it trusts it."""
-        from cptree.engines.check import check_engines
+        from cptree.training.check import check_engines
         from cptree.training.trainer import use_one_thread
 
         assert task

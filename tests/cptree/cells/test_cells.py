@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from cptree.models.catalogue import CELLS, Model
+from cptree.models.catalogue import CELLS, Architecture
 from cptree.models.settings import Settings
 from cptree.testing import random_network
 
@@ -59,9 +59,11 @@ def test_parameter_counts(d, r):
         "tensor-train": 3 * ((d + 1) * (r * r + r) + (r + 1) * d) + d * d + d,
         "binary-tucker": 5 * (2 * (d + 1) * r + r**3 + (r + 1) * d),
     }
-    built = {name: Model(name).build(Settings(d=d, r=r)) for name in CELLS}
+    built = {name: Architecture(name).build(Settings(d=d, r=r)) for name in CELLS}
     assert {n: sum(p.numel() for p in m.parameters()) for n, m in built.items()} == expected
-    assert {n: Model(n).composition_parameters(Settings(d=d, r=r), 9) for n in CELLS} == expected
+    assert {
+        n: Architecture(n).composition_parameters(Settings(d=d, r=r), 9) for n in CELLS
+    } == expected
 
 
 def test_treenet_without_its_sigmoid_differs_in_that_alone():
@@ -141,8 +143,8 @@ def test_only_the_invariant_cells_ignore_order(name):
 
 def test_initial_ranges():
     d, r = 200, 50
-    binary = Model("binary-cp").build(Settings(d=d, r=r))
-    invariant = Model("invariant-cp").build(Settings(d=d, r=r))
+    binary = Architecture("binary-cp").build(Settings(d=d, r=r))
+    invariant = Architecture("invariant-cp").build(Settings(d=d, r=r))
     for values, fan in [
         (binary.factors.weight[..., : 3 * r], 3 * r * (d + 2)),
         (binary.factors.weight[..., 3 * r :], 2 * r * (d + 2)),
@@ -154,5 +156,5 @@ def test_initial_ranges():
         (invariant.gates.weight, d * (r + 3)),
     ]:
         assert 0.85 < values.abs().max() / (6 / fan) ** 0.5 <= 1 + 1e-6
-    ones = Model("invariant-cp").build(Settings(cp_init="ones"))
+    ones = Architecture("invariant-cp").build(Settings(cp_init="ones"))
     assert (ones.factors.bias == 1).all() and (ones.gates.bias == 0).all()

@@ -4,9 +4,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from cptree.data.parsers import balanced, corenlp, run
-from cptree.data.parsers.known import Journal
+from cptree.data.parsers.known import ParseJournal
 from cptree.data.parsers.run import parse_corpus
-from cptree.data.parsers.tokens import tokenize, treebank_text
+from cptree.data.tokens import tokenize, treebank_text
 from tests.cptree.data.samples import EXAMPLES, nested, own, refusal, write
 from tests.cptree.data.server import dead_address
 
@@ -69,7 +69,7 @@ def test_parsing_goes_on_after_an_interruption(monkeypatch):
     monkeypatch.setattr(balanced, "parse", parse)
     with pytest.raises(KeyboardInterrupt):
         parsed(texts, "balanced")
-    journal = Journal("balanced", False)
+    journal = ParseJournal("balanced", False)
     write(journal.path, journal.path.read_bytes()[:-5])  # as a kill would leave it
     assert parsed(texts, "balanced") == [f"({text})" for text in texts]
     assert seen[3:] == [texts[3:5], texts[5:]]

@@ -5,12 +5,12 @@ import torch
 
 import cptree
 from cptree import engines
-from cptree.engines.check import check_engines
 from cptree.engines.passes import HAND_WRITTEN
-from cptree.models.catalogue import BUILT_IN, CELLS, Model
+from cptree.models.catalogue import BUILT_IN, CELLS, Architecture
 from cptree.models.settings import PAPER_MODELS, Settings
 from cptree.testing import check_network, random_network, random_tree
 from cptree.training.benchmark import operator_calls
+from cptree.training.check import check_engines
 from cptree.training.trainer import Trainer
 from cptree.trees.tree import Tree
 from tests.cptree.tasks import KINDS, tiny_task
@@ -48,7 +48,7 @@ def test_a_zero_factor_keeps_its_gradient(name):
 @pytest.mark.parametrize("name", CELLS)
 def test_a_batch_of_single_words(name):
     task = tiny_task(trees=[Tree(("a",), (0,)), Tree(("b",), (0,))])
-    trainer = Trainer(task, Model(name), Settings(d=6, r=3), 0)
+    trainer = Trainer(task, Architecture(name), Settings(d=6, r=3), 0)
     assert trainer.run_epoch().loss > trainer.run_epoch().loss
 
 
@@ -59,9 +59,9 @@ def test_very_deep_and_very_wide_trees_train(name, cp_init):
     deep = Tree(tuple("ab" * 1001), (0, 0, 0, 3, *(0, 2) * 1999))
     wide = Tree(tuple("bcd" * 100), (*(0,) * 300, 300))
     settings = Settings(d=8, r=3, s=4, cp_init=cp_init, tune_vectors=True)
-    if cp_init == "ones" and "cp_init" not in Model(name).options:
+    if cp_init == "ones" and "cp_init" not in Architecture(name).options:
         settings = Settings(d=8, r=3, s=4, optimizer="adam")
-    trainer = Trainer(tiny_task(trees=[deep, wide]), Model(name), settings, 0)
+    trainer = Trainer(tiny_task(trees=[deep, wide]), Architecture(name), settings, 0)
     before = trainer.network.weights.clone()
     trainer.train(1)
     assert trainer.network.weights.isfinite().all() and trainer.network.vectors.isfinite().all()
@@ -70,30 +70,30 @@ def test_very_deep_and_very_wide_trees_train(name, cp_init):
 
 @pytest.mark.parametrize("name", PAPER_MODELS)
 def test_the_check_before_a_search_passes(name):
-    assert check_engines(tiny_task("pair-class"), Model(name), Settings(d=20, r=5)) < 1e-4
+    assert check_engines(tiny_task("pair-class"), Architecture(name), Settings(d=20, r=5)) < 1e-4
 
 
 def test_the_check_before_a_search_is_not_misled_by_dropout():
     settings = Settings(d=20, dropout=0.5, vector_dropout=0.8)
-    assert check_engines(tiny_task("pair-class"), Model("treenet"), settings) < 1e-5
+    assert check_engines(tiny_task("pair-class"), Architecture("treenet"), settings) < 1e-5
 
 
 def test_the_check_before_a_search_finds_a_wrong_gradient(monkeypatch):
     monkeypatch.setattr(HAND_WRITTEN[CELLS["child-sum"]], "pool_backward", lambda *_: None)
     with pytest.raises(RuntimeError, match=r"child-sum on cpu: .* autograd differ .* gradient"):
-        check_engines(tiny_task(), Model("child-sum"), Settings(d=8))
+        check_engines(tiny_task(), Architecture("child-sum"), Settings(d=8))
 
 
 def test_the_check_before_a_search_finds_a_forward_that_the_pass_ignores(monkeypatch):
     forward = CELLS["child-sum"].forward
     monkeypatch.setattr(CELLS["child-sum"], "forward", lambda cell, h, c: forward(cell, 2 * h, c))
     with pytest.raises(RuntimeError, match=r"autograd differ .* in states"):
-        check_engines(tiny_task(), Model("child-sum"), Settings(d=8))
+        check_engines(tiny_task(), Architecture("child-sum"), Settings(d=8))
 
 
 def test_the_check_before_a_search_passes_a_config_that_diverges():
     settings = Settings(d=8, optimizer="adam", lr=1e38, weight_decay=1e38)
-    assert check_engines(tiny_task(), Model("treenet"), settings) < 1e-4
+    assert check_engines(tiny_task(), Architecture("treenet"), settings) < 1e-4
 
 
 @needs_dgl
@@ -115,9 +115,9 @@ def test_without_dgl_only_its_engine_is_missing(monkeypatch, found, cause):
     monkeypatch.setattr(engines, "find_spec", lambda name: found)
     monkeypatch.setattr(engines, "import_module", _broken_import)
     monkeypatch.setattr(engines, "_dgl_problem", engines._dgl_problem.__wrapped__)
-    assert check_engines(tiny_task(), Model("child-sum"), Settings(d=8)) < 1e-4
+    assert check_engines(tiny_task(), Architecture("child-sum"), Settings(d=8)) < 1e-4
     with pytest.raises(cptree.InputError, match=f"needs DGL, which {cause}"):
-        Trainer(tiny_task(), Model("child-sum"), Settings(engine="dgl"), 0)
+        Trainer(tiny_task(), Architecture("child-sum"), Settings(engine="dgl"), 0)
 
 
 @pytest.mark.parametrize(("name", "kind"), list(zip(CELLS, KINDS * 2, strict=False)))
@@ -126,7 +126,7 @@ def test_without_dgl_only_its_engine_is_missing(monkeypatch, found, cause):
 def test_the_gpu_path_makes_one_transfer_a_step_and_reads_nothing_back(name, kind, optimizer):
     extras = {"dropout": 0.5, "vector_dropout": 0.5, "averaging": 0.9, "pairs": "ordered"}
     settings = Settings(d=8, r=3, tune_vectors=True, optimizer=optimizer, **extras)
-    calls = operator_calls(tiny_task(kind, examples=50), Model(name), settings)
+    calls = operator_calls(tiny_task(kind, examples=50), Architecture(name), settings)
     assert calls["transfer"] == 1
     assert "_local_scalar_dense" not in calls
 
@@ -137,6 +137,8 @@ def test_the_gpu_path_makes_one_transfer_a_step_and_reads_nothing_back(name, kin
 )
 def test_a_gpu_trains_as_the_cpu_does(name, leaf):
     settings = Settings(d=20, r=5, tune_vectors=True, leaf=leaf)
-    cpu, gpu = (Trainer(tiny_task("nodes"), Model(name), settings, 0, x) for x in ("cpu", "cuda"))
+    cpu, gpu = (
+        Trainer(tiny_task("nodes"), Architecture(name), settings, 0, x) for x in ("cpu", "cuda")
+    )
     assert gpu.run_epoch().loss == pytest.approx(cpu.run_epoch().loss, rel=1e-4)
     torch.testing.assert_close(gpu.network.weights.cpu(), cpu.network.weights, atol=1e-4, rtol=0)

@@ -7,12 +7,24 @@ import torch
 
 import cptree
 from cptree.models import catalogue
-from cptree.models.catalogue import BUILT_IN, Model, find_model
+from cptree.models.catalogue import BUILT_IN, Architecture, find_model
 from cptree.models.settings import Settings
 from cptree.training.trainer import Trainer
 from tests.cptree.tasks import tiny_task
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "my_cells.py"
+FINGERPRINTS = {
+    "binary-sum": "2083ec7d0125198e",
+    "binary-cp": "56832741713ec9f4",
+    "child-sum": "cd11eededec0238d",
+    "invariant-cp": "27c031abea8414b8",
+    "treenet": "ce44bf90998ebcb9",
+    "tensor-train": "4304497c04d1134e",
+    "binary-tucker": "d0f2c96b2a65c0e7",
+    "treenet-no-sigmoid": "eb99acfe90093dff",
+    "bag-of-words": "8b032ee82d3ecc2b",
+    "bilstm": "261ef3050a7853f3",
+}
 SOURCE = """
 import torch, cptree
 GAIN = 2
@@ -72,8 +84,8 @@ def test_the_example_cells_pass_the_shared_tests():
 
 
 def test_released_models_keep_their_fingerprints():
-    """If a built-in model's code changed but its results did not, update `catalogue.RELEASED`."""
-    assert {name: Model(name).fingerprint for name in BUILT_IN} == dict.fromkeys(BUILT_IN, "")
+    """Stored trials are named by these, so an edit that changes one trains them all again."""
+    assert {name: Architecture(name).fingerprint for name in BUILT_IN} == FINGERPRINTS
     assert find_model(f"{EXAMPLE}:ChildMax").fingerprint == "4f554704d0eb19f5"
 
 
@@ -91,8 +103,9 @@ def test_released_models_keep_their_fingerprints():
 def test_an_edit_to_a_built_in_cell_renames_its_trials(monkeypatch, old, new, renamed):
     source = inspect.getsource
     monkeypatch.setattr(inspect, "getsource", lambda module: source(module).replace(old, new))
-    monkeypatch.setattr(catalogue, "_edits", catalogue._edits.__wrapped__)
-    assert [n for n in ("child-sum", "treenet", "bilstm") if Model(n).fingerprint] == renamed
+    monkeypatch.setattr(catalogue, "of_built_in", catalogue.of_built_in.__wrapped__)
+    names = ("child-sum", "treenet", "bilstm")
+    assert [n for n in names if Architecture(n).fingerprint != FINGERPRINTS[n]] == renamed
 
 
 def test_a_cell_s_arguments_are_axes_with_their_own_types(model_from):

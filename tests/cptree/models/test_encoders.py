@@ -9,12 +9,12 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from cptree.engines import make_engine
 from cptree.engines.base import Batch
 from cptree.engines.batches import NO_ANSWERS
-from cptree.engines.check import check_engines, probe, require_close, values_and_gradients
 from cptree.kernels import compiled, portable
-from cptree.models.catalogue import BUILT_IN, CELLS, Model
+from cptree.models.catalogue import BUILT_IN, CELLS, Architecture
 from cptree.models.encoders import BiLSTM
 from cptree.models.settings import Settings
 from cptree.testing import VOCABULARY, check_network, random_network, random_tree
+from cptree.training.check import check_engines, probe, require_close, values_and_gradients
 from cptree.training.trainer import Trainer
 from cptree.trees.forest import Forest
 from tests.cptree.tasks import tiny_task
@@ -68,7 +68,7 @@ def test_every_engine_puts_a_bilstm_under_the_leaves_as_a_recursion_does(name, t
 @pytest.mark.parametrize("kind", ["nodes", "pair-score"])
 @pytest.mark.parametrize(("name", "leaf"), SEQUENTIAL)
 def test_it_learns_and_resumes_exactly(name, leaf, kind):
-    task, model = tiny_task(kind, examples=200), Model(name)
+    task, model = tiny_task(kind, examples=200), Architecture(name)
     values = {"d": 12, "s": 12, "bs": 20, "optimizer": "adam", "lr": 0.03, "leaf": leaf}
     settings = model.settings(values | {"tune_vectors": True, "vector_dropout": 0.02})
     trainer, resumed = (Trainer(task, model, settings, 0) for _ in range(2))
@@ -86,5 +86,5 @@ def test_it_learns_and_resumes_exactly(name, leaf, kind):
 def test_the_gpu_path_reads_nothing_back(name, leaf):
     """The `meta` device holds no values, so reading one would raise."""
     settings = Settings(d=4, leaf=leaf, tune_vectors=True, vector_dropout=0.5)
-    trainer = Trainer(tiny_task(), Model(name), settings, 0, "meta")
+    trainer = Trainer(tiny_task(), Architecture(name), settings, 0, "meta")
     assert trainer.train_on(np.arange(3), 0).is_meta

@@ -1,7 +1,7 @@
 import pytest
 
 from cptree import InputError
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings, parse_value
 
 PLATEAU = [38, 34, 30, 26, 27, 36, 60, 73, 80, 82, 85, 86]
@@ -20,10 +20,10 @@ def test_training_ends_after_five_epochs_without_a_better_score():
 
 def test_identity_holds_only_what_is_read_and_changed():
     settings = Settings(d=200, r=30, lr=0.5, bs=25)
-    assert Model("child-sum").identity(settings) == {"d": 200}
-    assert Model("binary-cp").identity(settings) == {"d": 200, "r": 30}
+    assert Architecture("child-sum").identity(settings) == {"d": 200}
+    assert Architecture("binary-cp").identity(settings) == {"d": 200, "r": 30}
     adam = Settings(optimizer="adam", lr=0.5, adadelta_lr=2)
-    assert Model("child-sum").identity(adam) == {"optimizer": "adam", "lr": 0.5}
+    assert Architecture("child-sum").identity(adam) == {"optimizer": "adam", "lr": 0.5}
 
 
 def test_defaults_never_change_because_they_name_stored_trials():

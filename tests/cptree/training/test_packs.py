@@ -7,7 +7,7 @@ import torch
 from cptree.data.sample import sample_task
 from cptree.errors import DeviceFailed, Diverged
 from cptree.kernels import portable
-from cptree.models.catalogue import CELLS, Model
+from cptree.models.catalogue import CELLS, Architecture
 from cptree.models.network import Network
 from cptree.models.recipes import paper_grid
 from cptree.models.settings import PAPER_MODELS, Settings
@@ -28,7 +28,7 @@ UNLIKE = [
     {"d": 9, "r": 2, "s": 3, "adadelta_lr": 0.5, "weight_decay": 0.01, "cp_init": "ones"},
     {"d": 6, "r": 3, "s": 8, "lr": 0.003},
 ]
-CHILD_SUM = Model("child-sum")
+CHILD_SUM = Architecture("child-sum")
 OWN = """
 import torch, cptree
 
@@ -102,7 +102,7 @@ def test_members_have_their_own_gradients_in_float64(name, kind, tuned, monkeypa
 
     monkeypatch.setattr(Network, "_flatten", in_float64)
     monkeypatch.setattr(Optimiser, "step", step)
-    members = trainers(Model(name), kind, kernels=portable, tune_vectors=tuned, dropout=0.3)
+    members = trainers(Architecture(name), kind, kernels=portable, tune_vectors=tuned, dropout=0.3)
     for trainer in (Pack(members), *members):
         trainer.train_on(np.arange(7), 0)
     (packed, packed_words), *alone = seen
@@ -125,7 +125,7 @@ def test_members_have_their_own_gradients_in_float64(name, kind, tuned, monkeypa
 )
 @pytest.mark.slow
 def test_members_of_unlike_sizes_train_as_they_do_alone(name, kind, shared, sizes):
-    packed, alone = (trainers(Model(name), kind, **shared) for _ in range(2))
+    packed, alone = (trainers(Architecture(name), kind, **shared) for _ in range(2))
     assert len({pack_key(member.model, member.settings) for member in packed}) == 1
     assert_as_alone(train(packed, 2), alone)
     assert sizes == [3, 3]
@@ -194,7 +194,7 @@ def test_a_fatal_cuda_error_ends_the_whole_pack(monkeypatch):
 
 @pytest.mark.parametrize(("name", "packs"), [("Normed", [3]), ("BranchingLate", [])])
 def test_a_users_cell_packs_where_vmap_can_run_it(name, packs, sizes):
-    packed, alone = (trainers(Model(name, OWN, "own.py"), d=6) for _ in range(2))
+    packed, alone = (trainers(Architecture(name, OWN, "own.py"), d=6) for _ in range(2))
     assert_as_alone(train(packed, 1), alone)
     assert sizes == packs
 
@@ -205,11 +205,11 @@ def test_what_may_share_a_pack():
 
     assert key() == key(d=7, s=3, adadelta_lr=2, dropout=0.1, patience=2, max_epochs=3)
     apart = [{}, {"bs": 5}, {"s": 0}, {"optimizer": "adam"}, {"trees": "left"}]
-    assert len({key(**changes) for changes in apart} | {key(Model("treenet"))}) == 6
-    normed = Model("Normed", OWN, "own.py")
+    assert len({key(**changes) for changes in apart} | {key(Architecture("treenet"))}) == 6
+    normed = Architecture("Normed", OWN, "own.py")
     assert key(normed) == key(normed, s=3) != key(normed, d=7)
-    assert key(engine="dgl") is key(leaf="lstm") is key(Model("bilstm")) is None
-    assert key(Model("Branching", OWN, "own.py")) is None
+    assert key(engine="dgl") is key(leaf="lstm") is key(Architecture("bilstm")) is None
+    assert key(Architecture("Branching", OWN, "own.py")) is None
 
 
 def test_packs_are_cut_where_padding_costs_more_than_calls():
@@ -234,13 +234,13 @@ def test_a_pack_makes_one_transfer_a_step_and_reads_nothing_back(name, kind):
     """The `meta` device holds no values, so a read on the host would raise."""
     task, shared = tiny_task(kind), {"tune_vectors": True, "dropout": 0.5, "averaging": 0.9}
     settings = [Settings(**own, **shared) for own in UNLIKE]
-    members = [Trainer(task, Model(name), x, 0, "meta") for x in settings]
+    members = [Trainer(task, Architecture(name), x, 0, "meta") for x in settings]
     assert counted_calls(Pack(members).train_on, 25, 25)["transfer"] == 1
 
 
 @pytest.mark.slow
 def test_padding_and_calls_are_counted_over_a_grid():
-    task, model = tiny_task(examples=10), Model("treenet")
+    task, model = tiny_task(examples=10), Architecture("treenet")
     grid = grid_settings(model, {"s": 0}, {"d": (4, 8), "r": (1, 2), "bs": (5, 10)})
     whole, widest, single = (count(task, model, x) for x in (grid, grid[2:], grid[:2]))
     assert (len(grid), whole.packs, whole.trial_steps) == (4, 2, 6)
@@ -254,7 +254,7 @@ def test_padding_and_calls_are_counted_over_a_grid():
 def test_sicks_grid_costs_at_most_30_calls_for_each_trials_step(monkeypatch):
     monkeypatch.setattr(benchmark, "_COUNTED_STEPS", 1)
     task, calls, steps = sample_task(pairs=400), 0, 0
-    for model in map(Model, PAPER_MODELS):
+    for model in map(Architecture, PAPER_MODELS):
         grid = paper_grid("sick-e", model.name, None)
         for pack in grid_packs(task, model, grid_settings(model, grid.base, grid.axes)):
             # The calls do not depend on the sizes, and a CPU makes them faster than `meta`.

@@ -13,8 +13,8 @@ from cptree.engines.base import Draws
 from cptree.engines.batches import training_batches
 from cptree.errors import Diverged
 from cptree.kernels import compiled, portable
-from cptree.models.catalogue import CELLS, Model
-from cptree.models.heads import Target
+from cptree.models.catalogue import CELLS, Architecture
+from cptree.models.heads import TaskTarget
 from cptree.models.settings import PAPER_MODELS, Settings
 from cptree.testing import VOCABULARY, recursion
 from cptree.training.optimiser import CLIP
@@ -103,7 +103,9 @@ def assert_trains_plainly(trainer, examples=20):
 @pytest.mark.slow
 def test_steps_equal_those_of_plain_torch(name, kind, s, engine, kernels):
     settings = replace(SMALL, s=s, engine=engine, tune_vectors=bool(s))
-    assert_trains_plainly(Trainer(tiny_task(kind), Model(name), settings, 0, kernels=kernels))
+    assert_trains_plainly(
+        Trainer(tiny_task(kind), Architecture(name), settings, 0, kernels=kernels)
+    )
 
 
 @pytest.mark.parametrize(("engine", "kernels"), PATHS)
@@ -113,7 +115,7 @@ def test_words_that_sit_out_steps_end_as_with_a_dense_optimiser(optimizer, engin
     changes = {"optimizer": optimizer, "adadelta_lr": 2, "weight_decay": 0.01, "engine": engine}
     settings = replace(SMALL, bs=1, tune_vectors=True, **changes)
     task = tiny_task("nodes", unused_words=3)
-    trainer = Trainer(task, Model("child-sum"), settings, 0, kernels=kernels)
+    trainer = Trainer(task, Architecture("child-sum"), settings, 0, kernels=kernels)
     assert_trains_plainly(trainer, examples=25)
     moved = (trainer.network.vectors.numpy() != task.vectors).any(axis=1)
     assert moved.tolist() == [True] * 6 + [False] * 3
@@ -122,7 +124,7 @@ def test_words_that_sit_out_steps_end_as_with_a_dense_optimiser(optimizer, engin
 @pytest.mark.parametrize("kernels", [compiled, portable])
 def test_clipping_counts_the_word_vectors(kernels):
     settings = replace(SMALL, s=0, tune_vectors=True)
-    trainer = Trainer(tiny_task(), Model("child-sum"), settings, 0, kernels=kernels)
+    trainer = Trainer(tiny_task(), Architecture("child-sum"), settings, 0, kernels=kernels)
     trainer.network.head.output.weight.data.mul_(300)
     assert max(assert_trains_plainly(trainer, examples=12)) > CLIP
 
@@ -130,7 +132,7 @@ def test_clipping_counts_the_word_vectors(kernels):
 @pytest.mark.parametrize("kernels", [compiled, portable])
 @pytest.mark.parametrize("kind", ["sentence", "pair-class", "pair-score"])
 def test_dropout_acts_before_each_layer_of_the_head(kind, kernels):
-    trainer = Trainer(tiny_task(kind), Model("child-sum"), SMALL, 0, kernels=kernels)
+    trainer = Trainer(tiny_task(kind), Architecture("child-sum"), SMALL, 0, kernels=kernels)
     head, readout = copy.deepcopy(trainer.network.head), trainer.readout
     states = torch.randn(8 * (1 + head.pair), SMALL.d, requires_grad=True)
     answers = torch.tensor([0, 1] * 4, dtype=torch.int32)
@@ -153,7 +155,7 @@ def test_only_an_ordered_head_tells_a_pair_from_its_reverse(kind, s, kernels):
     states = torch.randn(2, SMALL.d)
     for pairs in ("symmetric", "ordered"):
         settings = replace(SMALL, s=s, pairs=pairs)
-        trainer = Trainer(tiny_task(kind), Model("child-sum"), settings, 0, kernels=kernels)
+        trainer = Trainer(tiny_task(kind), Architecture("child-sum"), settings, 0, kernels=kernels)
         assert_trains_plainly(trainer)
         head = trainer.network.head
         assert torch.allclose(head(states), head(states.flip(0))) == (pairs == "symmetric")
@@ -162,7 +164,7 @@ def test_only_an_ordered_head_tells_a_pair_from_its_reverse(kind, s, kernels):
 @pytest.mark.parametrize(("engine", "kernels"), PATHS)
 def test_vector_dropout_gives_each_word_of_a_batch_one_mask(engine, kernels):
     task, settings = tiny_task(), replace(SMALL, engine=engine, tune_vectors=True)
-    trainer = Trainer(task, Model("child-sum"), settings, 0, kernels=kernels)
+    trainer = Trainer(task, Architecture("child-sum"), settings, 0, kernels=kernels)
     forest, masks = task.splits["train"].forests["nary"], []
     batch = next(training_batches(forest, np.zeros(6, np.int32), False, np.arange(6), 6))
 
@@ -184,14 +186,16 @@ def test_vector_dropout_gives_each_word_of_a_batch_one_mask(engine, kernels):
 
 
 def test_vector_dropout_acts_in_training_alone():
-    task, model = tiny_task(), Model("child-sum")
+    task, model = tiny_task(), Architecture("child-sum")
     plain, masked = (Trainer(task, model, replace(SMALL, vector_dropout=p), 0) for p in (0, 0.5))
     assert np.array_equal(plain.test().probabilities, masked.test().probabilities)
     assert plain.run_epoch().loss != masked.run_epoch().loss
 
 
 def test_each_head_has_its_activation():
-    heads = {k: Trainer(tiny_task(k), Model("child-sum"), SMALL, 0).network.head for k in KINDS}
+    heads = {
+        k: Trainer(tiny_task(k), Architecture("child-sum"), SMALL, 0).network.head for k in KINDS
+    }
     activations = [heads[kind].activation for kind in ("sentence", "pair-class", "pair-score")]
     assert activations == ["relu", "tanh", "sigmoid"]
 
@@ -201,7 +205,7 @@ def test_each_head_has_its_activation():
 @pytest.mark.slow
 def test_a_pair_head_can_have_a_relu(kind, kernels):
     settings = replace(SMALL, head_activation="relu")
-    trainer = Trainer(tiny_task(kind), Model("child-sum"), settings, 0, kernels=kernels)
+    trainer = Trainer(tiny_task(kind), Architecture("child-sum"), settings, 0, kernels=kernels)
     assert trainer.network.head.activation == "relu"
     assert_trains_plainly(trainer)
 
@@ -211,7 +215,7 @@ def test_a_pair_head_can_have_a_relu(kind, kernels):
 def test_only_contradictions_are_swapped_and_anew_in_each_epoch(engine, monkeypatch):
     task = replace(tiny_task("pair-class"), labels=("neutral", "Contradiction"))
     settings = replace(SMALL, pairs="ordered", swap_label="contradiction", engine=engine)
-    trainer = Trainer(task, Model("child-sum"), settings, 0)
+    trainer = Trainer(task, Architecture("child-sum"), settings, 0)
     forward, batches, swapped = trainer.engine.forward, [], []
     monkeypatch.setattr(
         trainer.engine, "forward", lambda batch, draw: batches.append(batch) or forward(batch, draw)
@@ -232,7 +236,7 @@ def test_a_swapped_pair_trains_as_its_reverse_would():
     gradients = []
     for pair, swapped in ((trees, [True]), (trees[::-1], [False]), (trees, [False])):
         task = tiny_task("pair-class", trees=pair)
-        trainer = Trainer(task, Model("child-sum"), replace(SMALL, pairs="ordered"), 0)
+        trainer = Trainer(task, Architecture("child-sum"), replace(SMALL, pairs="ordered"), 0)
         forest, one = task.splits["train"].forests["nary"], np.zeros(1, np.int32)
         (batch,) = training_batches(forest, one, True, one, 1, np.array(swapped))
         trainer.engine.backward(trainer.readout(*trainer.engine.forward(batch)))
@@ -242,7 +246,7 @@ def test_a_swapped_pair_trains_as_its_reverse_would():
 
 
 def test_a_score_is_the_mean_of_its_target_in_any_range():
-    target, scores = Target(True, (), (-2.0, 10.0)), np.array([10, -2, 0.7, 4, 0.7])
+    target, scores = TaskTarget(True, (), (-2.0, 10.0)), np.array([10, -2, 0.7, 4, 0.7])
     truths, answers = target.truths(scores)
     np.testing.assert_allclose(target.predictions(truths[answers]), scores, atol=1e-6)
     assert target.score(np.ones(5), scores) == 0
@@ -260,7 +264,7 @@ def test_a_repeated_subtree_counts_at_each_occurrence():
 @pytest.mark.slow
 def test_every_model_learns(name, kind):
     settings = replace(SMALL, d=16, s=16, optimizer="adam", lr=0.02, cp_init="ones", max_epochs=12)
-    trainer = Trainer(tiny_task(kind, examples=200), Model(name), settings, 0)
+    trainer = Trainer(tiny_task(kind, examples=200), Architecture(name), settings, 0)
     while not trainer.finished:
         trainer.run_epoch()
     assert trainer.test().score > 85
@@ -271,7 +275,7 @@ def test_a_resumed_trial_equals_an_undisturbed_one(optimizer):
     settings = replace(SMALL, optimizer=optimizer, dropout=0.5, tune_vectors=True, averaging=0.9)
     task = tiny_task("nodes", unused_words=2)
     whole, first, second, other = (
-        Trainer(task, Model("invariant-cp"), settings, s) for s in (1, 1, 1, 2)
+        Trainer(task, Architecture("invariant-cp"), settings, s) for s in (1, 1, 1, 2)
     )
     for trainer in (first, whole, other, whole, first, whole):
         trainer.run_epoch()
@@ -284,11 +288,11 @@ def test_a_resumed_trial_equals_an_undisturbed_one(optimizer):
 
 
 def test_a_damaged_checkpoint_is_refused_and_changes_nothing():
-    trainer = Trainer(tiny_task(), Model("child-sum"), SMALL, 0)
+    trainer = Trainer(tiny_task(), Architecture("child-sum"), SMALL, 0)
     trainer.run_epoch()
     good, newer = trainer.checkpoint(), io.BytesIO()
     np.savez(newer, **dict(np.load(io.BytesIO(good))) | {"format": 2})
-    foreign = Trainer(tiny_task(), Model("treenet"), SMALL, 0).checkpoint()
+    foreign = Trainer(tiny_task(), Architecture("treenet"), SMALL, 0).checkpoint()
     for bad in (b"", good[:-50], good[:300] + b"xx" + good[302:], newer.getvalue(), foreign):
         with pytest.raises(InputError, match="checkpoint"):
             trainer.restore(bad)
@@ -300,7 +304,7 @@ def test_the_best_epochs_weights_meet_the_test_set(averaging):
     task = tiny_task("pair-score")
     task = replace(task, splits={**task.splits, "test": task.splits["validation"]})
     settings = replace(SMALL, optimizer="adam", lr=0.3, patience=2, averaging=averaging)
-    trainer = Trainer(task, Model("child-sum"), settings, 0)
+    trainer = Trainer(task, Architecture("child-sum"), settings, 0)
     while not trainer.finished:
         trainer.run_epoch()
     assert len(trainer.history) == trainer.best_epoch + 2
@@ -308,7 +312,7 @@ def test_the_best_epochs_weights_meet_the_test_set(averaging):
 
 
 def test_averaging_weighs_the_steps_and_not_the_initial_weights():
-    trainer = Trainer(tiny_task(), Model("child-sum"), replace(SMALL, averaging=0.5), 0)
+    trainer = Trainer(tiny_task(), Architecture("child-sum"), replace(SMALL, averaging=0.5), 0)
     steps = []
     for _ in range(2):
         trainer.train_on(np.arange(6), 0)
@@ -317,12 +321,12 @@ def test_averaging_weighs_the_steps_and_not_the_initial_weights():
 
 
 def test_divergence_and_a_lack_of_memory_have_their_own_errors():
-    trainer = Trainer(tiny_task(), Model("child-sum"), SMALL, 0)
+    trainer = Trainer(tiny_task(), Architecture("child-sum"), SMALL, 0)
     trainer.network.weights[0, 0] = torch.nan
     with pytest.raises(Diverged, match="epoch 1"):
         trainer.run_epoch()
     with pytest.raises(MemoryError):
-        Trainer(tiny_task(), Model("child-sum"), replace(SMALL, d=10**7), 0)
+        Trainer(tiny_task(), Architecture("child-sum"), replace(SMALL, d=10**7), 0)
 
 
 def test_training_leaves_the_task_and_torchs_generator_alone():
@@ -330,5 +334,5 @@ def test_training_leaves_the_task_and_torchs_generator_alone():
     task.vectors.setflags(write=False)
     before = task.vectors.copy()
     for tuned in (False, True):
-        Trainer(task, Model("child-sum"), replace(SMALL, tune_vectors=tuned), 0).run_epoch()
+        Trainer(task, Architecture("child-sum"), replace(SMALL, tune_vectors=tuned), 0).run_epoch()
     assert (task.vectors == before).all() and torch.equal(state, torch.get_rng_state())

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings
 from cptree.training.trainer import Trainer
 from cptree.trees.controls import TREES, control
@@ -34,7 +34,7 @@ def test_random_trees_take_every_form():
 @pytest.mark.parametrize("kind", TREES[1:])
 def test_a_trainer_reads_the_control_trees_with_the_labels_that_still_fit(kind):
     task = tiny_task("nodes")
-    trainer = Trainer(task, Model("child-sum"), Settings(d=4, trees=kind), 0)
+    trainer = Trainer(task, Architecture("child-sum"), Settings(d=4, trees=kind), 0)
     for name, split in trainer.task.splits.items():
         parsed = task.splits[name].trees(task.words)
         trees = split.trees(task.words)
@@ -43,5 +43,5 @@ def test_a_trainer_reads_the_control_trees_with_the_labels_that_still_fit(kind):
         truth = np.array([has_a(t.words[slice(*span)]) for t in trees for _, span in t.nodes()])
         assert ((forest.labels == truth) | (forest.labels == UNLABELLED)).all()
         assert forest.labels[forest.node_offsets[1:] - 1].tolist() == split.targets.tolist()
-    again = Trainer(task.without_test(), Model("child-sum"), Settings(d=6, trees=kind), 1)
+    again = Trainer(task.without_test(), Architecture("child-sum"), Settings(d=6, trees=kind), 1)
     assert again.task.splits["train"] is trainer.task.splits["train"]

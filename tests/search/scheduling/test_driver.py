@@ -233,7 +233,7 @@ def test_a_bug_in_every_trial_stops_the_search_early(tmp_path, monkeypatch):
 
 
 def test_a_fast_engine_that_disagrees_with_autograd_trains_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("cptree.engines.check.TOLERANCE", -1.0)
+    monkeypatch.setattr("cptree.training.check.TOLERANCE", -1.0)
     launch = Launch(tmp_path).run()
     assert "differ" in launch.errors[0] and not launch.records
 

@@ -21,7 +21,7 @@ from cptree.data.request import DataRequest
 from cptree.inference.explanation.nodes import explain
 from cptree.inference.explanation.text import as_text
 from cptree.inference.running import Inference
-from cptree.models.catalogue import Model, find_model
+from cptree.models.catalogue import Architecture, find_model
 from cptree.models.saved import SavedModel
 from cptree.models.settings import PAPER_MODELS, Settings
 from cptree.training.trainer import Trainer
@@ -53,7 +53,9 @@ def trained(folder, pair, model):
     task = prepare(
         DataRequest(str(folder / "data"), parser="balanced", vectors="learned", **columns)
     )
-    trainer = Trainer(task, Model(model), Settings(d=12, r=4, s=8, bs=5, tune_vectors=True), 0)
+    trainer = Trainer(
+        task, Architecture(model), Settings(d=12, r=4, s=8, bs=5, tune_vectors=True), 0
+    )
     return saved_in(folder, trainer, epochs=3)
 
 
@@ -218,7 +220,7 @@ def test_a_saved_model_keeps_its_trees_leaves_and_arguments(classes, run, tmp_pa
 
 def test_a_fold_s_model_is_scored_on_its_own_fold(classes, run, tmp_path):
     task = fold_of(classes.task, 1, 3)
-    saved = saved_in(tmp_path, Trainer(task, Model("child-sum"), Settings(d=6), 0))
+    saved = saved_in(tmp_path, Trainer(task, Architecture("child-sum"), Settings(d=6), 0))
     found = json.loads(run("evaluate", "--out", tmp_path, "--split", "test", "--json"))
     assert found["examples"] == len(task.splits["test"])
     assert found["metrics"]["accuracy"] == saved.test.score
@@ -289,7 +291,9 @@ def test_explain_gives_each_phrase_what_it_would_get_alone(classes, run, tmp_pat
 
 
 def test_explain_follows_a_pairs_difference_to_the_root_in_every_model(scores):
-    trainers = [Trainer(scores.task, Model(name), Settings(d=6, r=3), 0) for name in PAPER_MODELS]
+    trainers = [
+        Trainer(scores.task, Architecture(name), Settings(d=6, r=3), 0) for name in PAPER_MODELS
+    ]
     models = [Inference(SavedModel.of(t.task, t.model, t.settings, 0, t.network)) for t in trainers]
     explanation = explain(models, [A, B])
     path = [explanation.nodes[k].phrases[1] for k in reversed(explanation.shown)]
@@ -305,7 +309,7 @@ def test_explain_follows_a_pairs_difference_to_the_root_in_every_model(scores):
 
 def test_explain_sets_an_encoder_beside_any_trees_but_mixes_no_trees(scores):
     def model(name, trees):
-        t = Trainer(scores.task, Model(name), Settings(d=6, trees=trees), 0)
+        t = Trainer(scores.task, Architecture(name), Settings(d=6, trees=trees), 0)
         return Inference(SavedModel.of(t.task, t.model, t.settings, 0, t.network), row=name + trees)
 
     bag, left = model("bag-of-words", "parsed"), model("child-sum", "left")

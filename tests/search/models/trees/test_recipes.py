@@ -6,7 +6,7 @@ import pytest
 
 import cptree
 from cptree.errors import InputError
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings
 from search.cli import execute
 from search.experiment.notices import notices
@@ -63,7 +63,7 @@ def test_the_tuned_values_never_change_because_they_name_stored_trials(design):
 def test_single_sentences_have_one_tuned_config(design, model, own):
     values = {"d": 200, "s": 0, "optimizer": "adam", "lr": 0.003, "dropout": 0.5}
     values |= {"vector_dropout": 0.3, "averaging": 0.998, "cp_init": "ones"}
-    name = Model(model).identity
+    name = Architecture(model).identity
     plans = [design(dataset=x, models=model, recipe="tuned") for x in ("sst5", "sst2", "trec")]
     plans += [design(tiny_task(x), models=model, recipe="tuned") for x in ("sentence", "nodes")]
     for planned in plans:

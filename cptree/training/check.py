@@ -12,7 +12,7 @@ from cptree.data.task import Task
 from cptree.engines import make_engine
 from cptree.engines.base import Batch, Engine
 from cptree.engines.batches import NO_ANSWERS
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.network import Network
 from cptree.models.settings import Settings
 from cptree.training.trainer import Trainer
@@ -57,7 +57,7 @@ def require_close(found: dict[str, Tensor], expected: dict[str, Tensor], what: s
 
 
 def check_engines(
-    task: Task, model: Model, settings: Settings, device: str | torch.device = "cpu"
+    task: Task, model: Architecture, settings: Settings, device: str | torch.device = "cpu"
 ) -> float:
     """Compare the engine on this device with autograd on the CPU, and return their difference."""
     if model.is_encoder:  # It runs on autograd anyway.
