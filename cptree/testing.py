@@ -17,7 +17,7 @@ from cptree.engines.base import Batch
 from cptree.engines.batches import NO_ANSWERS
 from cptree.errors import InputError
 from cptree.kernels import compiled, portable
-from cptree.models.building import build
+from cptree.models.arguments import keywords_for
 from cptree.models.contract import require_contract
 from cptree.models.encoders import Encoder
 from cptree.models.heads import TaskTarget
@@ -88,7 +88,8 @@ def random_network(cell_type: type[Cell | Encoder], settings: Settings, seed: in
     """Weights larger than the initial ones, so that every term of the cell matters."""
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
-        cell, vectors = build(cell_type, settings, 7), torch.randn(len(VOCABULARY), 7).numpy()
+        cell = cell_type(**keywords_for(cell_type, settings, 7))
+        vectors = torch.randn(len(VOCABULARY), 7).numpy()
         target = TaskTarget(False, ("no", "yes"), None)
         network = Network(cell, target, vectors, settings, torch.device("cpu"))
         network.weights.add_(torch.randn_like(network.weights), alpha=settings.d**-0.5)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib import import_module
 from itertools import accumulate
 from typing import Any
 from unicodedata import normalize
@@ -12,7 +14,7 @@ from urllib.parse import quote, unquote
 
 from cptree.data.limits import check_depth, check_size, check_words
 from cptree.errors import InputError
-from cptree.trees.tree import WORD, Span, Tree, deep_nltk
+from cptree.trees.tree import WORD, Span, Tree
 
 WRAPPERS = ("", "ROOT", "TOP", "S1", "root")
 _BRACKETS = {"LRB": "(", "RRB": ")", "LSB": "[", "RSB": "]", "LCB": "{", "RCB": "}"}
@@ -88,11 +90,15 @@ def _parse(text: str) -> Any:
         raise InputError(
             f"the tree's brackets do not match: it {excess} {abs(depths[-1])} too many"
         )
+    nltk: Any = import_module("nltk.tree.tree")  # Slow to import, and training never needs it.
+    # Its limit of 500 levels guards recursive methods, which are never called here.
+    limit, nltk.MAX_TREE_DEPTH = getattr(nltk, "MAX_TREE_DEPTH", None), sys.maxsize
     try:
-        with deep_nltk() as nltk_tree:
-            return nltk_tree.fromstring(text)
+        return nltk.Tree.fromstring(text)
     except ValueError:
         raise InputError("this is not one bracketed tree") from None
+    finally:
+        nltk.MAX_TREE_DEPTH = limit
 
 
 def _has_no_labels(root: Any) -> bool:

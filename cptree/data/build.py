@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,14 +9,11 @@ from itertools import chain, combinations
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from cptree.data.brackets import unescape
-from cptree.data.corpus import LONGEST_PHRASE, SPLITS, Corpus, Sentence, score_range
-from cptree.data.parsers.known import keep_parses, read_parses
+from cptree.data.corpus import LONGEST_PHRASE, SPLITS, Corpus, score_range
+from cptree.data.parsers.known import keep_parses
 from cptree.data.parsers.run import parse_corpus
 from cptree.data.request import DataRequest, without_password
-from cptree.data.store import task_arrays
+from cptree.data.store import data_hash
 from cptree.data.task import Split, Task
 from cptree.data.vectors.sources import task_vectors
 from cptree.trees.forest import UNLABELLED, NodeLabeller
@@ -31,12 +26,13 @@ def build_task(request: DataRequest, corpus: Corpus, parses: Path | None) -> Tas
     vectors, description, covered = task_vectors(request, spellings, spellings_of(trees["train"]))
     vocabulary = {word: index for index, word in enumerate(spellings)}
     splits = {name: _split(corpus, name, trees[name], vocabulary) for name in SPLITS}
+    scores = (splits[name].targets.tolist() for name in ("train", "validation"))
     task = Task(
         name=request.name,
         data_hash="",
         pair=len(corpus.splits["train"][0].sentences) == 2,
         labels=corpus.labels,
-        score_range=None if corpus.labels else range_of(splits),
+        score_range=None if corpus.labels else score_range(*scores),
         words=tuple(spellings),
         vectors=vectors,
         splits=splits,
@@ -51,37 +47,6 @@ def build_task(request: DataRequest, corpus: Corpus, parses: Path | None) -> Tas
         },
     )
     return replace(task, data_hash=data_hash(task))
-
-
-def carried_over(task: Task, corpus: Corpus, parses: Path | None) -> Task | None:
-    """A task of an earlier recipe, if its files still read as it says. Needs no parser."""
-    if task.labels != corpus.labels or task.score_range not in (None, range_of(task.splits)):
-        return None
-    index: dict[Any, int] = {label: k for k, label in enumerate(corpus.labels)}
-    for name, examples in corpus.splits.items():
-        sentences = [sentence for example in examples for sentence in example.sentences]
-        texts = {sentence for sentence in sentences if isinstance(sentence, str)}
-        given = read_parses(parses, texts, corpus.tokenized) if parses else {}
-        read = [given.get(s, s) if isinstance(s, str) else s for s in sentences]
-        stored = task.splits[name].trees(task.words)
-        if (
-            task.splits[name].targets.tolist() != [index.get(e.target, e.target) for e in examples]
-            or len(stored) != len(read)
-            or not all(map(_is_tree_of, stored, read))
-        ):
-            return None
-    return replace(task, source={**task.source, "notes": list(corpus.notes)})
-
-
-def _is_tree_of(tree: Tree, sentence: Sentence) -> bool:
-    if isinstance(sentence, str):
-        text = unescape(sentence).lower().replace("’", "'")
-        return "".join(text.split()) == "".join("".join(tree.words).replace("’", "'").split())
-    return tree == Tree(tuple(word.lower() for word in sentence.words), sentence.arity)
-
-
-def range_of(splits: Mapping[str, Split]) -> tuple[float, float]:
-    return score_range(splits["train"].targets.tolist(), splits["validation"].targets.tolist())
 
 
 def spellings_of(trees: Iterable[Tree]) -> dict[str, list[str]]:
@@ -101,7 +66,9 @@ def _trees(
     texts = [s for s in chain.from_iterable(sentences.values()) if isinstance(s, str)]
     parsed, given = parse_corpus(texts, request.parser, corpus.tokenized, parses)
     parser = without_password(request.parser)
-    origins = ["parses.tsv"] * bool(given) + [parser] * (given < len(parsed))
+    origins = ["parses.tsv"] if given else []
+    if given < len(parsed):
+        origins.append(parser)
     parsing = {
         "parser": "listops" if request.dataset == "listops" else parser,
         "corpus": parses.parent.name if parses else "",
@@ -151,15 +118,3 @@ def _overlap(corpus: Corpus) -> list[dict[str, Any]]:
                 {"splits": [earlier, later], "rows": len(shared), "example": shared[0][:200]}
             )
     return overlap
-
-
-def data_hash(task: Task) -> str:
-    labels = [label.casefold() for label in task.labels]
-    content = hashlib.sha256(json.dumps([task.pair, labels, task.words]).encode())
-    scores = [float(end(s.targets)) for s in task.splits.values() for end in (np.min, np.max)]
-    if task.score_range and task.score_range != (min(scores), max(scores)):
-        content.update(repr(task.score_range).encode())  # Else the targets say it.
-    for name, array in sorted(task_arrays(task).items()):
-        content.update(f"{name}{array.shape}".encode())
-        content.update(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
-    return content.hexdigest()[:16]

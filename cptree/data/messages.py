@@ -31,13 +31,12 @@ def quoted(text: str, width: int = 50) -> str:
 def listed(texts: Iterable[str], most: int = 10) -> str:
     """The first few that differ, quoted."""
     distinct = list(dict.fromkeys(texts))
-    return ", ".join(
-        [*(quoted(text, 30) for text in distinct[:most]), *["…"] * (len(distinct) > most)]
-    )
+    shown = ", ".join(quoted(text, 30) for text in distinct[:most])
+    return f"{shown}, …" if len(distinct) > most else shown
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def cause(error: BaseException) -> str:

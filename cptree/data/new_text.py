@@ -12,11 +12,10 @@ from cptree.data.corpora import listops
 from cptree.data.corpus import single_spaced
 from cptree.data.limits import check_size
 from cptree.data.messages import at, counted, notice, quoted
-from cptree.data.own.inputs import read_inputs
 from cptree.data.own.names import Wanted
 from cptree.data.own.sentences import are_trees, tree_reader
 from cptree.data.parsers.known import ParseJournal, kept_parses, read_parses
-from cptree.data.parsers.run import parse_batches
+from cptree.data.parsers.run import parse_new
 from cptree.data.request import check_parser
 from cptree.data.tags import is_one_bracket, opened
 from cptree.data.tokens import checked_text, treebank_text
@@ -24,8 +23,6 @@ from cptree.data.vectors.lookup import UNKNOWN_RANGE, Spellings, Vector, stacked
 from cptree.data.vectors.sources import found_again
 from cptree.errors import InputError
 from cptree.trees.tree import Tree
-
-__all__ = ["parse_texts", "read_inputs", "vectors_for"]
 
 
 def parse_texts(
@@ -114,8 +111,8 @@ def _parsed(
         for path in _parse_files(source, data_dir):
             known |= read_parses(path, wanted, tokenized)
     new = dict.fromkeys(both[1] for both in forms.values() if known.keys().isdisjoint(both))
-    for batch in parse_batches(list(new), chosen, tokenized) if new else ():
-        known |= batch
+    if new:
+        known |= parse_new(list(new), chosen, tokenized)
     return {text: known.get(held) or known[clean] for text, (held, clean) in forms.items()}
 
 

@@ -8,21 +8,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from cptree.data.build import build_task, carried_over, data_hash
-from cptree.data.cache import cache_dir, digest, key_of, locked
+from cptree.data.build import build_task
+from cptree.data.cache import cache_dir, digest, locked
 from cptree.data.corpora import listops, sick, sst, trec
 from cptree.data.corpus import Corpus
 from cptree.data.messages import notice
+from cptree.data.migration import carried_over, earlier_task
 from cptree.data.own import folders
 from cptree.data.own.dataset import read_dataset
 from cptree.data.request import DataRequest
-from cptree.data.store import FORMAT, load_task, save_task
+from cptree.data.store import intact_task, load_task, save_task, task_folder
 from cptree.data.task import Task
 from cptree.data.vectors import sources
 from cptree.errors import InputError
 
-RECIPE, EARLIER_RECIPES = 7, (6, 5)
-"""Raised when some files come to give another task. An earlier task is checked, or made anew."""
+READING = 8
+"""Raise this when some files come to give another task, and list the old value in `migration`."""
 
 POOR_COVERAGE = 0.8
 
@@ -39,12 +40,14 @@ _CORPORA = {
 def prepare(request: DataRequest) -> Task:
     """Download, read, parse and index a task, unless the cache has it."""
     inputs = _inputs(request)
-    task = _cached(request, _folder(inputs))
+    folder = task_folder(READING, inputs)
+    task = intact_task(folder)
     if task is None:
-        with locked(_folder(inputs), f"preparing {request.name}"):
-            task = _cached(request, _folder(inputs))
+        with locked(folder, f"preparing {request.name}"):
+            task = intact_task(folder)
             if task is None:
                 return _prepare_anew(request, inputs)
+    task = replace(task, name=request.name)
     _warn(task.source["notes"])
     _warn_of_coverage(task)
     return task
@@ -53,13 +56,12 @@ def prepare(request: DataRequest) -> Task:
 def prepared(request: DataRequest) -> Task | None:
     """The task if the cache has it. Never downloads or parses."""
     inputs = _inputs(request)
-    if task := _cached(request, _folder(inputs)):
-        return task
-    earlier = _earlier(request, inputs)
+    task = intact_task(task_folder(READING, inputs))
     files = _CORPORA[request.dataset].FILES if request.built_in else ()
-    if earlier and all(file.at_hand(request.data_dir) or file.cached.exists() for file in files):
-        return carried_over(earlier, _read(request), _parses(request))
-    return None
+    at_hand = all(file.at_hand(request.data_dir) or file.cached.exists() for file in files)
+    if task is None and at_hand and (earlier := earlier_task(inputs)):
+        task = carried_over(earlier, _read(request), _parses(request))
+    return replace(task, name=request.name) if task else None
 
 
 def prepared_with(data_hash: str) -> Task | None:
@@ -74,64 +76,44 @@ def prepared_with(data_hash: str) -> Task | None:
     return None
 
 
-def _cached(request: DataRequest, folder: Path) -> Task | None:
-    """None if it is absent or damaged: either way it can be made again."""
-    with suppress(InputError):
-        task = load_task(folder)
-        if data_hash(task) == task.data_hash:
-            return replace(task, name=request.name)
-    return None
-
-
-def _earlier(request: DataRequest, inputs: Mapping[str, Any]) -> Task | None:
-    tasks = (_cached(request, _folder(inputs, recipe)) for recipe in EARLIER_RECIPES)
-    return next(filter(None, tasks), None)
-
-
 def _prepare_anew(request: DataRequest, inputs: Mapping[str, Any]) -> Task:
     corpus, parses = _read(request), _parses(request)
     _warn(corpus.notes)  # before an hour of parsing, which they may spare
-    earlier = _earlier(request, inputs)
-    task = carried_over(earlier, corpus, parses) if earlier else None
+    earlier = earlier_task(inputs)
+    task = carried_over(replace(earlier, name=request.name), corpus, parses) if earlier else None
     if task is None:
         sources.fetch(request)
         notice(f"Preparing {request.name}")
         task = build_task(request, corpus, parses)
     if _inputs(request) != inputs:
         raise InputError(f"a file of {request.name} changed while it was being read; try again")
-    save_task(task, _folder(inputs))
+    save_task(task, task_folder(READING, inputs))
     _warn_of_coverage(task)
     return task
-
-
-def _folder(inputs: Mapping[str, Any], recipe: int = RECIPE) -> Path:
-    return cache_dir() / "tasks" / key_of({"versions": [FORMAT, recipe], **inputs})
 
 
 def _inputs(request: DataRequest) -> dict[str, Any]:
     request.check()
     parses = _parses(request)
     return {
-        "corpus": _corpus_identity(request),
+        **_corpus_inputs(request),
         "parser": request.parser,
         "parses": digest(parses) if parses else None,
         "vectors": sources.identity(request),
     }
 
 
-def _corpus_identity(request: DataRequest) -> list[Any]:
-    """Flags beyond the four columns count only where given, so earlier tasks are found."""
+def _corpus_inputs(request: DataRequest) -> dict[str, Any]:
     if request.built_in:
         files = _CORPORA[request.dataset].FILES
-        return [request.dataset, *(file.identity(request.data_dir) for file in files)]
+        return {"corpus": [request.dataset, *(file.identity(request.data_dir) for file in files)]}
     splits: dict[str, list[str]] = {}
     for source in folders.sources(request.path):
         named = splits.setdefault(source.split or "all", [])
         for path in filter(None, (source.path, source.labels)):
-            named += [f"{source.label}/" * bool(source.label) + path.name, digest(path)]
-    flags = list(asdict(request.wanted).items())
-    others = [flag for flag in flags[4:] if flag[1] is not None]
-    return [*(value for _, value in flags[:4]), splits, *others]
+            named += [f"{source.label}/{path.name}" if source.label else path.name, digest(path)]
+    flags = {key: value for key, value in asdict(request.wanted).items() if value is not None}
+    return {"corpus": splits, "flags": flags}
 
 
 def _read(request: DataRequest) -> Corpus:

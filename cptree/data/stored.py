@@ -1,14 +1,69 @@
-"""Reading the JSON that cptree stores beside models and tasks."""
+"""Reading the JSON that cptree stores beside models and tasks, and the part that they share."""
 
 from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, NotRequired, TypeVar
+
+from typing_extensions import TypedDict  # Before 3.12, pydantic reads no other.
 
 from cptree.errors import InputError
 
 T = TypeVar("T")
+
+
+class _Learned(TypedDict):
+    kind: Literal["learned"]
+    range: NotRequired[float]
+
+
+class _FromFile(TypedDict):
+    kind: Literal["glove", "file"]
+    path: str | None
+    sha256: str
+
+
+class _FromHub(TypedDict):
+    kind: Literal["hf"]
+    name: str
+    revision: NotRequired[str | None]
+    mean: list[float]
+    scale: float
+
+
+class _Fold(TypedDict):
+    fold: int
+    folds: int
+    data_hash: str
+
+
+class TextSource(TypedDict):
+    """The parts of a task's source that prediction reads."""
+
+    parser: str
+    tokenized: bool
+    vectors: _FromFile | _FromHub | _Learned
+    corpus: NotRequired[str]
+    trees: NotRequired[str]
+    tags: NotRequired[Literal["yes", "no"] | None]
+    parses: NotRequired[str | None]
+    fold_of: NotRequired[_Fold]
+
+
+class _Overlap(TypedDict):
+    splits: tuple[str, str]
+    rows: int
+    example: str
+
+
+class TaskSource(TextSource):
+    """With the parts that `prepare` shows."""
+
+    coverage: float
+    node_labels: bool
+    overlap: list[_Overlap]
+    notes: list[str]
 
 
 def read_json(path: Path, kind: type[T], newest: int) -> T:

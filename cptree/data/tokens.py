@@ -55,7 +55,3 @@ def treebank_text(text: str) -> str:
 def fixed_tokens(text: str) -> list[str]:
     """The words of a tokenised sentence. A non-breaking space is part of its token."""
     return [unescape(token) for token in text.split(" ") if token]
-
-
-def words_of(text: str, tokenized: bool) -> list[str]:
-    return fixed_tokens(text) if tokenized else tokenize(text)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import final
-
 import torch
 from torch import Tensor
 
@@ -14,7 +12,6 @@ from cptree.engines.workspace import Workspace
 from cptree.kernels import Array
 
 
-@final
 class AutogradPass(Pass):
     """Each level is a small autograd graph of its own.
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import final
-
 from torch import Tensor
 
 from cptree.engines.autograd import AutogradPass
@@ -15,7 +13,6 @@ from cptree.kernels import Array, Kernels
 from cptree.models.network import Network
 
 
-@final
 class FastEngine:
     def __init__(self, network: Network, kernels: Kernels, hand_written: bool = True) -> None:
         self.k, self.tuned = kernels, network.tuned

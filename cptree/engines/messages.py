@@ -8,14 +8,14 @@ import weakref
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, final
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cptree.engines.base import Batch, Draw, WordGradient
-from cptree.engines.words import Words
+from cptree.engines.base import Batch, Draw
+from cptree.engines.words import AutogradEngine, Words
 from cptree.kernels import Array, Kernels
 from cptree.models.network import Network
 from cptree.trees.forest import Forest, Indices
@@ -64,17 +64,10 @@ def _sentence(forest: Forest, index: int) -> _Sentence:
     return _Sentence(dgl.graph((sources, targets), num_nodes=size, idtype=torch.int64), words)
 
 
-@final
-class DGLEngine:
+class DGLEngine(AutogradEngine):
     def __init__(self, network: Network, kernels: Kernels) -> None:
-        self.network, self.kernels = network, kernels
-        self.device = network.vectors.device
+        super().__init__(network, kernels)
         self._graphs: dict[int, dict[int, _Sentence]] = {}  # By the `id` of a living forest.
-        self._words: Words
-        self._states: Tensor
-
-    def refresh(self) -> None:
-        """This engine reads the weights where they are."""
 
     def forward(self, batch: Batch, draw: Draw | None = None) -> tuple[Tensor, Array]:
         sentences = self._sentences(batch)
@@ -84,12 +77,8 @@ class DGLEngine:
         graph.ndata["h"], graph.ndata["c"] = self._leaves(sentences, draw)
         graph.prop_nodes([self._tensor(level) for level in levels], _send, self._compose)
         outputs = self._tensor(_output_nodes(batch, sentences))
-        self._states = graph.ndata["h"].index_select(0, outputs)
-        return self._states.detach(), self.kernels.upload(batch.answers, self.device)
-
-    def backward(self, d_states: Tensor) -> WordGradient | None:
-        self._states.backward(d_states)
-        return self._words.gradient()
+        self.states = graph.ndata["h"].index_select(0, outputs)
+        return self.states.detach(), self.k.upload(batch.answers, self.device)
 
     def _sentences(self, batch: Batch) -> list[_Sentence]:
         if id(batch.forest) not in self._graphs:
@@ -102,9 +91,9 @@ class DGLEngine:
     def _leaves(self, sentences: list[_Sentence], draw: Draw | None) -> list[Tensor]:
         words = np.concatenate([sentence.words for sentence in sentences])
         leaves = np.flatnonzero(words >= 0)
-        self._words = Words(self.network, self.kernels, words[leaves], draw)
+        self.words = Words(self.network, self.k, words[leaves], draw)
         blank = self.network.vectors.new_zeros(len(words), self.network.d)
-        states = self.network.leaf(self._words.vectors)
+        states = self.network.leaf(self.words.vectors)
         return [blank.index_copy(0, self._tensor(leaves), values) for values in states]
 
     def _compose(self, nodes: Any) -> dict[str, Tensor]:

@@ -9,7 +9,7 @@ over the whole batch.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, final
+from typing import Any
 
 from cptree.cells.base import Cell
 from cptree.cells.sums import BinarySum, ChildSum, TreeNet
@@ -75,7 +75,6 @@ class _Binary(Pass):
         k.gather_backward(w.dh, children, dx)
 
 
-@final
 class _BinarySum(_Binary):
     def open_gates(self, rows: slice) -> None:
         self.gates.forward(self.space.x[rows], self.space.gates[rows])
@@ -87,7 +86,6 @@ class _BinarySum(_Binary):
         self.gates.gradients(self.space.x[schedule.inner], self.space.gates[schedule.inner])
 
 
-@final
 class _BinaryCP(_Binary):
     def __init__(self, cell: BinaryCP, space: Workspace) -> None:
         super().__init__(cell, space)
@@ -162,7 +160,6 @@ class _Nary(Pass):
         self.forget.gradients(w.h[schedule.children], w.f[schedule.children])
 
 
-@final
 class _ChildSum(_Nary):
     def pool(self, children: Array, x: Array) -> None:
         self.k.sum_children(self.space.h, children, x)
@@ -171,7 +168,6 @@ class _ChildSum(_Nary):
         self.k.sum_children_backward(self.space.dh, children, dx)
 
 
-@final
 class _InvariantCP(_Nary):
     def __init__(self, cell: InvariantCP, space: Workspace) -> None:
         super().__init__(cell, space)

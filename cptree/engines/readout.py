@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import final
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,7 +12,6 @@ from cptree.kernels import Array, Kernels
 from cptree.models.network import Network
 
 
-@final
 class Readout:
     """The loss is the mean KL divergence from the truth, which for a class is the cross-entropy.
 

@@ -1,9 +1,8 @@
-"""A batch's word vectors, for the engines that run on autograd."""
+"""What the engines that run on autograd share: a batch's word vectors, and the backward pass."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import final
 
 import numpy as np
 import torch
@@ -17,7 +16,6 @@ from cptree.trees.forest import Indices
 _MOST_PADDED = 2.5  # times a group's words. Less would cost more in calls than it saves.
 
 
-@final
 class Words:
     """`vectors` has a row for each of the given words. Equal words share their dropout mask."""
 
@@ -62,3 +60,21 @@ class Words:
             rows = self.indices(places + 1)
             x = table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
             yield encode(x, rows > 0), runs, places
+
+
+class AutogradEngine:
+    """Its `forward` keeps the batch's `words`, and the `states` that were made of them."""
+
+    words: Words
+    states: Tensor
+
+    def __init__(self, network: Network, kernels: Kernels) -> None:
+        self.network, self.k, self.device = network, kernels, network.vectors.device
+
+    def refresh(self) -> None:
+        """Autograd reads the weights where they are."""
+
+    def backward(self, d_states: Tensor) -> WordGradient | None:
+        if self.states.requires_grad:  # An encoder may have no weights, and frozen vectors.
+            self.states.backward(d_states)
+        return self.words.gradient()

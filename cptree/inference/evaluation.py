@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cptree.data.folds import fold_of
-from cptree.data.messages import notice, quoted
+from cptree.data.messages import listed, notice, quoted
 from cptree.data.own.entries import RawExample, read_content
 from cptree.data.own.names import Wanted
 from cptree.data.own.numbers import read_scores
@@ -57,7 +57,9 @@ def on_file(model: Inference, path: Path, wanted: Wanted, split: str | None) -> 
     if not split and len({entry.split for entry in entries}) > 1:
         notice(f"Warning: this scores the rows of every split in {path.name}; --split takes one.")
     if len(entries[0].sentences) != 1 + target.pair:
-        read, found = ("pairs", "single sentences")[:: 1 if target.pair else -1]
+        read, found = (
+            ("pairs", "single sentences") if target.pair else ("single sentences", "pairs")
+        )
         raise InputError(f"{path}: the model reads {read}, and the file has {found}")
     targets = (
         _classes(entries, target.labels)
@@ -75,8 +77,6 @@ def _classes(entries: Sequence[RawExample], labels: Sequence[str]) -> list[int]:
     index = {names[label]: k for k, label in enumerate(labels)}
     for entry in entries:
         if names[entry.target] not in index:
-            raise InputError(
-                f"{entry.place}: the model has no label {quoted(entry.target)}; it knows "
-                + ", ".join([*map(quoted, labels[:10]), *["…"] * (len(labels) > 10)])
-            )
+            label, known = quoted(entry.target), listed(labels)
+            raise InputError(f"{entry.place}: the model has no label {label}; it knows {known}")
     return [index[names[entry.target]] for entry in entries]

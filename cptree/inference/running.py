@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import final
 
 import numpy as np
 import torch
@@ -36,7 +35,6 @@ class Prediction:
     probabilities: Mapping[str, float]
 
 
-@final
 class Inference:
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The arguments of a user's class, as axes with their own types."""
+"""The arguments of a cell's or an encoder's class: cptree's settings, and its own typed axes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from types import NoneType, UnionType
 from typing import Any, Literal
 
 from cptree.errors import InputError
-from cptree.models.settings import KEYS, Value
+from cptree.models.encoders import Encoder
+from cptree.models.settings import CELL_OPTIONS, KEYS, TREE_KEYS, Settings, Value
 
 NONE = "none"
 """Stands for None in flags, files and records, where the argument allows it."""
@@ -78,7 +79,8 @@ def own_arguments(definition: type) -> Mapping[str, Argument]:
         kinds = tuple(kind for kind in _WANTED if kind in types)
         if kinds != (NoneType,):
             closed = listed and all(x is NoneType or x in listed for x in allowed)
-            choices = [*listed, default] + [None] * (NoneType in kinds) if closed else []
+            optional = [None] if NoneType in kinds else []
+            choices = [*listed, default, *optional] if closed else []
             spelt = dict.fromkeys(NONE if x is None else x for x in choices)
             found[name] = Argument(name, NONE if default is None else default, kinds, tuple(spelt))
     return found
@@ -100,3 +102,23 @@ def _alternatives(annotation: Any) -> list[Any]:
     if origin in (typing.Union, UnionType):
         return [x for part in parts for x in _alternatives(part)]
     return [annotation] if isinstance(annotation, type) else []
+
+
+@cache
+def options_of(definition: type) -> tuple[str, ...]:
+    return tuple(key for key in CELL_OPTIONS if key in inspect.signature(definition).parameters)
+
+
+def keywords_for(definition: type, settings: Settings, dimension: int) -> dict[str, Any]:
+    own = own_arguments(definition)
+    ours = {key: getattr(settings, key) for key in ("d", *options_of(definition))}
+    if issubclass(definition, Encoder):
+        ours["dimension"] = dimension
+    return ours | {k: own[k].passed(x) if k in own else x for k, x in settings.arguments.items()}
+
+
+@cache
+def keys_of(definition: type) -> tuple[str, ...]:
+    idle = {*CELL_OPTIONS, *(TREE_KEYS if issubclass(definition, Encoder) else ())}
+    read = (key for key in KEYS if key not in idle or key in options_of(definition))
+    return (*read, *own_arguments(definition))

@@ -17,17 +17,19 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import torch
+
 from cptree.cells.base import Cell
 from cptree.cells.sums import BinarySum, ChildSum, TreeNet, TreeNetWithoutSigmoid
 from cptree.cells.tensors import BinaryCP, BinaryTucker, InvariantCP, TensorTrain
 from cptree.data.messages import notice
 from cptree.data.task import Task
 from cptree.errors import InputError
-from cptree.models.arguments import own_arguments
-from cptree.models.building import build, count_weights, keys_of, keywords_for, options_of
+from cptree.models.arguments import keys_of, keywords_for, options_of, own_arguments
 from cptree.models.contract import require_contract, require_encoder_contract
 from cptree.models.encoders import BagOfWords, BiLSTM, Encoder
 from cptree.models.fingerprint import of_built_in, of_own
+from cptree.models.network import count_parameters
 from cptree.models.settings import KEYS, TREE_KEYS, Settings, Value, parse_value, unknown_setting
 from cptree.trees.tree import SHAPES, Shape
 
@@ -118,15 +120,14 @@ class Architecture:
     def composition_parameters(self, settings: Settings, dimension: int) -> int:
         """Counted without memory for them. `dimension` is that of the word vectors."""
         with _blaming(self, settings):
-            count = count_weights(
-                self.definition, **keywords_for(self.definition, settings, dimension)
-            )
+            keywords = keywords_for(self.definition, settings, dimension)
+            count = _count_weights(self.definition, **keywords)
         if settings.leaf == "lstm" and not self.is_encoder:
-            count += count_weights(BiLSTM, dimension=dimension, d=settings.d)
+            count += _count_weights(BiLSTM, dimension=dimension, d=settings.d)
         return count
 
     def build(self, settings: Settings, dimension: int = _DIMENSION) -> Any:
-        return build(self.definition, settings, dimension)
+        return self.definition(**keywords_for(self.definition, settings, dimension))
 
     def view(self, task: Task, settings: Settings) -> Task:
         """The task on the trees that these settings ask for."""
@@ -139,6 +140,16 @@ class Architecture:
 @cache
 def _defaults(model: Architecture) -> Mapping[str, Value]:
     return model.settings({}).as_dict()
+
+
+@cache
+def _count_weights(definition: type, /, **keywords: Any) -> int:
+    try:
+        with torch.device("meta"):
+            return count_parameters([definition(**keywords)])
+    except (RuntimeError, TypeError):  # A constructor that looks at its weights' values.
+        with torch.random.fork_rng([]):
+            return count_parameters([definition(**keywords)])
 
 
 def find_model(name: str) -> Architecture:

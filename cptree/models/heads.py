@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import final
 
 import numpy as np
 import torch
@@ -59,7 +58,6 @@ class TaskTarget:
         return 100 * float(np.corrcoef(predictions, truth)[0, 1])
 
 
-@final
 class Head(nn.Module):
     """Logits through one hidden layer of `s` units, or through none.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from typing import final
 
 import numpy as np
 import torch
@@ -16,7 +15,6 @@ from cptree.models.heads import Head, TaskTarget
 from cptree.models.settings import Settings
 
 
-@final
 class Network(nn.Module):
     """Every parameter is a view into `weights`, and its gradient a view into `gradients`.
 
@@ -39,7 +37,7 @@ class Network(nn.Module):
         if isinstance(body, Cell):
             dimension, lstm = vectors.shape[1], settings.leaf == "lstm"
             self.cell = body
-            self.leaf = Leaf(dimension + settings.d * lstm, settings.d)
+            self.leaf = Leaf(dimension + settings.d if lstm else dimension, settings.d)
             self.context = BiLSTM(dimension, settings.d) if lstm else None
         self.head = Head(target, settings)
         self.to(device, torch.float32)

@@ -5,38 +5,60 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import ClassVar, cast
 
 import numpy as np
 import torch
 
 from cptree.data.messages import at, quoted
-from cptree.data.stored import read_json
+from cptree.data.stored import TextSource, read_json
 from cptree.data.task import Task
 from cptree.errors import InputError
 from cptree.models.catalogue import BUILT_IN, Architecture, require_definition
 from cptree.models.heads import TaskTarget
 from cptree.models.network import Network
-from cptree.models.settings import KEYS, Settings, parse_value
+from cptree.models.settings import KEYS, Settings, Value, parse_value
 from cptree.version import __version__
 
 FORMAT = 2
-"""Format 1 has no `arguments` and no `weights_sha256`."""
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
 
 @dataclass(frozen=True)
-class SavedModel:
+class _Trained:
+    """What a model is, and what it was trained on."""
+
     dataset: str
     data_hash: str
-    source: Mapping[str, Any]  # the task's, which says how new text becomes trees and vectors
+    source: TextSource  # the task's, which says how new text becomes trees and vectors
     target: TaskTarget
     model: Architecture
-    settings: Settings
     seed: int
     words: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _ModelFile(_Trained):
+    __pydantic_config__: ClassVar = {"extra": "allow"}  # A source keeps its other keys.
+
+    format: int
+    settings: Mapping[str, Value]
+    # Format 1 has neither of these.
+    arguments: Mapping[str, Value] = field(default_factory=dict)
+    weights_sha256: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.target.labels) == bool(self.target.score_range):
+            raise ValueError("its target must have either labels or a score range")
+        if self.format > 1 and not self.weights_sha256:
+            raise ValueError("it has no weights_sha256")
+
+
+@dataclass(frozen=True)
+class SavedModel(_Trained):
+    settings: Settings
     vectors: np.ndarray
     weights: Mapping[str, np.ndarray]
 
@@ -47,12 +69,12 @@ class SavedModel:
         return cls(
             task.name,
             task.data_hash,
-            task.source,
+            cast(TextSource, task.source),
             network.target,
             model,
-            settings,
             seed,
             task.words,
+            settings,
             network.vectors.cpu().numpy().copy(),
             {name: values.cpu().numpy().copy() for name, values in network.state_dict().items()},
         )
@@ -79,9 +101,7 @@ class SavedModel:
 
     @classmethod
     def read(cls, folder: Path, trust_code: bool = False) -> SavedModel:
-        from cptree.models.description import Description
-
-        described = read_json(folder / DESCRIPTION, Description, FORMAT)
+        described = read_json(folder / DESCRIPTION, _ModelFile, FORMAT)
         model = described.model
         if model.source and not trust_code:
             raise InputError(
@@ -98,19 +118,9 @@ class SavedModel:
             if model.source:
                 require_definition(model)
             settings = Settings(**{k: parse_value(k, x) for k, x in described.settings.items()})
-            arguments = model.settings(described.arguments).arguments
-        return cls(
-            described.dataset,
-            described.data_hash,
-            described.source,
-            described.target,
-            model,
-            replace(settings, arguments=arguments),
-            described.seed,
-            described.words,
-            vectors,
-            weights,
-        )
+            settings = replace(settings, arguments=model.settings(described.arguments).arguments)
+        trained = {part.name: getattr(described, part.name) for part in fields(_Trained)}
+        return cls(**trained, settings=settings, vectors=vectors, weights=weights)
 
     def network(self, vectors: np.ndarray) -> Network:
         """The trained network on the CPU, over this table of word vectors."""

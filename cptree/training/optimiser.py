@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, final
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,7 +21,6 @@ BETA1, BETA2, ADAM_EPS = 0.9, 0.999, 1e-8
 Rates = tuple[float | Tensor, ...]
 
 
-@final
 class Optimiser:
     """Weight decay is an L2 term in the gradient. It and averaging leave the word vectors out.
 

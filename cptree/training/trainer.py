@@ -9,7 +9,6 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
-from typing import final
 
 import numpy as np
 import torch
@@ -57,7 +56,6 @@ def use_one_thread() -> None:
     torch.set_num_threads(1)
 
 
-@final
 class Trainer:
     """All randomness follows from the seed and the epoch's number, so a CPU resumes exactly."""
 

@@ -13,7 +13,7 @@ TREES = ("parsed", "balanced", "left", "right", "flat", "random")
 def control(words: tuple[str, ...], kind: str) -> Tree:
     """The tree over these words, for any of `TREES` but the first."""
     if kind == "flat":
-        return Tree(words, (WORD,) * len(words) + (len(words),) * (len(words) > 1))
+        return Tree(words, (WORD,) * len(words) + ((len(words),) if len(words) > 1 else ()))
     # The words are the seed, so a sentence has one tree in every trial and at prediction.
     draw = random.Random(" ".join(words).lower().encode(errors="replace")).random
     cuts: dict[str, Callable[[int], int]] = {

@@ -5,13 +5,10 @@ A tree is flat, in post-order, so nothing that walks, hashes or stores it recurs
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import chain
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 Shape = Literal["nary", "binary", "chain"]
 SHAPES: tuple[Shape, ...] = get_args(Shape)
@@ -51,35 +48,6 @@ class Tree:
         if shape == "nary":
             return self
         return _binary(self) if shape == "binary" else _chain(self)
-
-
-@contextmanager
-def deep_nltk() -> Iterator[Any]:
-    """`nltk.Tree` without its limit of 500 levels, which guards recursive methods we never call."""
-    module: Any = import_module("nltk.tree.tree")  # Slow to import, and training never needs it.
-    limit, module.MAX_TREE_DEPTH = getattr(module, "MAX_TREE_DEPTH", None), sys.maxsize
-    try:
-        yield module.Tree
-    finally:
-        module.MAX_TREE_DEPTH = limit
-
-
-def from_nltk(root: Any) -> Tree:
-    """Flatten an `nltk.Tree`, dropping its labels and every node with one child."""
-    words: list[str] = []
-    arity: list[int] = []
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, str):
-            words.append(node)
-            arity.append(WORD)
-            continue
-        if len(node) > 1:
-            arity.append(len(node))
-        pending.extend(node)
-    # Parents first and children from the right is post-order backwards.
-    return Tree(tuple(reversed(words)), tuple(reversed(arity)))
 
 
 def _binary(tree: Tree) -> Tree:

@@ -11,7 +11,7 @@ NO_KERNEL = "CUDA error: no kernel image is available for execution on the devic
 
 
 @pytest.fixture
-def old_card(monkeypatch):
+def old_gpu(monkeypatch):
     """Torch sees it, warns, and fails at the first kernel."""
     ones = torch.ones
 
@@ -44,7 +44,7 @@ def test_a_lack_of_memory_is_told_from_a_fatal_error(message, kind):
     assert (type(raised.value), str(raised.value)) == (kind, message)
 
 
-def test_a_card_that_runs_no_kernel_is_passed_over_with_its_reason(old_card, capsys):
+def test_a_gpu_that_runs_no_kernel_is_passed_over_with_its_reason(old_gpu, capsys):
     assert devices.problem("cpu") is None
     assert devices.best_device() == "cpu"
     assert capsys.readouterr().err == (
@@ -63,7 +63,7 @@ def test_a_card_that_runs_no_kernel_is_passed_over_with_its_reason(old_card, cap
         ("", "RuntimeError"),
     ],
 )
-def test_a_card_that_cannot_compile_a_product_is_found_with_a_reason(monkeypatch, message, reason):
+def test_a_gpu_that_cannot_compile_a_product_is_found_with_a_reason(monkeypatch, message, reason):
     def prod(*_, **__):
         raise RuntimeError(message)
 
@@ -79,7 +79,7 @@ def test_full_precision_overrides_what_was_set():
 
 
 @pytest.mark.slow
-def test_the_doctor_passes_the_cpu_and_names_an_unusable_card(old_card, capsys):
+def test_the_doctor_passes_the_cpu_and_names_an_unusable_gpu(old_gpu, capsys):
     assert doctor.main() == 1
     lines = capsys.readouterr().out.splitlines()
     (failed,) = [line for line in lines if "FAILED" in line]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from cptree.data.brackets import read_labelled
@@ -13,7 +13,6 @@ from cptree.data.corpus import Corpus, Example, phrase_labels
 from cptree.data.download import Mirror, Published
 from cptree.data.messages import at, cause
 from cptree.errors import InputError
-from cptree.trees.tree import Span
 
 FILES = (
     Published(
@@ -37,24 +36,20 @@ _TOKEN = re.compile(r"\(\d ([^ ()]+)\)")
 
 
 def read(task: str, paths: Sequence[Path]) -> Corpus:
-    splits, phrases = {}, {}
+    splits, phrases, classes = {}, {}, _CLASSES[task]
     for split, member in _MEMBERS.items():
         examples, trees = [], []
         for number, line in enumerate(_lines(paths[0], member), 1):
             with at(f"{paths[0]}, {member}, line {number}"):
-                words, spans = _labelled(line, _CLASSES[task])
-            trees.append((words, spans))
-            if root := spans.get((0, len(words))):
+                tree, marks = read_labelled(line)
+            spans = {span: classes[mark] for span, mark in marks.items() if mark in classes}
+            trees.append((tree.words, spans))
+            if root := spans.get((0, len(tree.words))):
                 # The treebank's own escapes stay in the text, which is the key of parses.tsv.
                 examples.append(Example((" ".join(_TOKEN.findall(line)),), root, spans))
         splits[split], phrases[split] = examples, phrase_labels(trees)
-    labels = tuple(dict.fromkeys(_CLASSES[task].values()))
+    labels = tuple(dict.fromkeys(classes.values()))
     return Corpus(splits, labels, tokenized=True, phrases=phrases)
-
-
-def _labelled(line: str, classes: Mapping[str, str]) -> tuple[tuple[str, ...], dict[Span, str]]:
-    tree, spans = read_labelled(line)
-    return tree.words, {span: classes[mark] for span, mark in spans.items() if mark in classes}
 
 
 def _lines(path: Path, member: str) -> list[str]:

@@ -32,11 +32,11 @@ def check_alike(entries: Sequence[RawExample]) -> None:
 def check_single_labels(entries: Sequence[RawExample], scored: bool) -> None:
     lists = label_lists([entry.target for entry in entries], scored)
     if own := [entry for entry in entries if entry.target in lists]:
+        hint = ". If these are scores with a decimal comma, name their column with --score-column"
         raise InputError(
             f"{own[0].place}: a row has several labels, {quoted(own[0].target)} "
             f"({counted(len(own), 'row')} in all); keep one in each"
-            + ". If these are scores with a decimal comma, name their column with --score-column"
-            * all(map(readings, lists))
+            + (hint if all(map(readings, lists)) else "")
         )
 
 
@@ -72,9 +72,9 @@ def check_targets(splits: Splits, labels: Sequence[str], path: Path) -> None:
         targets = {example.target for example in splits[name]}
         if len(targets) < 2:
             only = quoted(str(targets.pop()))
+            hint = "" if name == "train" else ". If it is a placeholder, name it with --no-label"
             raise InputError(
-                f"{path}: every {name} row has the target {only}; two are needed"
-                + ". If it is a placeholder, name it with --no-label" * (name != "train")
+                f"{path}: every {name} row has the target {only}; two are needed{hint}"
             )
 
 

@@ -17,14 +17,15 @@ from charset_normalizer import from_bytes
 
 from cptree.data.cache import reading
 from cptree.data.limits import MAX_LINE
-from cptree.data.messages import cause, listed
+from cptree.data.messages import at, cause, listed
 from cptree.errors import InputError
 
 ZIP = b"PK\x03\x04"
+DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}
 _BLOCK = 4 * MAX_LINE + 4  # No encoding takes more bytes for a line within the limit.
 _NO_LINES = re.compile(rb"\s*[\[{]|PAR1|ARROW1|\xff{4}|PK")
-_EXTRAS = re.compile(r"/$|__MACOSX|(^|/)(\.|readme|licen[cs]e)", re.IGNORECASE)
+_EXTRAS = re.compile(r"/$|__MACOSX|(^|/)(\.|readme|licen[cs]e|meta\.json)", re.IGNORECASE)
 
 
 def read_unpacked(path: Path) -> bytes:
@@ -32,24 +33,31 @@ def read_unpacked(path: Path) -> bytes:
     with reading(path), path.open("rb") as file:
         data = _read(path, file)
     try:
-        for magic, packer in _PACKERS.items():
-            if re.match(magic, data):
-                data = _read(path, packer.open(io.BytesIO(data)))
-        if data.startswith(ZIP) and path.suffix.lower() == ".zip":
-            archive = zipfile.ZipFile(io.BytesIO(data))
-            names = [name for name in archive.namelist() if not _EXTRAS.search(name)]
-            if len(names) != 1:
-                raise _archive(path)
-            data = _read(path, archive.open(names[0]))
-    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as e:
-        raise InputError(f"{path} cannot be unpacked: {cause(e)}") from None
+        with at(path):  # A workbook is a zip too.
+            stream = unpacked(io.BufferedReader(io.BytesIO(data)), path.suffix.lower() == ".zip")
+        data = _read(path, stream)
+    except DAMAGE as error:
+        raise InputError(f"{path} cannot be unpacked: {cause(error)}") from None
     if data[257:262] == b"ustar" and b"\0" in data[:257]:
-        raise _archive(path)
+        raise InputError(f"{path} is an archive of files; unpack it and give its folder")
     return data
 
 
-def _archive(path: Path) -> InputError:
-    return InputError(f"{path} is an archive of files; unpack it and give its folder")
+def unpacked(stream: Any, unzip: bool = True) -> Any:
+    """What a compressed stream holds, or a zip's one file. Any other stream stays as it is."""
+    if unzip and stream.peek(4).startswith(ZIP):
+        archive = zipfile.ZipFile(stream)
+        names = [name for name in archive.namelist() if not _EXTRAS.search(name)]
+        if len(names) != 1:
+            raise InputError(
+                f"the zip holds {len(names)} files ({listed(names, 6)}); "
+                "unpack it and give its folder, or the one file that you want"
+            )
+        stream = archive.open(names[0])
+    for magic, packer in _PACKERS.items():
+        if re.match(magic, stream.peek(8)):
+            return packer.open(stream)
+    return stream
 
 
 def _read(path: Path, file: IO[bytes]) -> bytes:
@@ -74,12 +82,11 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, tuple[str, 
 def decoded(path: Path, data: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
     """The text, with "\\n" for every kind of line end, and a warning if it may be misread."""
     text, notes = _as_named(path, data, encoding) if encoding else _as_usual(path, data)
-    # Old DOS programs end a file with Ctrl-Z.
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, line {line}: this is binary data, not text")
-    return _unfenced(text.lstrip("\ufeff")), notes
+    return text.lstrip("\ufeff"), notes
 
 
 def _as_named(path: Path, data: bytes, encoding: str) -> tuple[str, tuple[str, ...]]:
@@ -95,7 +102,7 @@ def _as_usual(path: Path, data: bytes) -> tuple[str, tuple[str, ...]]:
     if b"\0" not in data:
         with suppress(UnicodeError):
             return data.decode(), ()
-    wide = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] * (b"\0" in data)
+    wide = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if b"\0" in data else []
     found = from_bytes(data, cp_isolation=["utf_8", "cp1252", *wide]).best()
     if found is None:
         raise InputError(
@@ -111,9 +118,3 @@ def _as_usual(path: Path, data: bytes) -> tuple[str, tuple[str, ...]]:
         "--encoding, or save all of the file as UTF-8"
     )
     return text, (warning,) if odd else ()
-
-
-def _unfenced(text: str) -> str:
-    """Text that was copied from a web page may come with its Markdown fence."""
-    fence = re.match(r"```\w*(?=\n)", text)
-    return text[fence.end() :].rstrip().removesuffix("```") if fence else text

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from cptree.data.own.header import TITLE_ROWS, as_table, first_row, title_note
@@ -33,15 +33,24 @@ def read_delimited(path: Path, text: str, wanted: Wanted) -> TextTable:
         return TextTable(path, None, [])
     start = first_row(top, wanted)
     widths = Counter(len(row.cells) for row in top[start:])
-    least = min(top[start].width, widths.most_common(1)[0][0])
+    first = _whole_row(top[start], text, separator, wanted)
+    least = min(first.width, widths.most_common(1)[0][0])
     # The title is cut off first, so that a quote in it cannot reach into the table.
-    body = text.split("\n", top[start].number - 1)[-1]
-    rows = list(_records(body, separator, top[start].number))
+    body = text.split("\n", first.number - 1)[-1]
+    rows = list(_records(body, separator, first.number))
     if separator == "\t":
         rows = _without_stray_quotes(rows, body.split("\n"), least)
     table = as_table(path, rows, wanted, separator=separator.strip(_NONE))
-    title = title_note(path, top[:start], sure=table.header is not None)
+    above = [row for row in top if row.number < first.number]
+    title = title_note(path, above, sure=table.header is not None)
     return replace(table, notes=title + table.notes + _spanning_note(table))
+
+
+def _whole_row(line: TextRow, text: str, separator: str, wanted: Wanted) -> TextRow:
+    """The row that this line ends or continues, if a quoted line break began it further up."""
+    *_, row = takewhile(lambda row: row.number <= line.number, _records(text, separator, 1))
+    is_header = roles_named(line.cells, wanted) == 2
+    return row if row.number < line.number and row.filled > 1 and not is_header else line
 
 
 def _separator(text: str, wanted: Wanted) -> str:

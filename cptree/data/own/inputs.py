@@ -87,9 +87,8 @@ def class_content(source: DataFile, wanted: Wanted) -> Content:
         text, notes = read_text(path, wanted.encoding)
         with at(path):
             sentences: tuple[Sentence, ...] = (checked_text(text),) if tidy(text) else ()
-        return Content(
-            [RawExample(Location(path), sentences, label, fault=NO_TEXT * (not sentences))], notes
-        )
+        fault = "" if sentences else NO_TEXT
+        return Content([RawExample(Location(path), sentences, label, fault=fault)], notes)
     table = _table(path, wanted, pair=False)
     if columns.called(table, TARGETS) or any(
         c.repeats and c.distinct > 1 and not c.wordy for c in table.columns

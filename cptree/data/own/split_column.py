@@ -42,12 +42,11 @@ def _unused(table: TextTable, column: int) -> str:
     elif len(unknown) < len(free):
         free = [name for name in free if name != "validation"]
     example = ",".join(f"{name}={value[:20]}" for name, value in zip(free, unknown, strict=False))
-    cause = f", because its values {listed(unknown)} name no split" * bool(unknown)
+    cause = f", because its values {listed(unknown)} name no split" if unknown else ""
+    values_flag = f" --split-values {example}, or whichever is which" if example else ""
     return (
         f"Warning: {table.path.name}: {table.title(column)} was not used{cause}; to use it, give "
-        f"--split-column {table.flag(column)}"
-        + f" --split-values {example}, or whichever is which"
-        * bool(example)
+        f"--split-column {table.flag(column)}{values_flag}"
     )
 
 

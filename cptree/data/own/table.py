@@ -41,13 +41,13 @@ def few_places(places: Sequence[Location]) -> str:
     shown: dict[Path, list[Location]] = {}
     for place in places[:5]:
         shown.setdefault(place.path, []).append(place)
-    parts = [
-        f"{path.name}, {own[0].unit}{'s' * (len(own) > 1)} " + ", ".join(str(p.number) for p in own)
-        if own[0].number
-        else f"{path.parent.name}/{path.name}"
-        for path, own in shown.items()
-    ]
-    return "; ".join(parts) + f" and {len(places) - 5:,} more" * (len(places) > 5)
+    parts = []
+    for path, own in shown.items():
+        unit = own[0].unit if len(own) == 1 else f"{own[0].unit}s"
+        numbers = ", ".join(str(place.number) for place in own)
+        whole = f"{path.parent.name}/{path.name}"
+        parts.append(f"{path.name}, {unit} {numbers}" if own[0].number else whole)
+    return "; ".join(parts) + (f" and {len(places) - 5:,} more" if len(places) > 5 else "")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ MANY_CLASSES = 20
 
 MARKS = {"", "-", "--", "–", "—", "?", "_", "#n/a", "\\n", "<na>", "unlabeled", "unlabelled"}
 """What people and programs write in place of a label."""
+# A spreadsheet's formula that failed.
+MARKS |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 
 _ID = re.compile(r"0|[1-9]\d{0,8}")
 

@@ -50,7 +50,7 @@ def usable(
             shown = listed(filter(None, (entry.target for entry in own)), 3)
             notes.append(
                 f"Warning: {own[0].place.path.name} has no labels for the {name} split "
-                f"({counted(len(own), 'row')})" + f", only {shown}" * bool(shown)
+                f"({counted(len(own), 'row')})" + (f", only {shown}" if shown else "")
             )
             continue
         marked = [
@@ -71,7 +71,7 @@ def set_aside(entries: Sequence[RawExample], guessed: bool = False) -> list[str]
         notes.append(
             f"Warning: set aside {counted(len(own), 'row')} {fault}: "
             + few_places([entry.place for entry in own])
-            + f'. If {listed(marks)} is a class, give --no-label ""' * bool(marks)
+            + (f'. If {listed(marks)} is a class, give --no-label ""' if marks else "")
         )
     return notes
 
@@ -123,12 +123,10 @@ def check_share(entries: Sequence[RawExample], wanted: Wanted) -> None:
     fault = Counter(entry.fault for entry in faulty).most_common(1)[0][0]
     own = [entry for entry in faulty if entry.fault == fault]
     marks = ",".join(sorted({entry.target for entry in own} - {""})[:5])
-    remedy = (
-        f'Check --label-column, or give --no-label="{marks}" to go on without them'
-        + ', or --no-label "" if that is a class' * bool(marks)
-        if fault == _NO_LABEL and not confirmed
-        else "Mend them, or check that the right columns are read"
-    )
+    remedy = "Mend them, or check that the right columns are read"
+    if fault == _NO_LABEL and not confirmed:
+        remedy = f'Check --label-column, or give --no-label="{marks}" to go on without them'
+        remedy += ', or --no-label "" if that is a class' if marks else ""
     raise InputError(
         f"{own[0].place}: a row {fault}. In all, {len(faulty):,} of {len(entries):,} would be set "
         f"aside, which is too many. {remedy}"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import requests
 
@@ -67,18 +66,8 @@ class CoreNLPParser:
             return None
 
     def _ask(self, body: str) -> list[str]:
-        response = self._post(body)
-        if not response.ok:
-            raise self._error(f"answered HTTP {response.status_code}: {quoted(response.text, 150)}")
         try:
-            sentences = json.loads(response.content, strict=False)["sentences"]
-            return [str(sentence.get("parse", "")) for sentence in sentences]
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise self._error(f"did not answer with parses: {quoted(response.text)}") from None
-
-    def _post(self, body: str) -> Any:
-        try:
-            return requests.post(
+            response = requests.post(
                 self._url,
                 params={"properties": json.dumps(self._properties)},
                 data=body.encode(),
@@ -87,6 +76,13 @@ class CoreNLPParser:
             )
         except requests.RequestException:
             raise self._error("does not answer; is it running?") from None
+        if not response.ok:
+            raise self._error(f"answered HTTP {response.status_code}: {quoted(response.text, 150)}")
+        try:
+            sentences = json.loads(response.content, strict=False)["sentences"]
+            return [str(sentence.get("parse", "")) for sentence in sentences]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise self._error(f"did not answer with parses: {quoted(response.text)}") from None
 
     def _error(self, what: str) -> InputError:
         return InputError(f"the CoreNLP server at {without_password(self._url)} {what}")

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from cptree import devices
 from cptree.data.cache import locked
 from cptree.data.messages import notice, progress, quoted
-from cptree.data.parsers import balanced
 from cptree.data.parsers.known import ParseJournal, read_parses
 from cptree.data.parsers.stanza_parser import StanzaParser, models_folder
 from cptree.data.request import without_password
-from cptree.data.tokens import words_of
+from cptree.data.tokens import fixed_tokens, tokenize
+from cptree.trees.controls import control
 from cptree.trees.tree import Tree
 
 Parse = Callable[[Sequence[str]], list[Tree | None]]
@@ -47,37 +47,37 @@ def _parse_resumably(texts: dict[str, None], parser: str, tokenized: bool) -> di
         if missing := [text for text in texts if text not in trees]:
             on_gpu = parser == "stanza" and devices.visible()
             parse = stack.enter_context(_apart(tokenized)) if on_gpu else _open(parser, tokenized)
-            batches = _batches(parse, missing, tokenized)
             with progress(f"Parsing {len(missing):,} sentences with {name}", len(texts)) as report:
-                for batch in batches:
+                for batch in _batches(parse, missing, tokenized):
                     journal.add(batch)
                     trees |= batch
                     report(len(trees))
     return trees
 
 
-def parse_batches(texts: Sequence[str], parser: str, tokenized: bool) -> Iterator[dict[str, Tree]]:
-    """Open the parser at once, and parse as the result is read."""
-    return _batches(_open(parser, tokenized), texts, tokenized)
+def parse_new(texts: Sequence[str], parser: str, tokenized: bool) -> dict[str, Tree]:
+    """For prediction, whose text is kept in no journal."""
+    batches = _batches(_open(parser, tokenized), texts, tokenized)
+    return {text: tree for batch in batches for text, tree in batch.items()}
 
 
 def _batches(parse: Parse, texts: Sequence[str], tokenized: bool) -> Iterator[dict[str, Tree]]:
-    batches = (texts[start : start + BATCH] for start in range(0, len(texts), BATCH))
-    return (_parse_batch(parse, batch, tokenized) for batch in batches)
+    for start in range(0, len(texts), BATCH):
+        batch, trees = texts[start : start + BATCH], {}
+        for text, tree in zip(batch, parse(batch), strict=True):
+            if tree is None:
+                notice(f"Warning: the parser failed on {quoted(text)}, which gets a balanced tree")
+            trees[text] = tree or _balanced(text, tokenized)
+        yield trees
 
 
-def _parse_batch(parse: Parse, texts: Sequence[str], tokenized: bool) -> dict[str, Tree]:
-    trees = {}
-    for text, tree in zip(texts, parse(texts), strict=True):
-        if tree is None:
-            notice(f"Warning: the parser failed on {quoted(text)}, which gets a balanced tree")
-        trees[text] = tree or balanced.balanced(words_of(text, tokenized))
-    return trees
+def _balanced(text: str, tokenized: bool) -> Tree:
+    return control(tuple(fixed_tokens(text) if tokenized else tokenize(text)), "balanced")
 
 
 def _open(parser: str, tokenized: bool) -> Parse:
     if parser == "balanced":
-        return partial(balanced.parse, tokenized=tokenized)
+        return lambda texts: [_balanced(text, tokenized) for text in texts]
     if parser == "stanza":
         return _stanza(models_folder(), tokenized)
     from cptree.data.parsers.corenlp import CoreNLPParser

@@ -6,22 +6,20 @@ A file is streamed, and only the rows that are asked for become numbers.
 from __future__ import annotations
 
 import codecs
-import gzip
 import io
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from cptree.data import cache
 from cptree.data.limits import MAX_LINE
 from cptree.data.messages import at, cause, progress
+from cptree.data.own.content import DAMAGE, unpacked
 from cptree.data.vectors.lookup import Vector
 from cptree.errors import InputError
 
@@ -31,7 +29,6 @@ MAX_DIMENSION = 20_000
 _BUFFER = 1 << 20
 _HEADER = re.compile(rb"\s*(\d{1,12})[ \t]+(\d{1,12})\s*")
 _FASTTEXT_MODEL = b"\xba\x16\x4f\x2f"
-_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, UnicodeError, RuntimeError)
 
 
 def read_vectors(path: Path, tokens: Collection[str]) -> tuple[dict[str, Vector], int]:
@@ -72,17 +69,12 @@ def _opened(path: Path, watched: bool) -> Iterator[io.BufferedReader]:
                 title = f"Reading vectors from {path.name}"
                 raw.report = stack.enter_context(progress(title, size, in_bytes=True))
             with at(str(path)):
-                yield _unpacked(io.BufferedReader(raw, _BUFFER), stack)
-    except _DAMAGE as error:
+                yield _as_utf8(io.BufferedReader(unpacked(io.BufferedReader(raw)), _BUFFER))
+    except (*DAMAGE, UnicodeError) as error:
         raise InputError(f"{path} is corrupt or unreadable: {cause(error)}") from None
 
 
-def _unpacked(stream: Any, stack: ExitStack) -> io.BufferedReader:
-    if stream.peek(4).startswith(b"PK\x03\x04"):
-        member: Any = _member(stack.enter_context(zipfile.ZipFile(stream)))
-        stream = stack.enter_context(io.BufferedReader(member, _BUFFER))
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _BUFFER)
+def _as_utf8(stream: Any) -> io.BufferedReader:
     if stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         stream = io.BufferedReader(io.BytesIO(stream.read().decode("utf-16").encode()), _BUFFER)
     if b"\r" in (ahead := stream.peek(_BUFFER)) and b"\n" not in ahead:
@@ -90,16 +82,6 @@ def _unpacked(stream: Any, stack: ExitStack) -> io.BufferedReader:
     if stream.peek(3).startswith(codecs.BOM_UTF8):
         stream.read(3)
     return stream
-
-
-def _member(archive: zipfile.ZipFile) -> IO[bytes]:
-    extras = re.compile(r"/$|__MACOSX|(^|/)(\.|readme|licen[cs]e|meta\.json)", re.IGNORECASE)
-    names = [name for name in archive.namelist() if not extras.search(name)]
-    if len(names) != 1:
-        raise InputError(
-            f"the zip holds {len(names)} files {names[:6]}; unzip the one you want and name it"
-        )
-    return archive.open(names[0])
 
 
 def _rows(stream: io.BufferedReader, wanted: Collection[bytes]) -> tuple[int, Rows]:

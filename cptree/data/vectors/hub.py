@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cptree.data.cache import cache_dir, digest
 from cptree.data.download import reachable
 from cptree.data.messages import cause, notice
@@ -51,12 +49,13 @@ def _folder(model: str) -> Path | None:
 
 def _fetch(model: str, name: str, revision: str | None) -> Path:
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.utils import validate_repo_id
 
-    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model, re.ASCII) or re.search(
-        r"--|\.\.|[.-]($|/)", model
-    ):
-        raise InputError(f"hf:{model} is neither a folder nor the name of a hub model")
     folder = cache_dir() / "hub"
+    try:
+        validate_repo_id(model)
+    except ValueError:
+        raise InputError(f"hf:{model} is neither a folder nor the name of a hub model") from None
     if isinstance(kept := try_to_load_from_cache(model, name, folder, revision), str):
         return Path(kept)
     if constants.HF_HUB_OFFLINE or not reachable(constants.ENDPOINT):
@@ -96,24 +95,17 @@ def _tokenizer(path: Path) -> tuple[Any, int | None]:
         model = settings["model"]
     except Exception as error:  # tokenizers raises a bare Exception.
         raise InputError(f"{path} is corrupt: {cause(error)}") from None
-    return tokenizer, model["vocab"].get(model["unk_token"]) if model.get(
-        "unk_token"
-    ) else model.get("unk_id")
+    token = model.get("unk_token")
+    return tokenizer, model["vocab"].get(token) if token else model.get("unk_id")
 
 
 def _embedding_table(path: Path) -> Vector:
-    from safetensors import SafetensorError, deserialize, safe_open
+    from safetensors import SafetensorError, safe_open
 
     try:
-        with safe_open(path, "numpy") as weights:
-            name = next(filter(_TABLE.search, weights.keys()), None)
-            if name is None:
-                raise InputError(f"{path} has no table of word embeddings")
-            if weights.get_slice(name).get_dtype() != "BF16":
-                return np.asarray(weights.get_tensor(name), np.float32)
-        # numpy has no bfloat16, which is the upper half of a float32.
-        tensor = dict(deserialize(path.read_bytes()))[name]
+        with safe_open(path, "torch") as weights:  # numpy has no bfloat16.
+            for name in filter(_TABLE.search, weights.keys()):
+                return weights.get_tensor(name).float().numpy()
     except (SafetensorError, OSError) as error:
         raise InputError(f"{path} is corrupt: {cause(error)}") from None
-    halves = np.frombuffer(tensor["data"], "<u2").reshape(tensor["shape"])
-    return (halves.astype(np.uint32) << 16).view(np.float32)
+    raise InputError(f"{path} has no table of word embeddings")

@@ -32,7 +32,6 @@ LANES = 16 if _has_avx512() else 8
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INTS = ir.VectorType(ir.IntType(32), LANES)
 INDEX = ir.IntType(64)
-_MASK = ir.VectorType(ir.IntType(1), LANES)
 _ALIGNMENT = ir.IntType(32)(4)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Sequence
-from typing import final
 
 import numpy as np
 import torch
@@ -24,7 +23,6 @@ from cptree.training.trainer import Trainer, flushing_denormals
 _MEMBER_AXIS = {"vectors": -2, "word_moments": -2, "word_seen": -1}
 
 
-@final
 class Pack:
     """Members have one task, seed, device and `pack_key`, and have trained for as many epochs.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import final
 
 from cptree.devices import device_errors
 from cptree.errors import DeviceFailed
@@ -12,7 +11,6 @@ from cptree.training.packs.pack import Pack
 from cptree.training.trainer import TrainedEpoch, Trainer
 
 
-@final
 class Packer:
     """Each epoch has a new pack, so members may join and leave between any two."""
 

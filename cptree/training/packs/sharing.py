@@ -1,17 +1,18 @@
-"""Which trials may share a pack."""
+"""Which trials may share a pack, and how they share one module."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings
-from cptree.training.packs.mapping import over_members
 
 # Any other setting is shared, so a new one is safe until it is listed here.
 _OWN_RATES = ("lr", "adadelta_lr", "weight_decay", "dropout", "vector_dropout")
@@ -43,6 +44,18 @@ def widest(members: Sequence[Settings]) -> Settings:
     """The sizes to which a pack pads its members."""
     d, r, s = (max(getattr(member, key) for member in members) for key in "drs")
     return replace(members[0], d=d, r=r, s=s)
+
+
+def over_members(module: nn.Module, parameters: Mapping[str, Tensor]) -> Callable[..., Any]:
+    """Members are the first axis of `parameters`, and the second of the inputs and the results."""
+
+    def one(own: dict[str, Tensor], *inputs: Tensor) -> Any:
+        return torch.func.functional_call(module, own, inputs)
+
+    def every(own: dict[str, Tensor], *inputs: Tensor) -> Any:
+        return torch.func.vmap(one, (0, *[1] * len(inputs)), out_dims=1)(own, *inputs)
+
+    return partial(every, dict(parameters))
 
 
 @cache

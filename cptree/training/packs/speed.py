@@ -65,7 +65,8 @@ class Speeds:
             return f"on cores ({found})"
         if self.fewest > 1:
             return f"packs of {self.fewest} or more on the GPU, the rest on cores ({found})"
-        return f"{'packs and ' * (self.members > 1)}single trials on the GPU ({found})"
+        what = "packs and single trials" if self.members > 1 else "single trials"
+        return f"{what} on the GPU ({found})"
 
 
 def step_seconds(

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from cptree.models.network import Network
 from cptree.models.settings import Settings
-from cptree.training.packs.mapping import over_members
-from cptree.training.packs.sharing import pads, widest
+from cptree.training.packs.sharing import over_members, pads, widest
 from cptree.training.trainer import Trainer
 
 _PRIMES = {"d": 2, "r": 3, "s": 5}

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import json
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cptree.data.own.names import Wanted
 from cptree.errors import InputError
 from search.commands.trees.data_options import own_data_option
-from search.commands.trees.winner_options import Winners, file_options, introduce, winner_options
+from search.commands.trees.winner_options import (
+    Winners,
+    file_options,
+    introduce,
+    pop_file_flags,
+    winner_options,
+)
 
 
 @click.command("evaluate")
@@ -29,16 +33,11 @@ from search.commands.trees.winner_options import Winners, file_options, introduc
     help="Only these rows of --file or, without one, this split of the task itself.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-def command(
-    file: Path | None,
-    split: str | None,
-    as_json: bool,
-    **chosen: Any,
-) -> None:
+def command(file: Path | None, split: str | None, as_json: bool, **chosen: Any) -> None:
     """Score a winner on a labelled file, by every metric that fits its task."""
     if not (file or split):
         raise InputError("give a labelled --file, or a --split of the task itself")
-    wanted = Wanted(**{field.name: chosen.pop(field.name, None) for field in fields(Wanted)})
+    wanted = pop_file_flags(chosen)
     model = Winners(**chosen).open_one("evaluate")
     import numpy as np
 

@@ -14,9 +14,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from cptree.data.own.names import Wanted
 from cptree.errors import InputError, printable
-from search.commands.trees.winner_options import Winners, file_options, introduce, winner_options
+from search.commands.trees.winner_options import (
+    Winners,
+    file_options,
+    introduce,
+    pop_file_flags,
+    winner_options,
+)
 
 if TYPE_CHECKING:
     from cptree.inference.running import Inference, Prediction
@@ -44,10 +49,6 @@ class PredictedRow(NamedTuple):
 def command(
     texts: tuple[str, ...],
     file: Path | None,
-    text_column: str | None,
-    second_column: str | None,
-    header: str | None,
-    encoding: str | None,
     split: str | None,
     form: str,
     as_json: bool,
@@ -60,6 +61,7 @@ def command(
     """
     if sum(map(bool, (texts, file, split))) != 1:
         raise InputError("give sentences, --file or --split, and only one of them")
+    wanted = pop_file_flags(chosen)
     model = Winners(**chosen).open_one("predict")
     summary = introduce(model)
     if split:
@@ -67,10 +69,9 @@ def command(
         summary |= {"split": split, "score": score}
         click.echo(f"It scores {score:.2f} on the {split} split.", err=True)
     else:
-        from cptree.data.new_text import read_inputs
+        from cptree.data.own.inputs import read_inputs
 
         pair = model.saved.target.pair
-        wanted = Wanted(text_column, second_column, header=header, encoding=encoding)
         inputs = read_inputs(file, pair, wanted) if file else _group(texts, pair)
         predictions = model.predict([text for item in inputs for text in item])
         rows = [PredictedRow(*both, {}) for both in zip(inputs, predictions, strict=True)]

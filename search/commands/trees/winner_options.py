@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from cptree.data.own.names import Wanted
 from cptree.errors import InputError, printable
 from search.commands.trees.data_options import own_data_option, together
 from tracking.study import winners
@@ -44,6 +45,11 @@ file_options = together(
     click.option("--file", type=click.Path(path_type=Path), help="In any format of a task."),
     *map(own_data_option, ("text_column", "second_column", "header", "encoding")),
 )
+
+
+def pop_file_flags(flags: dict[str, Any]) -> Wanted:
+    """Take those that say how to read --file out of a command's flags."""
+    return Wanted(**{field.name: flags.pop(field.name, None) for field in fields(Wanted)})
 
 
 def introduce(model: Inference) -> dict[str, Any]:

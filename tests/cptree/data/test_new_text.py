@@ -4,7 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
-from cptree.data.new_text import parse_texts, read_inputs, vectors_for
+from cptree.data.new_text import parse_texts, vectors_for
+from cptree.data.own.inputs import read_inputs
 from cptree.data.own.names import Wanted
 from cptree.data.prepare import prepare
 from cptree.data.request import DataRequest

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cptree.data.new_text import read_inputs
+from cptree.data.own.inputs import read_inputs
 from tests.cptree.data.samples import joined, refusal, write
 from tests.cptree.data.shapes import FORMATS, ROWS, read, rows_of, saved, warnings_of
 

@@ -9,9 +9,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from cptree.data.limits import MAX_LINE, MAX_WORDS
-from cptree.data.new_text import read_inputs
 from cptree.data.own.dataset import read_dataset
 from cptree.data.own.delimited import read_delimited
+from cptree.data.own.inputs import read_inputs
 from cptree.data.own.names import Wanted
 from cptree.data.own.numbers import read_scores
 from cptree.data.request import DataRequest
@@ -86,7 +86,6 @@ CLASSES, SCORES = forms(HEADER, ROWS), forms(PAIR_HEADER, SCORED)
 CLASSES |= {
     "label case": table([HEADER, [ROWS[0][0], "GOOD"], [ROWS[1][0], "na "], *ROWS[2:]]),
     "label spelling": table([HEADER, [ROWS[0][0], "good."], [ROWS[1][0], "ＮＡ"], *ROWS[2:]]),
-    "fenced": f"```csv\n{CLASSES['clean']}```\n",
     "no header": joined(row[::-1] for row in ROWS),
 }
 SCORES["decimal commas"] = table(
@@ -195,6 +194,27 @@ HALVES = numbered(["text", "score"], [0.5, 1.5] * 5)
 )
 def test_refusals(tmp_path, content, cause):
     assert cause in refusal(corpus, tmp_path, content)
+
+
+@pytest.mark.parametrize("targets", ["ab", [0.5, 1.5]])
+@pytest.mark.parametrize("error", ["#DIV/0!", "#REF!"])
+def test_a_spreadsheets_error_is_no_target(tmp_path, targets, error):
+    found = corpus(tmp_path, numbered(HEADER, [*list(targets) * 10, error]))
+    assert {e.target for examples in found.splits.values() for e in examples} == set(targets)
+    assert "set aside 1 row without a label: data.csv, line 22" in " ".join(found.notes)
+
+
+@pytest.mark.parametrize("separator", "\t,")
+def test_a_line_break_in_the_first_row_makes_no_title(tmp_path, separator):
+    rows = [["a fine\nold kettle", "a"], *([f"row of {k}", "ab"[k % 2]] for k in range(12))]
+    found = read_delimited(tmp_path, table(rows, delimiter=separator), Wanted())
+    assert [list(row.cells) for row in found.rows] == rows
+    assert "title" not in " ".join(found.notes)
+
+
+def test_a_fence_or_an_end_mark_around_a_table_adds_no_row(tmp_path):
+    for content in (f"```csv\n{CLASSES['clean']}```\n", CLASSES["clean"] + "\x1a"):
+        assert corpus(tmp_path, content).splits == corpus(tmp_path, CLASSES["clean"]).splits
 
 
 def test_what_was_set_aside_or_joined_is_said(tmp_path):

@@ -3,7 +3,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from cptree.data.parsers import balanced, corenlp, run
+from cptree.data.parsers import corenlp, run
 from cptree.data.parsers.known import ParseJournal
 from cptree.data.parsers.run import parse_corpus
 from cptree.data.tokens import tokenize, treebank_text
@@ -57,16 +57,16 @@ def test_a_bad_parses_file_is_named_with_its_line(tmp_path, line, cause):
 
 
 def test_parsing_goes_on_after_an_interruption(monkeypatch):
-    texts, seen, real = [f"sentence {k}" for k in range(6)], [], balanced.parse
+    texts, seen, real = [f"sentence {k}" for k in range(6)], [], run._open("balanced", False)
 
-    def parse(batch, tokenized):
+    def parse(batch):
         seen.append(batch)
         if len(seen) == 3:
             raise KeyboardInterrupt
-        return real(batch, tokenized)
+        return real(batch)
 
     monkeypatch.setattr(run, "BATCH", 2)
-    monkeypatch.setattr(balanced, "parse", parse)
+    monkeypatch.setattr(run, "_open", lambda *_: parse)
     with pytest.raises(KeyboardInterrupt):
         parsed(texts, "balanced")
     journal = ParseJournal("balanced", False)

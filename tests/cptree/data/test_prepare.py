@@ -8,13 +8,11 @@ import numpy as np
 import pytest
 
 from cptree.data import cache as cache_module
-from cptree.data import prepare as preparing
-from cptree.data.build import data_hash
 from cptree.data.corpora import trec
 from cptree.data.download import Mirror, Published
 from cptree.data.prepare import prepare, prepared, prepared_with
 from cptree.data.request import PAPER_TASKS, DataRequest, expand_datasets
-from cptree.data.store import load_task, save_task, task_arrays
+from cptree.data.store import data_hash, load_task, save_task, task_arrays, task_folder
 from cptree.data.summary import summarise
 from tests.cptree.data.samples import EXAMPLES, own, refusal, trec_dir, trec_files, write
 from tests.cptree.data.shapes import ROWS, saved
@@ -142,15 +140,18 @@ def test_a_description_of_the_wrong_shape_is_named_and_made_again(cache, tmp_pat
 
 
 @pytest.mark.parametrize("earlier", ["the same", "lost words", "kept a mark", "test's range"])
-def test_an_earlier_recipes_task_is_used_only_if_it_was_read_rightly(tmp_path, capsys, earlier):
+def test_an_earlier_releases_task_is_used_only_if_it_was_read_rightly(tmp_path, capsys, earlier):
     rows = [[f"(so ({text}))", k % 5 + 0.5] for k, (text, _) in enumerate(ROWS)]
     misread = {"lost words": [[f"({t[5:]}"[:-1], y] for t, y in rows], "kept a mark": rows[1:]}
     old = own(saved(tmp_path, "csv", misread.get(earlier, rows), "old"))
     if earlier == "test's range":
         old = replace(old, score_range=(0.5, 500))
         old = replace(old, data_hash=data_hash(old))
-    request = DataRequest(str(saved(tmp_path, "csv", rows)), parser="balanced", vectors="learned")
-    save_task(old, preparing._folder(preparing._inputs(request), preparing.EARLIER_RECIPES[0]))
+    file = saved(tmp_path, "csv", rows)
+    request = DataRequest(str(file), None, "balanced", "learned", score_column="2", header="no")
+    files = {"all": [file.name, cache_module.digest(file)]}
+    key = {"corpus": [None, None, None, "2", files, ["header", "no"]], "parses": None}
+    save_task(old, task_folder(6, key | {"parser": "balanced", "vectors": ["learned"]}))
     capsys.readouterr()
     right = earlier == "the same"
     assert (prepared(request) is not None) == right

@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from cptree.data.new_text import parse_texts, read_inputs
+from cptree.data.new_text import parse_texts
+from cptree.data.own.inputs import read_inputs
 from cptree.data.parsers.run import parse_corpus
 from cptree.trees.tree import WORD, Tree
 from tests.cptree.data.samples import joined, nested, own, refusal, write
