@@ -13,11 +13,10 @@ from cptree.data.corpus import single_spaced
 from cptree.data.limits import check_size
 from cptree.data.messages import at, counted, notice, quoted
 from cptree.data.own.names import Wanted
-from cptree.data.own.sentences import are_trees, tree_reader
 from cptree.data.parsers.known import ParseJournal, kept_parses, read_parses
 from cptree.data.parsers.run import parse_new
 from cptree.data.request import check_parser
-from cptree.data.tags import is_one_bracket, opened
+from cptree.data.tags import are_trees, is_one_bracket, opened, style_among
 from cptree.data.tokens import checked_text, treebank_text
 from cptree.data.vectors.lookup import UNKNOWN_RANGE, Spellings, Vector, stacked
 from cptree.data.vectors.sources import found_again
@@ -64,9 +63,9 @@ def _written_trees(
         if looks_like_tree(bare := text.strip())
         or (all_trees and (is_one_bracket(bare) or re.fullmatch(r"[^ (]+", bare)))
     }
-    reader = tree_reader(list(bracketed.values()), Wanted(tags=source.get("tags")), labels)
+    style = style_among(list(bracketed.values()), Wanted(tags=source.get("tags")).has_tags, labels)
     roots = [opened(bare) for bare in bracketed.values()]
-    if not reader.style.tagged and len(roots) > 3 and all(head in labels for head, _ in roots):
+    if not style.tagged and len(roots) > 3 and all(head in labels for head, _ in roots):
         # A file of trees has its targets on their roots, even where no other bracket has a tag.
         bracketed = {text: f"( {body} )" for text, (_, body) in zip(bracketed, roots, strict=True)}
     trees = {}
@@ -78,7 +77,7 @@ def _written_trees(
             ):
                 trees[text] = listops.read_expression(text)
             elif text in bracketed:
-                trees[text] = reader(bracketed[text])
+                trees[text] = style.read(bracketed[text])
     return trees
 
 

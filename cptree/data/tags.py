@@ -10,9 +10,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from cptree.data.brackets import WRAPPERS, bracket_pattern
+from cptree.data.brackets import WRAPPERS, bracket_pattern, looks_like_tree, read_tree
 from cptree.data.evidence import most, sample
-from cptree.data.messages import listed
+from cptree.data.messages import listed, quoted
+from cptree.errors import InputError
+from cptree.trees.tree import Tree
 
 _HEAD = re.compile(r"(?<!\\)\(\s*+([^\s()]++)")
 _NO_HEAD = re.compile(r"(?<!\\)\(\s*+(?:\(|[^\s()]++\s*+\))")
@@ -40,6 +42,21 @@ class Style:
             return branches or any(map(_TAG.fullmatch, heads))
         like_a_parse = len(heads) > 2 and all(map(_TAG.fullmatch, heads)) and branches
         return like_a_parse and most(heads, is_category) and not _NO_HEAD.search(text, 1)
+
+    def read(self, text: str) -> Tree:
+        """A tree of one word may come without brackets, or without a tag."""
+        if text.startswith("("):
+            return read_tree(text, bool(opened(text)[1]) and self.has_tags(text))
+        if " " in text:
+            raise InputError(f"{quoted(text)} is not a bracketed tree, as most beside it are")
+        return read_tree(f"( {text.replace('(', '-LRB-').replace(')', '-RRB-')} )", tagged=False)
+
+
+def style_among(
+    texts: Sequence[str], tags: bool | None = None, known: Collection[str] = ()
+) -> Style:
+    """That of the texts that open with a bracket."""
+    return style_of([text for text in texts if text.startswith("(")], tags, known)
 
 
 def style_of(texts: Sequence[str], tags: bool | None = None, known: Collection[str] = ()) -> Style:
@@ -80,6 +97,15 @@ def opened(text: str) -> tuple[str, str]:
     """The first word of a bracket, if it opens with one, and the rest of its content."""
     found = re.fullmatch(r"\(\s*+([^\s()]*+)(.*)\)", text, re.DOTALL)
     return (found[1], found[2].strip()) if found else ("", "")
+
+
+def are_trees(texts: Sequence[str]) -> bool:
+    """Single words count for neither side."""
+    return most((t for t in sample(texts) if " " in t or t.startswith("(")), is_bracketed)
+
+
+def is_bracketed(text: str) -> bool:
+    return looks_like_tree(text) or is_one_bracket(text)
 
 
 def is_one_bracket(text: str) -> bool:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from cptree.engines.autograd import AutogradPass
 from cptree.engines.base import Batch, Draw, WordGradient
-from cptree.engines.passes import HAND_WRITTEN
+from cptree.engines.passes import HAND_WRITTEN, AutogradPass
 from cptree.engines.schedule import LevelOrder, Scheduler
 from cptree.engines.workspace import Workspace
 from cptree.kernels import Array, Kernels

@@ -1,9 +1,8 @@
-"""Hand-written forward and backward passes over one level, for the paper's cells.
+"""Forward and backward passes over one level: by autograd, and by hand for the paper's cells.
 
-They are a speed-up and nothing more: `AutogradPass` runs any cell from its `forward` alone, and
-both are held to the same tests. A pass keeps its activations in buffers with a row for each node,
-and its backward pass turns them into gradients in place. So a weight's gradient is one product
-over the whole batch.
+The hand-written ones are a speed-up and nothing more, and both kinds are held to the same tests.
+They keep their activations in buffers with a row for each node, and their backward pass turns
+those into gradients in place. So a weight's gradient is one product over the whole batch.
 """
 
 from __future__ import annotations
@@ -11,7 +10,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-from cptree.cells.base import Cell
+import torch
+from torch import Tensor
+
+from cptree.cells.base import Cell, State
 from cptree.cells.sums import BinarySum, ChildSum, TreeNet
 from cptree.cells.tensors import BinaryCP, InvariantCP
 from cptree.engines.schedule import Level, LevelOrder
@@ -40,6 +42,47 @@ class Pass(ABC):
 
     def offer_backward(self, rows: slice) -> None:  # noqa: B027
         """Called after the `backward` of all their parents."""
+
+
+class AutogradPass(Pass):
+    """Any cell, from its `forward` alone. Each level is a small autograd graph of its own.
+
+    One graph over the batch would copy the whole state array at every level.
+    """
+
+    def __init__(self, cell: Cell, space: Workspace) -> None:
+        super().__init__(cell, space)
+        self.cell = cell
+        self.graphs: dict[int, tuple[State, State]] = {}  # By the level's first row.
+
+    def forward(self, level: Level) -> None:
+        w, (rows, children) = self.space, level
+        given = self._read(w.h, children), self._read(w.c, children)
+        h, c = self.cell(*given)
+        torch.as_tensor(w.h[rows]).copy_(h.detach())
+        torch.as_tensor(w.c[rows]).copy_(c.detach())
+        if torch.is_grad_enabled():
+            self.graphs[rows.start] = given, (h, c)
+
+    def backward(self, level: Level) -> None:
+        w, (rows, children) = self.space, level
+        given, state = self.graphs.pop(rows.start)
+        # A cell without memory may ignore c, and return a constant for it.
+        live = [k for k in (0, 1) if state[k].requires_grad]
+        arrived = [torch.as_tensor((w.dh, w.dc)[k][rows]) for k in live]
+        torch.autograd.backward([state[k] for k in live], arrived)
+        for sums, values in zip((w.dh, w.dc), given, strict=True):
+            if values.grad is not None:
+                self.k.gather_backward(sums, children, self.k.array(values.grad.flatten(-2)))
+
+    def gradients(self, schedule: LevelOrder) -> None:
+        """Autograd has added them up, level by level."""
+
+    def _read(self, states: Array, children: Array) -> Tensor:
+        w = self.space
+        values = w.empty(len(children), children.shape[1] * w.d)
+        self.k.gather(states, children, self.k.array(values))
+        return values.unflatten(-1, (-1, w.d)).requires_grad_(torch.is_grad_enabled())
 
 
 class _Binary(Pass):

@@ -10,7 +10,7 @@ import torch
 
 from cptree.engines.base import Batch
 from cptree.kernels import Array, Kernels
-from cptree.kernels.compiled.lanes import kernel
+from cptree.kernels.lanes import kernel
 from cptree.trees.forest import Indices
 
 

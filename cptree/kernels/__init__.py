@@ -8,17 +8,5 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
-
 Kernels = Any  # One of the two modules.
 Array = Any  # What those kernels work on: a tensor, or a numpy array.
-
-
-def kernels_for(device: torch.device) -> Kernels:
-    if device.type == "cpu":
-        from cptree.kernels import compiled
-
-        return compiled
-    from cptree.kernels import portable
-
-    return portable

@@ -14,10 +14,7 @@ from typing import Any, Literal
 
 from cptree.errors import InputError
 from cptree.models.encoders import Encoder
-from cptree.models.settings import CELL_OPTIONS, KEYS, TREE_KEYS, Settings, Value
-
-NONE = "none"
-"""Stands for None in flags, files and records, where the argument allows it."""
+from cptree.models.settings import CELL_OPTIONS, KEYS, NONE, TREE_KEYS, Settings, Value, read_value
 
 _WANTED = {
     NoneType: NONE,
@@ -39,7 +36,7 @@ class Argument:
         text = str(given).strip()
         for kind in self.kinds:
             with contextlib.suppress(KeyError, ValueError):
-                value = _read(text, kind)
+                value = read_value(text, kind)
                 if not self.choices or value in self.choices:
                     return value
         wanted = map(str, self.choices) if self.choices else (_WANTED[k] for k in self.kinds)
@@ -48,17 +45,6 @@ class Argument:
     def passed(self, value: Value) -> Value | None:
         """What the constructor gets."""
         return None if value == NONE and NoneType in self.kinds else value
-
-
-def _read(text: str, kind: Any) -> Value:
-    if kind is NoneType:
-        return {NONE: NONE}[text.lower()]
-    if kind is bool:
-        return {"true": True, "false": False}[text.lower()]
-    value = kind(text)
-    if (kind is float and not math.isfinite(value)) or not text.isprintable():
-        raise ValueError(text)
-    return value
 
 
 @cache

@@ -5,7 +5,9 @@ from __future__ import annotations
 import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from types import NoneType
 from typing import Any
 
 from cptree.errors import InputError
@@ -17,9 +19,11 @@ PROTOCOL = 1
 PAPER_MODELS = ("binary-sum", "binary-cp", "child-sum", "invariant-cp", "treenet")
 
 Value = bool | int | float | str
+NONE = "none"
+"""Stands for None in flags, files and records, where an argument allows it."""
 
 
-def _axis(default: Value, wanted: str, valid: Callable[[Any], bool]) -> Any:
+def _axis(default: Value, wanted: str, valid: Callable[[Any], bool] = lambda value: True) -> Any:
     return field(default=default, metadata={"wanted": wanted, "valid": valid})
 
 
@@ -28,7 +32,7 @@ def _count(default: int, least: int) -> Any:
 
 
 def _rate(default: float) -> Any:
-    return _axis(default, "a number above 0", lambda value: 0 < value < math.inf)
+    return _axis(default, "a number above 0", lambda value: value > 0)
 
 
 def _share() -> Any:
@@ -53,14 +57,14 @@ class Settings:
     optimizer: str = _choice("adadelta", "adam")
     lr: float = _rate(0.001)
     adadelta_lr: float = _rate(1.0)
-    weight_decay: float = _axis(0.0, "a number of at least 0", lambda value: 0 <= value < math.inf)
+    weight_decay: float = _axis(0.0, "a number of at least 0", lambda value: value >= 0)
     dropout: float = _share()
     vector_dropout: float = _share()
     averaging: float = _share()
-    tune_vectors: bool = _axis(False, "true or false", lambda value: True)
+    tune_vectors: bool = _axis(False, "true or false")
     head_activation: str = _choice("paper", "relu")
     pairs: str = _choice("symmetric", "ordered")
-    swap_label: str = _axis("", "a label", lambda value: value.isprintable())
+    swap_label: str = _axis("", "a label")
     cp_init: str = _choice("paper", "ones")
     patience: int = _count(5, 1)
     min_updates: int = _count(2200, 0)
@@ -118,15 +122,23 @@ def parse_value(key: str, given: Value) -> Any:
     if key not in _FIELDS:
         raise unknown_setting(key, KEYS)
     axis = _FIELDS[key]
-    text = str(given).strip().lower()
-    kind: Any = type(axis.default)
-    try:
-        value = {"true": True, "false": False}[text] if kind is bool else kind(text)
+    with suppress(KeyError, ValueError):
+        value = read_value(str(given).strip().lower(), type(axis.default))
         if axis.metadata["valid"](value):
             return value
-    except (KeyError, ValueError):
-        pass
     raise InputError(f"{key} must be {axis.metadata['wanted']}, not {given!r}")
+
+
+def read_value(text: str, kind: Any) -> Value:
+    """Raises `KeyError` or `ValueError` if the text is no value of this type."""
+    if kind is NoneType:
+        return {NONE: NONE}[text.lower()]
+    if kind is bool:
+        return {"true": True, "false": False}[text.lower()]
+    value = kind(text)
+    if (kind is float and not math.isfinite(value)) or not text.isprintable():
+        raise ValueError(text)
+    return value
 
 
 def unknown_setting(key: str, known: Iterable[str]) -> InputError:

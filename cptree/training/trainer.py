@@ -21,7 +21,7 @@ from cptree.engines.base import Batch, Draws
 from cptree.engines.batches import root_probabilities, training_batches
 from cptree.engines.readout import Readout
 from cptree.errors import Diverged, InputError
-from cptree.kernels import Kernels, kernels_for
+from cptree.kernels import Kernels, compiled, portable
 from cptree.models.catalogue import Architecture
 from cptree.models.heads import TaskTarget
 from cptree.models.network import Network
@@ -75,7 +75,7 @@ class Trainer:
         self.device = engine_device(settings.engine, torch.device(device))
         if self.device.type == "cuda":
             use_full_precision()
-        self.kernels = kernels or kernels_for(self.device)
+        self.kernels = kernels or (compiled if self.device.type == "cpu" else portable)
         target = TaskTarget(task.pair, task.labels, task.score_range)
         self.score = score or target.score
         with device_errors(), self._randomness(0):

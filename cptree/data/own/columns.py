@@ -11,9 +11,9 @@ from cptree.data.evidence import most, sample, spells
 from cptree.data.messages import listed, quoted
 from cptree.data.own import names
 from cptree.data.own.names import Wanted, plain
-from cptree.data.own.sentences import tree_reader
 from cptree.data.own.table import NESTED, TextColumn, TextRow, TextTable
 from cptree.data.own.targets import MANY_CLASSES
+from cptree.data.tags import style_among
 from cptree.errors import InputError
 
 _TARGET_FLAGS = "--label-column or --score-column"
@@ -247,15 +247,15 @@ def _parses(
     if len(texts) < len(sentences) or not trees or not set(texts).isdisjoint(trees):
         return []
     # Trees with tags come first: those without are often binarised copies of them.
-    readers = {k: tree_reader(table.columns[k].cells, wanted) for k in trees}
-    trees.sort(key=lambda k: not readers[k].style.tagged)
+    styles = {k: style_among(table.columns[k].cells, wanted.has_tags) for k in trees}
+    trees.sort(key=lambda k: not styles[k].tagged)
     rows = sample(table.rows)[:50]
 
     def has_words(tree: int, text: int) -> bool:
         agreeing = 0
         for row in rows:
             with suppress(InputError):
-                agreeing += spells(readers[tree](row[tree]).words, row[text])
+                agreeing += spells(styles[tree].read(row[tree]).words, row[text])
         return 2 * agreeing > len(rows)
 
     found: list[int] = []

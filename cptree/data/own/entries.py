@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cptree.data.brackets import WRAPPERS, read_labelled, read_tree
+from cptree.data.brackets import WRAPPERS, looks_like_tree, read_labelled, read_tree
 from cptree.data.corpus import Sentence
 from cptree.data.evidence import most, sample
 from cptree.data.messages import at, listed
@@ -16,12 +17,11 @@ from cptree.data.own.formats import read_file
 from cptree.data.own.names import SCORES, TARGETS, Wanted, may_be_labels, plain
 from cptree.data.own.numbers import readings
 from cptree.data.own.ragged import Evened, evened
-from cptree.data.own.sentences import sentence_reader
 from cptree.data.own.split_column import SplitColumn, find_split_column, split_reader
 from cptree.data.own.table import Location, TextRow, TextTable
 from cptree.data.own.treebank import Treebank, bare_label
-from cptree.data.tags import Style, is_category, opened, style_of, unwrapped
-from cptree.data.tokens import tidy
+from cptree.data.tags import Style, are_trees, is_category, opened, style_among, style_of, unwrapped
+from cptree.data.tokens import checked_text, tidy
 from cptree.errors import InputError
 from cptree.trees.tree import Span
 
@@ -84,7 +84,7 @@ def from_table(
     even, target = evened(table, choice), choice.target
     table = replace(table, rows=even.rows)
     texts = [choice.texts(table, row) for row in table.rows]
-    readers = [sentence_reader(column, wanted) for column in zip(*texts, strict=True)]
+    readers = [_sentence_reader(column, wanted) for column in zip(*texts, strict=True)]
     clear = replace(table, rows=[row for row in table.rows if row.number not in even.unclear])
     splits = {} if split.used is None else split_reader(clear, split.used, wanted)
     entries = []
@@ -110,6 +110,25 @@ def from_table(
     )
     target_name = "" if target is None else plain(table.name(target))
     return Content(entries, notes, list(map(plain, table.names)), target_name, table.width)
+
+
+def _sentence_reader(
+    texts: Sequence[str], wanted: Wanted
+) -> tuple[Callable[[str], Sentence], Style]:
+    """How to read each of these. Together they show whether they are trees, and their style."""
+    if are_trees(texts):
+        style = style_among(texts, wanted.has_tags)
+        return style.read, style
+    style = style_among(list(filter(looks_like_tree, texts)), wanted.has_tags)
+
+    def read(text: str) -> Sentence:
+        # Among text, "(I agree)" is text, and so is "(I (really) agree)".
+        with suppress(InputError):
+            if looks_like_tree(text) and len(read_tree(text).words) > 1:
+                return style.read(text)
+        return checked_text(text)
+
+    return read, Style(style.tagged)
 
 
 def fault_of(table: TextTable, even: Evened, row: TextRow, texts: Sequence[str]) -> str:

@@ -11,11 +11,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from cptree.data.brackets import looks_like_tree
 from cptree.data.evidence import most, sample
 from cptree.data.messages import quoted
 from cptree.data.own.numbers import readings
-from cptree.data.tags import is_one_bracket
+from cptree.data.tags import is_bracketed
 from cptree.errors import InputError
 
 NESTED = "\0nested"
@@ -100,10 +99,6 @@ class TextColumn:
         numbers = [int(cell) for cell in self.cells if cell.isdecimal() and len(cell) < 20]
         counts_up = len(numbers) > 4 and all(b == a + 1 for a, b in pairwise(numbers))
         return counts_up or (len(self.cells) > _FEW and 10 * self.distinct > 9 * len(self.cells))
-
-
-def is_bracketed(text: str) -> bool:
-    return looks_like_tree(text) or is_one_bracket(text)
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,9 @@ from cptree.data.corpus import single_spaced
 from cptree.data.evidence import spells
 from cptree.data.messages import at, notice_once
 from cptree.data.own.content import read_text
-from cptree.data.own.names import Wanted
-from cptree.data.own.sentences import TreeReader, tree_reader
 from cptree.data.own.table import Location, few_places
 from cptree.data.request import without_password
-from cptree.data.tags import Style
+from cptree.data.tags import Style, style_among
 from cptree.data.tokens import fixed_tokens, tidy
 from cptree.errors import InputError
 from cptree.trees.tree import WORD, Tree
@@ -28,7 +26,7 @@ def read_parses(path: Path, texts: Collection[str], tokenized: bool) -> dict[str
     """The trees that a file of `sentence<TAB>tree` lines has for these sentences."""
     text = re.sub(r"(?m)(\t.*\))\t[^()\n]*$", r"\1", read_text(path)[0])  # any further columns
     lines = [line.partition("\t") for line in text.split("\n")]
-    reader = tree_reader([bracketed.strip() for _, _, bracketed in lines], Wanted())
+    style = style_among([bracketed.strip() for _, _, bracketed in lines])
     trees, unlike = {}, []
     for number, (sentence, tab, bracketed) in enumerate(lines, 1):
         if sentence.strip() and not tab:
@@ -36,9 +34,9 @@ def read_parses(path: Path, texts: Collection[str], tokenized: bool) -> dict[str
         sentence = single_spaced(sentence) if tokenized else tidy(sentence)
         if sentence in texts:
             with at(f"{path}, line {number}"):
-                tree = reader(bracketed.strip())
+                tree = style.read(bracketed.strip())
                 if not spells(tree.words, sentence):  # The sentence shows whether there are tags.
-                    whole = TreeReader(Style(False, chosen=True))(bracketed.strip())
+                    whole = Style(False, chosen=True).read(bracketed.strip())
                     if spells(whole.words, sentence):
                         tree = whole
                     else:

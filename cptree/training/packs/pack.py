@@ -5,17 +5,18 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from cptree.engines.base import Draw, Draws
 from cptree.engines.batches import root_probabilities
 from cptree.engines.fast import FastEngine
 from cptree.engines.readout import Readout
-from cptree.kernels import portable
+from cptree.kernels import Kernels, portable
 from cptree.training.optimiser import Optimiser
-from cptree.training.packs.masks import packed_draws
 from cptree.training.packs.stack import positions, stacked_network
 from cptree.training.trainer import Trainer, flushing_denormals
 
@@ -51,7 +52,7 @@ class Pack:
 
     def train_on(self, order: np.ndarray, seed: int) -> Tensor:
         """As `Trainer.train_on`, with a loss for each member."""
-        first, draws = self.members[0], packed_draws(self.members, seed)
+        first, draws = self.members[0], _packed_draws(self.members, seed)
         self.readout.start_epoch(draws)
         for batch in first.batches(order, seed):
             states, answers = self.engine.forward(batch, draws.words)
@@ -104,3 +105,46 @@ class Pack:
     def _load(self, weights: Tensor) -> None:
         self.network.weights.copy_(weights)
         self.engine.refresh()
+
+
+@dataclass(frozen=True)
+class _Stream:
+    """Members whose masks are equal: they have one seed, and also one rate and size."""
+
+    draw: Draw | None
+    width: int
+    members: list[int]
+
+
+def _packed_draws(members: Sequence[Trainer], seed: int) -> Draws:
+    """Dropout in a pack: each member gets the masks that it would draw alone."""
+    for_words: dict[float, list[int]] = {}
+    for_head: dict[tuple[float, int, int], list[int]] = {}
+    for k, x in enumerate(member.settings for member in members):
+        for_words.setdefault(x.vector_dropout, []).append(k)
+        for_head.setdefault((x.dropout, x.d, x.s), []).append(k)
+    first = members[0].network
+    dimension, blocks = first.vectors.shape[-1], first.head.features // first.d
+    words = [_Stream(members[k[0]].draws(seed).words, dimension, k) for k in for_words.values()]
+    features, hidden = [], []
+    for (_, d, s), alike in for_head.items():
+        draws = members[alike[0]].draws(seed)
+        features.append(_Stream(draws.features, d, alike))
+        hidden.append(_Stream(draws.hidden, s, alike))
+    kernels = members[0].kernels
+    return Draws(_all(words, 1, kernels), _all(features, blocks, kernels), _all(hidden, 1, kernels))
+
+
+def _all(streams: list[_Stream], blocks: int, kernels: Kernels) -> Draw | None:
+    """A mask's row is `blocks` blocks, each of which is padded."""
+
+    def draw(mask: Tensor) -> None:
+        padded = mask.fill_(1).unflatten(-1, (blocks, -1))
+        for stream in streams:
+            if stream.draw:
+                own = mask.new_empty(len(mask), blocks * stream.width)
+                stream.draw(kernels.array(own))
+                for k in stream.members:
+                    padded[:, k, :, : stream.width].copy_(own.unflatten(-1, (blocks, -1)))
+
+    return draw if any(stream.draw for stream in streams) else None

@@ -75,7 +75,7 @@ def test_a_plain_processor_without_dgl_or_ray_gets_the_same_values(tmp_path):
 import sys
 sys.modules.update(dict.fromkeys(["dgl", "ray", "mlflow", "nltk", "safetensors", "click", "rich"]))
 import cptree, cptree.doctor, cptree.training.packs.counting, cptree.training.packs.packer
-from cptree.kernels.compiled.lanes import LANES
+from cptree.kernels.lanes import LANES
 cptree.check_cell(cptree.models.catalogue.CELLS["invariant-cp"], d=37, r=11)
 print(LANES)
 """

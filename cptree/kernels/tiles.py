@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from cptree.kernels.compiled.lanes import (
+from cptree.kernels.lanes import (
     FLOATS,
     INDEX,
     INTS,

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from cptree.cells.base import Affine
-from cptree.kernels.compiled.lanes import LANES, inlined, kernel, load, splat, store
-from cptree.kernels.compiled.tiles import PANEL, ROWS, multiply_tile, transpose_tile
+from cptree.kernels.lanes import LANES, inlined, kernel, load, splat, store
+from cptree.kernels.tiles import PANEL, ROWS, multiply_tile, transpose_tile
 
 Floats = np.ndarray
 _DEPTH = 384  # Rows of a gradient's panel: few enough for it and its partner to stay in cache.
