@@ -12,20 +12,16 @@ from cptree.data.corpora import listops
 from cptree.data.corpus import single_spaced
 from cptree.data.limits import check_size
 from cptree.data.messages import at, counted, notice, quoted
-from cptree.data.own.inputs import read_inputs
 from cptree.data.own.names import Wanted
-from cptree.data.own.sentences import are_trees, tree_reader
-from cptree.data.parsers.known import Journal, kept_parses, read_parses
-from cptree.data.parsers.run import parse_batches
-from cptree.data.parsers.tokens import checked_text, treebank_text
+from cptree.data.parsers.known import ParseJournal, kept_parses, read_parses
+from cptree.data.parsers.run import parse_new
 from cptree.data.request import check_parser
-from cptree.data.tags import is_one_bracket, opened
+from cptree.data.tags import are_trees, is_one_bracket, opened, style_among
+from cptree.data.tokens import checked_text, treebank_text
 from cptree.data.vectors.lookup import UNKNOWN_RANGE, Spellings, Vector, stacked
 from cptree.data.vectors.sources import found_again
 from cptree.errors import InputError
 from cptree.trees.tree import Tree
-
-__all__ = ["parse_texts", "read_inputs", "vectors_for"]
 
 
 def parse_texts(
@@ -67,9 +63,9 @@ def _written_trees(
         if looks_like_tree(bare := text.strip())
         or (all_trees and (is_one_bracket(bare) or re.fullmatch(r"[^ (]+", bare)))
     }
-    reader = tree_reader(list(bracketed.values()), Wanted(tags=source.get("tags")), labels)
+    style = style_among(list(bracketed.values()), Wanted(tags=source.get("tags")).has_tags, labels)
     roots = [opened(bare) for bare in bracketed.values()]
-    if not reader.style.tagged and len(roots) > 3 and all(head in labels for head, _ in roots):
+    if not style.tagged and len(roots) > 3 and all(head in labels for head, _ in roots):
         # A file of trees has its targets on their roots, even where no other bracket has a tag.
         bracketed = {text: f"( {body} )" for text, (_, body) in zip(bracketed, roots, strict=True)}
     trees = {}
@@ -81,7 +77,7 @@ def _written_trees(
             ):
                 trees[text] = listops.read_expression(text)
             elif text in bracketed:
-                trees[text] = reader(bracketed[text])
+                trees[text] = style.read(bracketed[text])
     return trees
 
 
@@ -108,14 +104,14 @@ def _parsed(
 ) -> dict[str, Tree]:
     chosen, tokenized = parser or source["parser"], source["tokenized"]
     wanted = {form for both in forms.values() for form in both}
-    known = Journal(chosen, tokenized).read(wanted)
+    known = ParseJournal(chosen, tokenized).read(wanted)
     # A balanced model never saw syntax; any other is best served by the parses it was trained on.
     if source["parser"] != "balanced":
         for path in _parse_files(source, data_dir):
             known |= read_parses(path, wanted, tokenized)
     new = dict.fromkeys(both[1] for both in forms.values() if known.keys().isdisjoint(both))
-    for batch in parse_batches(list(new), chosen, tokenized) if new else ():
-        known |= batch
+    if new:
+        known |= parse_new(list(new), chosen, tokenized)
     return {text: known.get(held) or known[clean] for text, (held, clean) in forms.items()}
 
 

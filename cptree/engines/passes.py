@@ -1,20 +1,22 @@
-"""Hand-written forward and backward passes over one level, for the paper's cells.
+"""Forward and backward passes over one level: by autograd, and by hand for the paper's cells.
 
-They are a speed-up and nothing more: `AutogradPass` runs any cell from its `forward` alone, and
-both are held to the same tests. A pass keeps its activations in buffers with a row for each node,
-and its backward pass turns them into gradients in place. So a weight's gradient is one product
-over the whole batch.
+The hand-written ones are a speed-up and nothing more, and both kinds are held to the same tests.
+They keep their activations in buffers with a row for each node, and their backward pass turns
+those into gradients in place. So a weight's gradient is one product over the whole batch.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, final
+from typing import Any
 
-from cptree.cells.base import Cell
+import torch
+from torch import Tensor
+
+from cptree.cells.base import Cell, State
 from cptree.cells.sums import BinarySum, ChildSum, TreeNet
 from cptree.cells.tensors import BinaryCP, InvariantCP
-from cptree.engines.schedule import Level, Schedule
+from cptree.engines.schedule import Level, LevelOrder
 from cptree.engines.workspace import Workspace
 from cptree.kernels import Array
 
@@ -32,7 +34,7 @@ class Pass(ABC):
     def backward(self, level: Level) -> None: ...
 
     @abstractmethod
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         """Complete the parameters' gradients, after every level's `backward`."""
 
     def offer(self, rows: slice) -> None:  # noqa: B027
@@ -40,6 +42,47 @@ class Pass(ABC):
 
     def offer_backward(self, rows: slice) -> None:  # noqa: B027
         """Called after the `backward` of all their parents."""
+
+
+class AutogradPass(Pass):
+    """Any cell, from its `forward` alone. Each level is a small autograd graph of its own.
+
+    One graph over the batch would copy the whole state array at every level.
+    """
+
+    def __init__(self, cell: Cell, space: Workspace) -> None:
+        super().__init__(cell, space)
+        self.cell = cell
+        self.graphs: dict[int, tuple[State, State]] = {}  # By the level's first row.
+
+    def forward(self, level: Level) -> None:
+        w, (rows, children) = self.space, level
+        given = self._read(w.h, children), self._read(w.c, children)
+        h, c = self.cell(*given)
+        torch.as_tensor(w.h[rows]).copy_(h.detach())
+        torch.as_tensor(w.c[rows]).copy_(c.detach())
+        if torch.is_grad_enabled():
+            self.graphs[rows.start] = given, (h, c)
+
+    def backward(self, level: Level) -> None:
+        w, (rows, children) = self.space, level
+        given, state = self.graphs.pop(rows.start)
+        # A cell without memory may ignore c, and return a constant for it.
+        live = [k for k in (0, 1) if state[k].requires_grad]
+        arrived = [torch.as_tensor((w.dh, w.dc)[k][rows]) for k in live]
+        torch.autograd.backward([state[k] for k in live], arrived)
+        for sums, values in zip((w.dh, w.dc), given, strict=True):
+            if values.grad is not None:
+                self.k.gather_backward(sums, children, self.k.array(values.grad.flatten(-2)))
+
+    def gradients(self, schedule: LevelOrder) -> None:
+        """Autograd has added them up, level by level."""
+
+    def _read(self, states: Array, children: Array) -> Tensor:
+        w = self.space
+        values = w.empty(len(children), children.shape[1] * w.d)
+        self.k.gather(states, children, self.k.array(values))
+        return values.unflatten(-1, (-1, w.d)).requires_grad_(torch.is_grad_enabled())
 
 
 class _Binary(Pass):
@@ -75,7 +118,6 @@ class _Binary(Pass):
         k.gather_backward(w.dh, children, dx)
 
 
-@final
 class _BinarySum(_Binary):
     def open_gates(self, rows: slice) -> None:
         self.gates.forward(self.space.x[rows], self.space.gates[rows])
@@ -83,11 +125,10 @@ class _BinarySum(_Binary):
     def open_gates_backward(self, rows: slice, dx: Array) -> None:
         self.gates.backward(self.space.gates[rows], dx, False)
 
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         self.gates.gradients(self.space.x[schedule.inner], self.space.gates[schedule.inner])
 
 
-@final
 class _BinaryCP(_Binary):
     def __init__(self, cell: BinaryCP, space: Workspace) -> None:
         super().__init__(cell, space)
@@ -108,7 +149,7 @@ class _BinaryCP(_Binary):
         self.k.multiply_halves_backward(w.factors[rows], de)
         self.factors.backward(w.factors[rows], dx, False)
 
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         w, inner = self.space, schedule.inner
         self.gates.gradients(w.e[inner], w.gates[inner])
         self.factors.gradients(w.x[inner], w.factors[inner])
@@ -156,13 +197,12 @@ class _Nary(Pass):
         self.k.forget_backward(w.f[rows], w.c[rows], w.d_kept[rows], w.dc[rows])
         self.forget.backward(w.f[rows], w.dh[rows], True)
 
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         w = self.space
         self.gates.gradients(w.x[schedule.inner], w.gates[schedule.inner])
         self.forget.gradients(w.h[schedule.children], w.f[schedule.children])
 
 
-@final
 class _ChildSum(_Nary):
     def pool(self, children: Array, x: Array) -> None:
         self.k.sum_children(self.space.h, children, x)
@@ -171,7 +211,6 @@ class _ChildSum(_Nary):
         self.k.sum_children_backward(self.space.dh, children, dx)
 
 
-@final
 class _InvariantCP(_Nary):
     def __init__(self, cell: InvariantCP, space: Workspace) -> None:
         super().__init__(cell, space)
@@ -193,7 +232,7 @@ class _InvariantCP(_Nary):
         super().offer_backward(rows)
         self.factors.backward(self.space.d_factors[rows], self.space.dh[rows], True)
 
-    def gradients(self, schedule: Schedule) -> None:
+    def gradients(self, schedule: LevelOrder) -> None:
         super().gradients(schedule)
         w = self.space
         self.factors.gradients(w.h[schedule.children], w.d_factors[schedule.children])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import final
 
 import numpy as np
 import torch
@@ -17,7 +16,7 @@ BINS = 5
 
 
 @dataclass(frozen=True)
-class Target:
+class TaskTarget:
     """What a task asks for: one of its labels, or a score in its range."""
 
     pair: bool
@@ -59,7 +58,6 @@ class Target:
         return 100 * float(np.corrcoef(predictions, truth)[0, 1])
 
 
-@final
 class Head(nn.Module):
     """Logits through one hidden layer of `s` units, or through none.
 
@@ -73,7 +71,7 @@ class Head(nn.Module):
     Training goes through `Readout`, which adds the dropout and the loss.
     """
 
-    def __init__(self, target: Target, settings: Settings) -> None:
+    def __init__(self, target: TaskTarget, settings: Settings) -> None:
         super().__init__()
         d, s, ordered = settings.d, settings.s, settings.pairs == "ordered"
         self.pair = target.pair

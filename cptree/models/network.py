@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from typing import final
 
 import numpy as np
 import torch
@@ -12,11 +11,10 @@ from torch import Tensor, nn
 
 from cptree.cells.base import Cell, Leaf
 from cptree.models.encoders import BiLSTM, Encoder
-from cptree.models.heads import Head, Target
+from cptree.models.heads import Head, TaskTarget
 from cptree.models.settings import Settings
 
 
-@final
 class Network(nn.Module):
     """Every parameter is a view into `weights`, and its gradient a view into `gradients`.
 
@@ -27,7 +25,7 @@ class Network(nn.Module):
     def __init__(
         self,
         body: Cell | Encoder,
-        target: Target,
+        target: TaskTarget,
         vectors: np.ndarray,
         settings: Settings,
         device: torch.device,
@@ -39,7 +37,7 @@ class Network(nn.Module):
         if isinstance(body, Cell):
             dimension, lstm = vectors.shape[1], settings.leaf == "lstm"
             self.cell = body
-            self.leaf = Leaf(dimension + settings.d * lstm, settings.d)
+            self.leaf = Leaf(dimension + settings.d if lstm else dimension, settings.d)
             self.context = BiLSTM(dimension, settings.d) if lstm else None
         self.head = Head(target, settings)
         self.to(device, torch.float32)

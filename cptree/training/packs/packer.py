@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import final
 
 from cptree.devices import device_errors
 from cptree.errors import DeviceFailed
 from cptree.training.packs.pack import Pack
-from cptree.training.trainer import Epoch, Trainer
+from cptree.training.trainer import TrainedEpoch, Trainer
 
 
-@final
 class Packer:
     """Each epoch has a new pack, so members may join and leave between any two."""
 
     def __init__(self) -> None:
         self.most: int | None = None  # members, once a larger pack has failed
 
-    def advance(self, members: Sequence[Trainer]) -> dict[Trainer, Epoch | Exception]:
+    def advance(self, members: Sequence[Trainer]) -> dict[Trainer, TrainedEpoch | Exception]:
         """Train some of those that are furthest behind for an epoch, and say how each fared.
 
         What is raised, such as `DeviceFailed`, ends them all.
@@ -39,7 +37,7 @@ class Packer:
         return {due[0]: _outcome(due[0].run_epoch)}
 
 
-def _together(members: Sequence[Trainer]) -> dict[Trainer, Epoch | Exception]:
+def _together(members: Sequence[Trainer]) -> dict[Trainer, TrainedEpoch | Exception]:
     pack = Pack(members)
     results = pack.run_epoch()
     pack.hand_back()
@@ -49,7 +47,7 @@ def _together(members: Sequence[Trainer]) -> dict[Trainer, Epoch | Exception]:
     }
 
 
-def _outcome(epoch: Callable[[], Epoch]) -> Epoch | Exception:
+def _outcome(epoch: Callable[[], TrainedEpoch]) -> TrainedEpoch | Exception:
     try:
         with device_errors():
             return epoch()

@@ -1,17 +1,18 @@
-"""Which trials may share a pack."""
+"""Which trials may share a pack, and how they share one module."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import torch
+from torch import Tensor, nn
 
-from cptree.models.catalogue import Model
+from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings
-from cptree.training.packs.mapping import over_members
 
 # Any other setting is shared, so a new one is safe until it is listed here.
 _OWN_RATES = ("lr", "adadelta_lr", "weight_decay", "dropout", "vector_dropout")
@@ -19,7 +20,7 @@ _OWN_ENDING = ("patience", "min_updates", "max_epochs")
 _OWN_CELL = ("d", "r", "cp_init")
 
 
-def pack_key(model: Model, settings: Settings) -> Hashable | None:
+def pack_key(model: Architecture, settings: Settings) -> Hashable | None:
     """Trials of one task and seed may share a pack if their keys are equal. None: it runs alone."""
     if model.is_encoder or (settings.engine, settings.leaf) != ("fast", "word"):
         return None
@@ -30,7 +31,7 @@ def pack_key(model: Model, settings: Settings) -> Hashable | None:
     return model, settings.s > 0, shared
 
 
-def pads(model: Model) -> bool:
+def pads(model: Architecture) -> bool:
     """Whether units whose weights are all zero change nothing in this cell.
 
     In a built-in cell such a unit has u = tanh(0) = 0, so its c, h and gradients stay 0, and such
@@ -45,8 +46,20 @@ def widest(members: Sequence[Settings]) -> Settings:
     return replace(members[0], d=d, r=r, s=s)
 
 
+def over_members(module: nn.Module, parameters: Mapping[str, Tensor]) -> Callable[..., Any]:
+    """Members are the first axis of `parameters`, and the second of the inputs and the results."""
+
+    def one(own: dict[str, Tensor], *inputs: Tensor) -> Any:
+        return torch.func.functional_call(module, own, inputs)
+
+    def every(own: dict[str, Tensor], *inputs: Tensor) -> Any:
+        return torch.func.vmap(one, (0, *[1] * len(inputs)), out_dims=1)(own, *inputs)
+
+    return partial(every, dict(parameters))
+
+
 @cache
-def _maps(model: Model) -> bool:
+def _maps(model: Architecture) -> bool:
     """Whether `vmap` can run a user's cell. It cannot follow a branch on a tensor's values."""
     d = 240  # As when the cell's contract was checked.
     try:

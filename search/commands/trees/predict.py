@@ -14,9 +14,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from cptree.data.own.names import Wanted
 from cptree.errors import InputError, printable
-from search.commands.trees.winner_options import Winners, file_options, introduce, winner_options
+from search.commands.trees.winner_options import (
+    Winners,
+    file_options,
+    introduce,
+    pop_file_flags,
+    winner_options,
+)
 
 if TYPE_CHECKING:
     from cptree.inference.running import Inference, Prediction
@@ -24,7 +29,7 @@ if TYPE_CHECKING:
 Inputs = Sequence[tuple[str, ...]]
 
 
-class Row(NamedTuple):
+class PredictedRow(NamedTuple):
     texts: tuple[str, ...]
     prediction: Prediction
     known: Mapping[str, str | float]  # The `target`, where the task has one.
@@ -44,10 +49,6 @@ class Row(NamedTuple):
 def command(
     texts: tuple[str, ...],
     file: Path | None,
-    text_column: str | None,
-    second_column: str | None,
-    header: str | None,
-    encoding: str | None,
     split: str | None,
     form: str,
     as_json: bool,
@@ -60,6 +61,7 @@ def command(
     """
     if sum(map(bool, (texts, file, split))) != 1:
         raise InputError("give sentences, --file or --split, and only one of them")
+    wanted = pop_file_flags(chosen)
     model = Winners(**chosen).open_one("predict")
     summary = introduce(model)
     if split:
@@ -67,13 +69,12 @@ def command(
         summary |= {"split": split, "score": score}
         click.echo(f"It scores {score:.2f} on the {split} split.", err=True)
     else:
-        from cptree.data.new_text import read_inputs
+        from cptree.data.own.inputs import read_inputs
 
         pair = model.saved.target.pair
-        wanted = Wanted(text_column, second_column, header=header, encoding=encoding)
         inputs = read_inputs(file, pair, wanted) if file else _group(texts, pair)
         predictions = model.predict([text for item in inputs for text in item])
-        rows = [Row(*both, {}) for both in zip(inputs, predictions, strict=True)]
+        rows = [PredictedRow(*both, {}) for both in zip(inputs, predictions, strict=True)]
     if as_json or form == "json":
         listed = [{"input": row.texts, **row.known, **asdict(row.prediction)} for row in rows]
         click.echo(json.dumps({**summary, "predictions": listed}, indent=2))
@@ -91,7 +92,7 @@ def _group(texts: Sequence[str], pair: bool) -> Inputs:
     return list(zip(texts[::2], texts[1::2], strict=True))
 
 
-def _score_split(model: Inference, name: str) -> tuple[list[Row], float]:
+def _score_split(model: Inference, name: str) -> tuple[list[PredictedRow], float]:
     from cptree.inference.evaluation import on_split
 
     target, answers = model.saved.target, on_split(model, name)
@@ -99,13 +100,15 @@ def _score_split(model: Inference, name: str) -> tuple[list[Row], float]:
     truths = [target.labels[int(t)] if target.labels else t for t in answers.targets.tolist()]
     width = 1 + target.pair
     rows = [
-        Row(tuple(answers.texts[k * width : (k + 1) * width]), prediction, {"target": truths[k]})
+        PredictedRow(
+            tuple(answers.texts[k * width : (k + 1) * width]), prediction, {"target": truths[k]}
+        )
         for k, prediction in enumerate(model.describe(answers.probabilities))
     ]
     return rows, score
 
 
-def _as_text(rows: Sequence[Row]) -> str:
+def _as_text(rows: Sequence[PredictedRow]) -> str:
     from cptree.inference.explanation.text import verdict
 
     verdicts = [
@@ -120,7 +123,7 @@ def _as_text(rows: Sequence[Row]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _as_csv(rows: Sequence[Row]) -> str:
+def _as_csv(rows: Sequence[PredictedRow]) -> str:
     from tracking.report.export import inert
 
     texts, first, known = rows[0]

@@ -12,11 +12,11 @@ from cptree import devices
 from cptree.data.messages import quoted
 from cptree.data.task import Task
 from cptree.engines import require_engine
-from cptree.engines.check import check_engines
 from cptree.errors import DeviceFailed, Diverged, InputError
 from cptree.models import catalogue
 from cptree.models.recipes import ENCODER, RECIPES, Grid, idle_keys
 from cptree.models.settings import KEYS, PROTOCOL, Settings
+from cptree.training.check import check_engines
 from cptree.training.packs.sharing import pack_key
 from cptree.training.packs.sizing import divide
 from cptree.training.packs.speed import Speeds
