@@ -14,7 +14,7 @@ from search.strategies import Problem, Strategy, Suggestion
 
 
 class Rival(Strategy):
-    """For one worker. `arena.affordable()` is its allowance in epochs."""
+    """For one worker. `problem.affordable()` is its allowance in epochs."""
 
     takes_ranges = True
 

@@ -90,7 +90,7 @@ class Profile(NamedTuple):
     grace: int = 1  # epochs before which a low score may be a plateau
     patience: int = 0  # epochs for which it goes on past its best, if that is known
     weight: float = 1.0  # an epoch's relative cost, which measurements scale
-    cohort: Value = 0  # configs of one heat make equal progress in an epoch
+    cohort: Value = 0  # configs of one cohort make equal progress in an epoch
 
     @property
     def epochs(self) -> float:

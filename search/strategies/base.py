@@ -74,16 +74,16 @@ class Strategy(ABC):
 
     @abstractmethod
     def ask(self) -> Suggestion | None:
-        """What a free worker should train. None: nothing, until a running need has been told.
+        """What a free worker should train. None: nothing, until a running trial has been told.
 
         So None while nothing runs ends the search.
         """
 
     def tell(self, suggestion: Suggestion) -> None:  # noqa: B027
-        """This need has been met or has failed, and the arena has its curve."""
+        """This suggestion has been met or has failed, and the problem has its curve."""
 
     def most_ahead(self) -> float:
-        """How many needs may be untold, when more are asked for only to fill a pack.
+        """How many suggestions may be untold, when more are asked for only to fill a pack.
 
         A strategy that learns from each result chooses worse the more it must choose blind.
         """

@@ -1,4 +1,4 @@
-"""The paper's search: every config on every seed."""
+"""Every config on every seed."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ class WholeGrid(Strategy):
         super().__init__(problem)
         # In this order, a search that is cut short has whole seed groups from all over the grid.
         self._suggestions = (
-            Suggestion(p, k) for p in problem.space.even_order for k in range(problem.repeats)
+            Suggestion(c, k) for c in problem.space.even_order for k in range(problem.repeats)
         )
 
     def ask(self) -> Suggestion | None:

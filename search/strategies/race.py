@@ -1,9 +1,9 @@
 """Successive halving over epochs and then over seeds, for a fifth of the grid's epochs.
 
-Configs that make equal progress in an epoch, such as those of one batch size, form a heat.
+Configs that make equal progress in an epoch, such as those of one batch size, form a cohort.
 
-1. One scout per heat trains to its end. It shows how long a trial lasts, and when its score
-   begins to mean something. That epoch is the heat's rung, and it lies beyond any plateau.
+1. One scout per cohort trains to its end. It shows how long a trial lasts, and when its score
+   begins to mean something. That epoch is the cohort's rung, and it lies beyond any plateau.
 2. As many configs as the allowance pays for train to the rung on one seed. The best go on to
    their end. One that has not taken off is not judged until its grace has passed.
 3. The best finished configs get a second seed, the best third of those a third, and so on.
@@ -15,17 +15,18 @@ import math
 import statistics
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from search.spec.space import Config, Value
 from search.strategies.base import Curve, Problem, Strategy, Suggestion
 
 SHARE = 0.18  # of the grid's epochs: a fifth, less room for misjudging the length of a trial
 SEED_SHARE = 0.25  # of the allowance, for step 3
-PROMOTED = 1 / 6  # of a heat, past its rung
+PROMOTED = 1 / 6  # of a cohort, past its rung
 KEPT_PER_SEED = 1 / 3
 FEWEST_ENTRANTS = 9
 SETTLED = 3.0  # points below a trial's own best, from where its score means something
-NOT_STARTED = 10.0  # points below a heat's leader, where a trial may be on a plateau
+NOT_STARTED = 10.0  # points below a cohort's leader, where a trial may be on a plateau
 
 Rounds = Iterator[list[Suggestion]]
 
@@ -35,6 +36,12 @@ class Race(Strategy):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
+        self._order = problem.space.even_order[: problem.samples]
+        self._fewest = problem.samples or FEWEST_ENTRANTS
+        self._seeds = range(problem.repeats)
+        self._unit = 1.0  # a percentage point, on the scores' scale
+        self._seen: dict[tuple[Config, int], Curve] = {}  # only as far as this race has asked
+        self._rungs: dict[Value, int] = {}  # by cohort
         self._rounds = self._all_rounds()
         self._queue: deque[Suggestion] = deque()
         self._untold = 0
@@ -50,93 +57,73 @@ class Race(Strategy):
 
     def trainings(self) -> float:
         configs, seeds = len(self.problem.space.grid), self.problem.repeats
-        entered = min(configs, self.problem.samples or FEWEST_ENTRANTS)
+        entered = min(configs, self._fewest)
         return min(configs * seeds, max(SHARE * configs * seeds, 0.7 * entered + seeds))
 
     def _all_rounds(self) -> Rounds:
         """They depend only on the curves as far as they were asked for, so they repeat exactly."""
-        problem, race = self.problem, _Race(self.problem)
-        yield from race.scout()
-        yield from race.run(min(SHARE * race.grid_epochs(), problem.affordable()))
+        affordable = self.problem.affordable
+        yield from self._scout()
+        yield from self._run(min(SHARE * self._grid_epochs(), affordable()))
         # A budget with time to spare lets in the configs that a fifth could not pay for.
-        while race.can_widen() and race.spent() < (allowance := problem.affordable()) < math.inf:
-            before = race.spent()
-            yield from race.run(min(allowance, race.grid_epochs()))
-            if race.spent() == before:
+        while self._can_widen() and (spent := self._spent()) < (limit := affordable()) < math.inf:
+            yield from self._run(min(limit, self._grid_epochs()))
+            if self._spent() == spent:
                 return
 
-
-class _Race:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.order = problem.space.even_order[: problem.samples]
-        self.fewest = problem.samples or FEWEST_ENTRANTS
-        self.seeds = range(problem.repeats)
-        self.first = 0
-        self.unit = 1.0  # a point
-        self.seen: dict[tuple[Config, int], Curve] = {}  # only as far as this race has asked
-        self.rungs: dict[Value, int] = {}  # by heat
-
-    def scout(self) -> Rounds:
-        scouts = [cohort[0] for cohort in _cohorts(self.order[:FEWEST_ENTRANTS])]
-        yield from self._train([Suggestion(config, self.first) for config in scouts])
+    def _scout(self) -> Rounds:
+        scouts = [cohort[0] for cohort in _cohorts(self._order[:FEWEST_ENTRANTS])]
+        yield from self._train([Suggestion(config, 0) for config in scouts])
         best = max(self._score(config) for config in scouts)
         if not self.problem.percentages:  # Then the scouts' whole climb counts as fifty points.
-            climb = [score for curve in self.seen.values() for score in curve.scores] or [0.0]
-            self.unit = (max(climb) - min(climb)) / 50
+            climb = [score for curve in self._seen.values() for score in curve.scores] or [0.0]
+            self._unit = (max(climb) - min(climb)) / 50
         for config in scouts:
-            scores = self.seen[config, self.first].scores
-            if self._score(config) > best - NOT_STARTED * self.unit:
-                bar = max(scores) - SETTLED * self.unit
-                self.rungs[config.profile.cohort] = next(
-                    k for k, s in enumerate(scores, 2) if s >= bar
-                )
+            scores = self._seen[config, 0].scores
+            if self._score(config) > best - NOT_STARTED * self._unit:
+                bar = max(scores) - SETTLED * self._unit
+                rung = next(k for k, score in enumerate(scores, 2) if score >= bar)
+                self._rungs[config.profile.cohort] = rung
 
-    def run(self, allowance: float) -> Rounds:
+    def _run(self, allowance: float) -> Rounds:
         cohorts = _cohorts(self._entrants(allowance * (1 - SEED_SHARE)))
-        yield from self._train(
-            [Suggestion(p, self.first, self._rung(p)) for h in cohorts for p in h]
-        )
-        promoted = [self._best(cohort, self._rung(cohort[0])) for cohort in cohorts]
+        yield from self._train([Suggestion(c, 0, self._rung(c)) for c in chain(*cohorts)])
+        promoted = [config for cohort in cohorts for config in self._best(cohort)]
         late = [config for cohort in cohorts for config in self._not_started(cohort)]
-        yield from self._train(
-            [Suggestion(config, self.first) for cohort in promoted for config in cohort]
-            + [Suggestion(config, self.first, config.profile.grace) for config in late]
-        )
+        waited_for = [Suggestion(config, 0, config.profile.grace) for config in late]
+        yield from self._train([Suggestion(config, 0) for config in promoted] + waited_for)
         caught_up = [config for config in late if self._caught_up(config, promoted)]
-        yield from self._train([Suggestion(config, self.first) for config in caught_up])
+        yield from self._train([Suggestion(config, 0) for config in caught_up])
         yield from self._add_seeds(allowance)
         yield from self._complete_a_group()
 
-    def can_widen(self) -> bool:
-        return any((config, self.first) not in self.seen for config in self.order)
+    def _can_widen(self) -> bool:
+        return any((config, 0) not in self._seen for config in self._order)
 
-    def spent(self) -> int:
-        return sum(len(curve.scores) for curve in self.seen.values())
+    def _spent(self) -> int:
+        return sum(len(curve.scores) for curve in self._seen.values())
 
-    def grid_epochs(self) -> float:
-        grid = self.problem.space.grid
-        return len(self.seeds) * sum(len(h) * self._length(h[0]) for h in _cohorts(grid))
+    def _grid_epochs(self) -> float:
+        cohorts = _cohorts(self.problem.space.grid)
+        return len(self._seeds) * sum(len(cohort) * self._length(cohort[0]) for cohort in cohorts)
 
     def _entrants(self, allowance: float) -> list[Config]:
-        lengths = {
-            cohort[0].profile.cohort: self._length(cohort[0]) for cohort in _cohorts(self.order)
-        }
-        cost = float(self.spent())
-        for count, config in enumerate(self.order):
-            if (config, self.first) not in self.seen:
+        lengths = {first.profile.cohort: self._length(first) for first, *_ in _cohorts(self._order)}
+        cost = float(self._spent())
+        for count, config in enumerate(self._order):
+            if (config, 0) not in self._seen:
                 rung = self._rung(config)
                 cost += rung + PROMOTED * max(lengths[config.profile.cohort] - rung, 0)
-                if cost > allowance and count >= self.fewest:
-                    return self.order[:count]
-        return self.order
+                if cost > allowance and count >= self._fewest:
+                    return self._order[:count]
+        return self._order
 
     def _add_seeds(self, allowance: float) -> Rounds:
-        later = self.seeds[1:]
-        ranked = self._ranked([config for config, seed in self.seen if seed == self.first], 1)
+        later = self._seeds[1:]
+        ranked = self._ranked([config for config, seed in self._seen if seed == 0], 1)
         if not later or not ranked:
             return
-        trials = (allowance - self.spent()) / statistics.fmean(map(self._length, ranked))
+        trials = (allowance - self._spent()) / statistics.fmean(map(self._length, ranked))
         sizes = (n for n in range(len(ranked), 2, -1) if sum(_thinning(n, len(later))) <= trials)
         field = ranked
         for done, size in enumerate(_thinning(next(sizes, 2), len(later)), 1):
@@ -145,62 +132,60 @@ class _Race:
 
     def _complete_a_group(self) -> Rounds:
         """Where failures have emptied the field, go back to the configs that were left behind."""
-        seeds = self.seeds
-        entered = [config for config in self.order if (config, self.first) in self.seen]
+        seeds = self._seeds
+        entered = [config for config in self._order if (config, 0) in self._seen]
         for config in sorted(entered, key=lambda config: -self._score(config)):
             if self._ranked(entered, len(seeds)):
                 return
-            if all(self.seen.get((config, seed), Curve()).state != "failed" for seed in seeds):
+            if all(self._seen.get((config, seed), Curve()).state != "failed" for seed in seeds):
                 yield from self._train([Suggestion(config, seed) for seed in seeds])
 
     def _ranked(self, configs: Sequence[Config], seeds: int) -> list[Config]:
         """Those that finished so many seeds, by their mean on them."""
         means = {}
         for config in configs:
-            curves = [self.seen.get((config, seed), Curve()) for seed in self.seeds[:seeds]]
+            curves = [self._seen.get((config, seed), Curve()) for seed in self._seeds[:seeds]]
             if all(curve.state == "finished" for curve in curves):
                 means[config] = statistics.fmean(curve.best for curve in curves)
         return sorted(means, key=lambda config: -means[config])
 
-    def _best(self, cohort: list[Config], epochs: int) -> list[Config]:
-        ranked = sorted(cohort, key=lambda config: -self._score(config, epochs))
+    def _best(self, cohort: list[Config]) -> list[Config]:
+        ranked = sorted(cohort, key=lambda config: -self._score(config, self._rung(config)))
         return ranked[: max(1, round(PROMOTED * len(cohort)))]
 
     def _not_started(self, cohort: list[Config]) -> list[Config]:
         rung = self._rung(cohort[0])
-        bar = max(self._score(config, rung) for config in cohort) - NOT_STARTED * self.unit
-        return [p for p in cohort if self._score(p, rung) < bar and rung < p.profile.grace]
+        bar = max(self._score(config, rung) for config in cohort) - NOT_STARTED * self._unit
+        return [c for c in cohort if self._score(c, rung) < bar and rung < c.profile.grace]
 
-    def _caught_up(self, config: Config, promoted: list[list[Config]]) -> bool:
-        """Whether a late starter matches one of its heat's promoted configs, at equal epochs."""
+    def _caught_up(self, config: Config, promoted: list[Config]) -> bool:
+        """Whether a late starter matches one of its cohort's promoted configs, at equal epochs."""
         epochs = config.profile.grace
-        rivals = next(
-            cohort for cohort in promoted if cohort[0].profile.cohort == config.profile.cohort
-        )
+        rivals = (other for other in promoted if other.profile.cohort == config.profile.cohort)
         return self._score(config, epochs) >= min(self._score(rival, epochs) for rival in rivals)
 
     def _rung(self, config: Config) -> int:
-        """A heat with no scout, or with one that never learnt, is judged as late as is safe."""
-        return self.rungs.get(config.profile.cohort) or config.profile.grace
+        """A cohort with no scout, or with one that never learnt, is judged as late as is safe."""
+        return self._rungs.get(config.profile.cohort) or config.profile.grace
 
     def _length(self, config: Config) -> float:
-        """The epochs of a whole trial in this config's heat."""
+        """The epochs of a whole trial in this config's cohort."""
         lengths = [
             len(curve.scores)
-            for (other, _), curve in self.seen.items()
+            for (other, _), curve in self._seen.items()
             if curve.state == "finished" and other.profile.cohort == config.profile.cohort
         ]
         return statistics.fmean(lengths or [config.profile.grace + config.profile.patience])
 
     def _score(self, config: Config, epochs: int | None = None) -> float:
-        return self.seen[config, self.first].cut(epochs).best
+        return self._seen[config, 0].cut(epochs).best
 
     def _train(self, suggestions: list[Suggestion]) -> Rounds:
         if suggestions:
             yield suggestions
         for config, seed, epochs in suggestions:
-            if not self.seen.get((config, seed), Curve()).reaches(epochs):
-                self.seen[config, seed] = self.problem.curve(config, seed).cut(epochs)
+            if not self._seen.get((config, seed), Curve()).reaches(epochs):
+                self._seen[config, seed] = self.problem.curve(config, seed).cut(epochs)
 
 
 def _cohorts(configs: Sequence[Config]) -> list[list[Config]]:

@@ -31,12 +31,12 @@ class Allowance:
             self._learn_seconds()
 
     def prices(self, configs: Sequence[Config]) -> np.ndarray:
-        """[point, 2] of one whole training."""
+        """[config, 2] of one whole training."""
         prices = np.tile([1.0, 0.0], (len(configs), 1))
         if self._timed:
             guesses = self._seconds(self._candidates.vectors(configs))
             pairs = zip(configs, guesses, strict=True)
-            prices[:, 1] = [self._timed.get(p) or guess * p.profile.weight for p, guess in pairs]
+            prices[:, 1] = [self._timed.get(c) or guess * c.profile.weight for c, guess in pairs]
         return prices
 
     def dearness(self, vectors: np.ndarray) -> np.ndarray:
@@ -55,9 +55,9 @@ class Allowance:
     def _learn_seconds(self) -> None:
         """What a config's own weight does not explain, as a product of one factor for each axis."""
         history = self._history
-        ran = [p for p, group in history.groups.items() if any(t.bests for t in group.values())]
+        ran = [c for c, group in history.groups.items() if any(t.bests for t in group.values())]
         configs = ran or [history.problem.space.nearest({})]
-        seconds = ((p, history.problem.epoch_seconds(p) * history.length) for p in configs)
+        seconds = ((c, history.problem.epoch_seconds(c) * history.length) for c in configs)
         self._timed = {config: value for config, value in seconds if value}
         if not self._timed:
             return

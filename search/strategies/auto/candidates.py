@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from search.spec.space import Config, Space
-from search.strategies.auto.cube import Cube
+from search.strategies.cube import Cube
 
 _LISTED = 2048  # Draws would miss the last untried configs of a space as small as this.
 _DRAWS = 256
@@ -25,7 +25,7 @@ class Candidates:
 
     def vectors(self, configs: Sequence[Config]) -> np.ndarray:
         known = self._vectors
-        rows = [known.get(p) or known.setdefault(p, self.cube.encode(p)) for p in configs]
+        rows = [known.get(c) or known.setdefault(c, self.cube.encode(c)) for c in configs]
         return np.array(rows).reshape(len(configs), len(self.cube.keys))
 
     def some(self, random: np.random.Generator, count: int = _SHORTLIST) -> list[Config]:
@@ -60,4 +60,4 @@ class Candidates:
 
     def _new(self, vectors: np.ndarray) -> Iterator[Config]:
         configs = map(self.cube.decode, vectors)
-        return (p for p in configs if p not in self._tried and self._space.admits(p))
+        return (c for c in configs if c not in self._tried and self._space.admits(c))

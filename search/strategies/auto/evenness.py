@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtri
 
-from search.strategies.auto.history import History, Trial
+from search.strategies.auto.history import History, Training
 
 _FEWEST_FINISHED = 8
 _FEWEST_SEEDS = 6  # degrees of freedom behind the seeds' variance
@@ -48,15 +48,15 @@ class Spreads(NamedTuple):
         return cls(wants_seeds=plausible and not coming)
 
 
-def _finished(trials: list[Trial]) -> list[Trial]:
+def _finished(trials: list[Training]) -> list[Training]:
     return [trial for trial in trials if trial.curve.state == "finished"]
 
 
-def _variance(trials: list[Trial]) -> float:
+def _variance(trials: list[Training]) -> float:
     return float(np.var([trial.bests[-1] for trial in trials], ddof=1))
 
 
-def _among_configs(firsts: list[Trial], finished: list[Trial]) -> float:
+def _among_configs(firsts: list[Training], finished: list[Training]) -> float:
     """Only the best went on. The others count too, as far behind as their start lets one expect."""
     bests = np.array([trial.bests for trial in finished])
     centred = bests - bests.mean(axis=0)
@@ -69,7 +69,7 @@ def _among_configs(firsts: list[Trial], finished: list[Trial]) -> float:
     return max(float(np.var(slopes[stages] * leads, ddof=1)), _variance(finished))
 
 
-def _among_seeds(groups: list[list[Trial]], repeats: int) -> tuple[float, int]:
+def _among_seeds(groups: list[list[Training]], repeats: int) -> tuple[float, int]:
     """With its degrees of freedom. A fold that is hard for every config is no luck."""
     if not groups:
         return 0.0, 0

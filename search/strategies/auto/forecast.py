@@ -31,7 +31,7 @@ class Forecast:
         self.configs = _modelled(history)
         self.vectors = candidates.vectors(self.configs)
         self.failed = failed = [history.failed(config) for config in self.configs]
-        trials = [(k, t) for k, p in enumerate(self.configs) for t in history.groups[p].values()]
+        trials = [(k, t) for k, c in enumerate(self.configs) for t in history.groups[c].values()]
         self._config = np.array([k for k, _ in trials])
         self._repeat = np.array([trial.repeat for _, trial in trials])
         stages, unseen = len(history.ends), [math.nan] * len(history.ends)
@@ -51,7 +51,7 @@ class Forecast:
         return fit(self._cube, self.vectors, stages, start)
 
     def condition(self, shape: Shape) -> None:
-        """Take in the trials. Then `tried` is the outlook of `points`."""
+        """Take in the trials. Then `tried` is the outlook of `configs`."""
         self._shape = shape
         alike = self._alike(self.vectors)
         self._stages: list[Stage] = []
@@ -61,7 +61,7 @@ class Forecast:
         return self._outlook(self._alike(vectors), np.full(len(vectors), -1))
 
     def risks(self) -> np.ndarray:
-        """How many of each point's neighbours have failed after a seed that did not."""
+        """How many of each config's neighbours have failed after a seed that did not."""
         fickle = np.bincount(self._config, minlength=len(self.configs)) > 1
         return self._alike(self.vectors[fickle & self.failed]).sum(axis=1)
 

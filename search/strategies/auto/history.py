@@ -16,7 +16,9 @@ _MOST_STAGES = 5
 
 
 @dataclass(eq=False)
-class Trial:
+class Training:
+    """One config on one repeat, as far as this search has taken it."""
+
     config: Config
     repeat: int
     curve: Curve  # as it was when it last stood still
@@ -34,8 +36,8 @@ class History:
     def __init__(self, problem: Problem, measured: int) -> None:
         """`measured`: how many finished trials settle the length of a whole training."""
         self.problem, self._measured = problem, measured
-        self.trials: list[Trial] = []
-        self.groups: dict[Config, dict[int, Trial]] = {}  # by repeat
+        self.trials: list[Training] = []
+        self.groups: dict[Config, dict[int, Training]] = {}  # by repeat
         self.resumable = True
         self._axes = problem.space.signature
         self.earlier = problem.memory if problem.memory.get("axes") == self._axes else {}
@@ -49,11 +51,10 @@ class History:
         return {"axes": self._axes, "lengths": list(self.lengths), "trials": trials}
 
     def start(self, suggestion: Suggestion) -> None:
-        trial = self.groups.get(suggestion.config, {}).get(suggestion.repeat) or self._add(
-            *suggestion[:2]
-        )
+        config, repeat, epochs = suggestion
+        trial = self.groups.get(config, {}).get(repeat) or self._add(config, repeat)
         trial.extra += 0 if trial.curve.resumable else len(trial.curve.scores)
-        trial.epochs, trial.running = suggestion.epochs, True
+        trial.epochs, trial.running = epochs, True
 
     def settle(self, suggestion: Suggestion) -> None:
         trial = self.groups[suggestion.config][suggestion.repeat]
@@ -63,7 +64,7 @@ class History:
             self.lengths.append(len(trial.curve.scores))
             self._divide()
 
-    def cost(self, trial: Trial) -> float:
+    def cost(self, trial: Training) -> float:
         """A finished trial is one whole training, and any other its share of one's epochs."""
         if trial.epochs == 0:
             return 0.0
@@ -112,8 +113,8 @@ class History:
 
     def _restore(self) -> None:
         problem = self.problem
-        for chosen, repeat, epochs, extra, running in self.earlier.get("trials", ()):
-            config = problem.space.nearest(chosen)
+        for values, repeat, epochs, extra, running in self.earlier.get("trials", ()):
+            config = problem.space.nearest(values)
             # A trial that is gone had raised an error, or its code or data have changed since.
             wanted = repeat < problem.repeats and problem.space.admits(config)
             wanted &= repeat not in self.groups.get(config, {})  # It may have lost an axis.
@@ -133,20 +134,20 @@ class History:
             self.lengths = [len(curve.scores) for curve in done]
         self._divide()
 
-    def _add(self, config: Config, repeat: int) -> Trial:
-        trial = Trial(config, repeat, Curve())
+    def _add(self, config: Config, repeat: int) -> Training:
+        trial = Training(config, repeat, Curve())
         self._read(trial)
         trial.extra = -len(trial.curve.scores)
         self.trials.append(trial)
         self.groups.setdefault(config, {})[repeat] = trial
         return trial
 
-    def _read(self, trial: Trial) -> None:
+    def _read(self, trial: Training) -> None:
         curve = trial.curve = self.problem.curve(trial.config, trial.repeat)
         self.resumable &= curve.resumable or curve.state != "open" or not curve.scores
         self._mark(trial)
 
-    def _mark(self, trial: Trial) -> None:
+    def _mark(self, trial: Training) -> None:
         curve = trial.curve
         passed = [end for end in self.ends if end is not None and end <= len(curve.scores)]
         trial.bests = [max(curve.scores[:end]) for end in passed]

@@ -22,7 +22,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
-from search.strategies.auto.cube import Cube
+from search.strategies.cube import Cube
 
 # Scores are standardised, so these hold on any scale. Variances of: smooth, own, repeat, noise.
 _FIRST_STAGE = (1.0, 0.03, 0.01, 0.05)
@@ -107,9 +107,8 @@ def fit(cube: Cube, vectors: np.ndarray, stages: Sequence[Rows], start: Shape) -
             # By config, so that the seeds of one stay together.
             order = np.argsort(rows.config[:seen] * 0.618034 % 1, kind="stable")
             rows = Rows(*(column[order[:_FITTED_ROWS]] for column in rows))
-            gaps = cube.gaps(vectors[rows.config], vectors[rows.config]).reshape(
-                axes, len(rows.gain) ** 2
-            )
+            own = vectors[rows.config]
+            gaps = cube.gaps(own, own).reshape(axes, len(own) ** 2)
             same = _sameness(rows).reshape(3, -1)
             data.append((stage, rows.gain, _fixed_kernel(rows), gaps, same))
 

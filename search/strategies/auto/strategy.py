@@ -22,7 +22,7 @@ from cptree.errors import InputError
 from search.spec.space import Config
 from search.strategies.auto.allowance import Allowance
 from search.strategies.auto.candidates import Candidates
-from search.strategies.auto.choice import Choice
+from search.strategies.auto.decision import Decision
 from search.strategies.auto.evenness import Spreads
 from search.strategies.auto.forecast import Forecast
 from search.strategies.auto.history import History
@@ -82,9 +82,8 @@ class Auto(Strategy):
 
     def trainings(self) -> float:
         cap = self._cap()
-        return min(
-            cap if cap < math.inf else self._reach, self.problem.space.size * self.problem.repeats
-        )
+        everything = self.problem.space.size * self.problem.repeats
+        return min(cap if cap < math.inf else self._reach, everything)
 
     def findings(self) -> Mapping[str, Any]:
         history = self._history
@@ -107,7 +106,7 @@ class Auto(Strategy):
             return suggestions
         # A table needs a winner, so it is for the schedule to say that there is no time for one.
         allowance.ignore_time()
-        last = history.trials and Choice(history, self._forecast(), allowance).completion()
+        last = history.trials and Decision(history, self._forecast(), allowance).completion()
         return last or self._far_config(None, allowance, random)
 
     def _opening(self, allowance: Allowance, random: np.random.Generator) -> list[Suggestion]:
@@ -136,24 +135,22 @@ class Auto(Strategy):
         spreads, backed = Spreads.of(history, self._axes), history.backed()
         if not history.trials or (spreads.even and backed):
             return []
-        choice = Choice(history, self._forecast(), allowance)
+        decision = Decision(history, self._forecast(), allowance)
         # A first whole group is a winner to fall back on, should the last seeds fail. Under
         # a budget that could be a dear config, and the schedule keeps time for a winner anyway.
         halfway = allowance.spent >= max(allowance.trainings, 2 * self.problem.repeats)
         insure = halfway and not (backed or allowance.by_time)
-        if (spreads.wants_seeds or insure) and (suggestions := choice.completion()):
+        if (spreads.wants_seeds or insure) and (suggestions := decision.completion()):
             return suggestions
-        reserve = choice.reserve(wave=min(self.problem.workers(), self._reach / _WAVES))
+        reserve = decision.reserve(wave=min(self.problem.workers(), self._reach / _WAVES))
         if len(history.ends) > 1 and self._checks + 1 <= _CHECKS_SHARE * allowance.spent:
             self._checks += 1
             final = Forecast(history, self._candidates, whole=True)
             final.condition(final.fit(Shape.prior(self._axes, 1)))
-            suggestions = Choice(history, final, allowance).stretches(
-                self._candidates, reserve, random
-            )
-            if suggestions:
+            check = Decision(history, final, allowance)
+            if suggestions := check.stretches(self._candidates, reserve, random):
                 return suggestions[:1]
-        return choice.stretches(self._candidates, reserve, random) or choice.completion()
+        return decision.stretches(self._candidates, reserve, random) or decision.completion()
 
     def _forecast(self) -> Forecast:
         forecast = Forecast(self._history, self._candidates)
@@ -181,11 +178,8 @@ class Auto(Strategy):
             return "It trained every config."
         if even:
             return "It ended early, because the configs differ by no more than seeds do."
-        cap = self._cap()
-        if (
-            math.isfinite(self.problem.seconds_left())
-            and history.spent() <= cap - self.problem.repeats
-        ):
+        cap, timed = self._cap(), math.isfinite(self.problem.seconds_left())
+        if timed and history.spent() <= cap - self.problem.repeats:
             return "It used its share of the budget."
         cure = "" if history.backed() else ", so raise --trials"
         return f"It reached its cap of {cap:g} trainings{cure}."

@@ -14,7 +14,7 @@ from cptree.errors import InputError
 from search.spec.space import Config, Profile, Range, Space
 from search.strategies import Curve, Problem
 from search.strategies.auto import Auto, process
-from search.strategies.auto.cube import Cube
+from search.strategies.cube import Cube
 
 XY = {"x": Range(0.0, 1.0), "y": (1, 2, 4, 8)}
 BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
@@ -127,9 +127,7 @@ def test_finds_the_best_configs_behind_a_plateau():
 def test_learns_where_trials_fail():
     search = Search(lambda c: c["x"] if c["x"] < 0.4 else None, trials=30).run()
     assert search.winner["x"] > 0.3
-    assert (
-        sum(suggestion.config.shown["x"] > 0.5 for suggestion in search.asked[10:]) <= 4
-    )  # By chance, 10.
+    assert sum(asked.config.shown["x"] > 0.5 for asked in search.asked[10:]) <= 4  # By chance, 10.
 
 
 def test_has_a_winner_when_the_best_configs_fail_on_their_last_seed():

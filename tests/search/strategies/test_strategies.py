@@ -115,7 +115,7 @@ def test_race_waits_for_a_winner_that_starts_late():
     assert of(run("race", curves=curves).pick) == late
 
 
-def test_race_stops_the_configs_of_a_heat_at_equal_effort():
+def test_race_stops_the_configs_of_a_cohort_at_equal_effort():
     stopped = {}
     for (config, _), curve in run("race", SPACE).trained.items():
         if curve.state == "open":

@@ -23,7 +23,7 @@ _AT_ONCE = 0.02  # of what has been spent: so little more would hardly change th
 _NORMAL_TAIL = 5.0  # deviations, past which a gain falls off slowly, so that it still ranks
 
 
-class Choice:
+class Decision:
     def __init__(self, history: History, forecast: Forecast, allowance: Allowance) -> None:
         self._history, self._forecast, self._allowance = history, forecast, allowance
         order = np.argsort(-forecast.tried.mean, kind="stable").tolist()

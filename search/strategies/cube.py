@@ -19,12 +19,12 @@ class Cube:
         varied = {k: a for k, a in self._axes.items() if isinstance(a, Range) or len(a) > 1}
         self.keys = list(varied)
         self.words = np.array([_words(axis) for axis in varied.values()], bool)
-        self._levels = np.array([_levels(axis) for axis in varied.values()], float)
+        self.levels = np.array([_levels(axis) for axis in varied.values()], int)
 
     def encode(self, config: Config) -> list[float]:
         """An axis that the config does not read stands at its middle."""
-        chosen = config.shown
-        return [_place(self._axes[k], chosen[k]) if k in chosen else 0.5 for k in self.keys]
+        shown = config.shown
+        return [_place(self._axes[k], shown[k]) if k in shown else 0.5 for k in self.keys]
 
     def decode(self, vector: np.ndarray) -> Config:
         places = dict(zip(self.keys, vector.tolist(), strict=True))
@@ -32,17 +32,17 @@ class Cube:
 
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         places = random.random((count, len(self.keys)))
-        listed = np.floor(places * self._levels) / np.maximum(self._levels - 1, 1)
-        return np.where(self._levels > 0, listed, places)
+        listed = np.floor(places * self.levels) / np.maximum(self.levels - 1, 1)
+        return np.where(self.levels > 0, listed, places)
 
     def neighbours(self, of: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
         """Each differs from one of these vectors on about two axes."""
         starts = of[random.integers(len(of), size=count)]
-        gaps = np.maximum(self._levels - 1, 1)
-        least = np.where(self._levels > 0, 1 / gaps, 0)
+        gaps = np.maximum(self.levels - 1, 1)
+        least = np.where(self.levels > 0, 1 / gaps, 0)
         steps = np.maximum(random.choice(_STEPS, (count, 1)), least)
         moved = np.clip(starts + steps * random.standard_normal(starts.shape), 0, 1)
-        moved = np.where(self._levels > 0, np.round(moved * gaps) / gaps, moved)
+        moved = np.where(self.levels > 0, np.round(moved * gaps) / gaps, moved)
         moved = np.where(self.words, self.draw(count, random), moved)
         return np.where(random.random(starts.shape) * len(self.keys) < 2, moved, starts)
 
