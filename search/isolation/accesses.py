@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from search.isolation import hashes
@@ -44,9 +44,10 @@ class _Read(NamedTuple):
 
 
 class Accesses:
-    def __init__(self, scratch: str, now: Callable[[], int]) -> None:
-        """`now` tells the time by the length of the journal."""
-        self._scratch, self.now = scratch, now
+    def __init__(self, scratch: str) -> None:
+        self._scratch = scratch
+        self.time = 0  # of the access that is being noted: the length that the journal had then
+        self.replayed = 0  # how many of the journal's opened files have been noted here
         self.libraries: set[tuple[str, str]] = set()
         self.texts: dict[Place, bytes] = {}  # of Python files, as they were read
         self.listings: dict[Place, list[str]] = {}
@@ -68,7 +69,7 @@ class Accesses:
 
     def for_a_trial(self) -> Accesses:
         """It begins with all that top-level code has read."""
-        own = copy.copy(self)
+        own = Accesses(self._scratch)
         vars(own).update({name: copy.copy(value) for name, value in vars(self).items()})
         own.loading, own._inherited = False, set(self._temporary)
         own._touched = {p for p in self._touched if not self.is_temporary(p.path)}
@@ -109,7 +110,7 @@ class Accesses:
         if place not in self._seen and not self._is_ignored(place.path):
             self._seen[place] = hashes.of_existence(place.path)
             if self._seen[place] == ABSENT and not place.relative:
-                self._missed[place.path] = self.now()
+                self._missed[place.path] = self.time
 
     def listed(self, place: Place) -> None:
         if place not in self.listings and not self._is_ignored(place.path):
@@ -138,7 +139,7 @@ class Accesses:
         elif self.loading or places.is_cache(place.path):
             self._written[place] = "made"
         elif (missed := self._since_missing(place, existed)) is not None:
-            self._written[place], self.filled[place] = "made", (missed, self.now())
+            self._written[place], self.filled[place] = "made", (missed, self.time)
         else:
             self._written[place] = "replaced"
 
@@ -229,24 +230,20 @@ class Accesses:
         # Another trial may be filling the same cache at this moment.
         missed = [self._missed[path] for path in _upwards(place.path) if path in self._missed]
         folder = os.path.dirname(place.path)
-        missed += [t for p, (t, _) in self.filled.items() if self._missed_in(folder, p.path)]
-        return max(missed, default=None if existed else self.now())
-
-    def _missed_in(self, folder: str, path: str) -> bool:
-        return path in self._missed and os.path.dirname(path) == folder
+        for other, (time, _) in self.filled.items():
+            if other.path in self._missed and os.path.dirname(other.path) == folder:
+                missed.append(time)
+        return max(missed, default=None if existed else self.time)
 
     def _decides(self, place: Place) -> bool:
         """Whether it can matter that this exists."""
         read = place in self._read or place in self.texts or _group(place) in self._groups
-        if read or self._is_own(place):
+        if read or place in self._written or place in self._touched:
             return False
         searched = os.environ.get("PATH", "").split(os.pathsep)
         of_programs = os.path.dirname(place.path) in searched or ".so" in place.path
         on_the_way = self._seen[place] == "folder"  # as to Python itself
         return place.relative or not (of_programs or on_the_way or places.is_cache(place.path))
-
-    def _is_own(self, place: Place) -> bool:
-        return place in self._written or place in self._touched
 
     def _touch(self, place: Place) -> None:
         folders = _upwards(os.path.dirname(place.path))

@@ -35,7 +35,8 @@ class CopiedView(View):
                     self._link_folder(entry.path)
         above = working
         while (above := os.path.dirname(above)) and beneath(above, self.root):
-            self._room *= above == os.path.dirname(working)
+            if above != os.path.dirname(working):
+                self._room = 0  # Further up, nothing is copied.
             self.show_all(above)
             for entry in os.scandir(above):
                 if entry.is_dir(follow_symlinks=False) and not beneath(working, entry.path):

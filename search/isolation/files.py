@@ -7,6 +7,7 @@ import ctypes
 import os
 import shutil
 import sys
+from collections.abc import Iterator
 
 _CLONE = 0x40049409  # Linux's FICLONE
 
@@ -21,6 +22,11 @@ def clone(source: str, copy: str) -> bool:
         with contextlib.suppress(OSError), open(source, "rb") as old, open(copy, "wb") as new:
             return not fcntl.ioctl(new, _CLONE, old.fileno())
     return False
+
+
+def inside(top: str) -> Iterator[str]:
+    """The files at any depth."""
+    return (os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names)
 
 
 def remove(folder: str | os.PathLike[str]) -> None:

@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 import glob
 import hashlib
-import math
 import os
 import re
 import stat
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
 
-from cptree.data import cache as kept
-from cptree.errors import InputError
+from platformdirs import user_cache_path
+
+from tracking.errors import StudyError
+from tracking.study.files import write_atomically
 from tracking.study.records import digest
 
 ABSENT = "absent"
@@ -38,7 +40,10 @@ def stamp(path: str) -> Stamp | None:
 def of_file(path: str) -> str:
     if not (now := stamp(path)):
         return ABSENT
-    found = _remembered(path, now) if _settled(now) else _content(path, math.inf)
+    try:
+        found = _remembered(path, now) if _settled(now) else _content(path)
+    except OSError:
+        found = "unreadable"
     pending = stamp(f"{path}-wal")  # SQLite keeps the latest changes beside its file.
     return digest([found, of_file(f"{path}-wal")]) if pending and pending[0] else found
 
@@ -47,14 +52,7 @@ def of_files(folder: str, suffix: str) -> str:
     """Of all that end so, for a data set of many files."""
     paths = sorted(glob.glob(os.path.join(glob.escape(folder), "*"), include_hidden=True))
     stamps = {path: stamp(path) for path in paths if os.path.splitext(path)[1] == suffix}
-    memo = kept.cache_dir() / "digests" / kept.key_of(stamps)
-    with contextlib.suppress(OSError):
-        return memo.read_text()
-    found = digest({os.path.basename(path): of_file(path) for path in stamps})
-    if all(map(_settled, filter(None, stamps.values()))):
-        with contextlib.suppress(InputError), kept.replacing(memo) as file:
-            file.write(found.encode())
-    return found
+    return _kept("files", stamps, lambda: digest({os.path.basename(p): of_file(p) for p in stamps}))
 
 
 def of_listing(names: list[str], suffixes: str = "") -> str:
@@ -114,10 +112,6 @@ def of_library(name: str, site: str | None = None) -> str:
     return ABSENT
 
 
-def top_level(entry: str) -> str:
-    return entry.partition(".")[0]
-
-
 @lru_cache(maxsize=64)
 def _versions(site: str, changed: int) -> dict[str, set[str]]:
     """`importlib.metadata` takes a second for this."""
@@ -140,11 +134,24 @@ def _settled(now: Stamp) -> bool:
 
 @lru_cache(maxsize=2**16)
 def _remembered(path: str, now: Stamp) -> str:
-    return _content(path, _LARGE)
+    if now[0] < _LARGE:
+        return _content(path)
+    return _kept("file", {os.path.realpath(path): now}, lambda: _content(path))
 
 
-def _content(path: str, large: float) -> str:
-    try:
-        return kept.digest(Path(path), large)[:20]
-    except InputError:
-        return "unreadable"
+def _content(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def _kept(kind: str, stamps: dict[str, Stamp | None], compute: Callable[[], str]) -> str:
+    """Later launches find it in the cache, for as long as these files do not change."""
+    folder = Path(os.environ.get("CPTREE_CACHE") or user_cache_path("cptree")).expanduser()
+    memo = folder / "digests" / digest([kind, stamps])
+    with contextlib.suppress(OSError):
+        return memo.read_text()
+    found = compute()
+    if all(map(_settled, filter(None, stamps.values()))):
+        with contextlib.suppress(StudyError):
+            write_atomically(memo, found.encode())
+    return found

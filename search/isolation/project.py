@@ -108,10 +108,8 @@ class Project:
         return self.entry
 
     def text(self, path: str) -> bytes | None:
-        if path in self.sources:
-            return self.sources[path]
         try:
-            return Path(path).read_bytes()
+            return self.sources[path] if path in self.sources else Path(path).read_bytes()
         except OSError:
             return None
 
@@ -138,7 +136,7 @@ def key(kind: str, name: str = "", detail: str = "") -> str:
 
 
 def library_key(site: str, entry: str) -> str:
-    return key("library", "" if site in sys.path else site, hashes.top_level(entry))
+    return key("library", "" if site in sys.path else site, entry.partition(".")[0])
 
 
 def is_inherited(key: str) -> bool:

@@ -40,7 +40,7 @@ class Sandbox:
         self._process: subprocess.Popen[bytes] | None = None
         self._top = list(dict.fromkeys([project.folder, project.home]))
         self._view = View(self._scratch, self._sources)
-        self._supervisor = Supervisor(self._view, self._sources, Accesses(self._scratch, int))
+        self._supervisor = Supervisor(self._view, self._journal)
         self._watched, self._ending = False, threading.RLock()
         adopt_orphans()
 
@@ -77,8 +77,7 @@ class Sandbox:
         self._watched = bool(listeners)
         self._view = (View if listeners else CopiedView)(self._scratch, self._sources)
         self._journal.write_bytes(b"")
-        now = (lambda: self._journal.stat().st_size) if listeners else int
-        self._supervisor = Supervisor(self._view, self._sources, Accesses(self._scratch, now))
+        self._supervisor = Supervisor(self._view, self._journal)
         for listener in listeners:
             threading.Thread(target=self._supervisor.serve, args=[listener], daemon=True).start()
         if not listeners:
@@ -104,7 +103,9 @@ class Sandbox:
         accesses, noted = self._loaded
         with self._supervisor.lock:
             if forked:
-                self._view.settle() if self.accesses is accesses else self._view.clear()
+                if self.accesses is accesses:  # before the first trial
+                    self._view.settle()
+                self._view.clear()
                 self._view.enter(outside(self.root, folder))
                 os.truncate(self._journal, noted)
             self._supervisor.accesses = accesses.for_a_trial()
@@ -125,15 +126,13 @@ class Sandbox:
     def written(self) -> dict[str, str]:
         """The files that it wrote by a relative path, by that path."""
         with self._supervisor.lock:
-            paths = {entry: outside(self.root, entry) for entry in self._view.written()}
-        names = {entry: self.project.name(path, relative=True) for entry, path in paths.items()}
-        return {name: entry for entry, name in names.items() if "__pycache__" not in name}
+            found = {self._name(entry): entry for entry in self._view.written()}
+        return {name: entry for name, entry in found.items() if "__pycache__" not in name}
 
     def folders(self) -> list[str]:
         """Those that it made by a relative path."""
         with self._supervisor.lock:
-            paths = [outside(self.root, entry) for entry in self._view.made_folders()]
-        return [self.project.name(path, relative=True) for path in paths]
+            return list(map(self._name, self._view.made_folders()))
 
     def put_folder(self, name: str) -> None:
         with self._supervisor.lock:
@@ -166,6 +165,9 @@ class Sandbox:
         """From any thread. Whoever then starts or stops a program waits for ever."""
         self._ending.acquire()
         self.stop()
+
+    def _name(self, entry: str) -> str:
+        return self.project.name(outside(self.root, entry), relative=True)
 
     def _outlive(self, process: subprocess.Popen[bytes]) -> None:
         """A child that it leaves behind would hold its pipes open."""

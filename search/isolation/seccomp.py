@@ -19,6 +19,9 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+if sys.platform != "win32":
+    import fcntl
+
 AT_FDCWD, NOFOLLOW, _EMPTY_PATH = -100, 0x100, 0x1000
 
 # Each call's numbers on x86-64 and on ARM64, and its arguments: d a folder's descriptor, p a path,
@@ -100,19 +103,16 @@ def submit(descriptor: int) -> None:
 
 def _install() -> int | None:
     """On this thread and all that it starts. Gives the listener's descriptor, unless refused."""
-    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, _ARCHITECTURE), (_RETURN, 0, 0, _ALLOW)]
-    program += [
-        (_LOAD, 0, 0, 0),
-        (_IF_EQUAL, 0, 1, _OPENAT2),
-        (_RETURN, 0, 0, _FAIL | errno.ENOSYS),
-    ]
+    allow, unknown = (_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _FAIL | errno.ENOSYS)
+    program = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, _ARCHITECTURE), allow]
+    program += [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, 1, _OPENAT2), unknown]
     for name, number in _NUMBERS.items():
         answer = [(_RETURN, 0, 0, _NOTIFY)]
         if name in ("newfstatat", "statx"):  # With this flag they ask about an open file.
             flags = (_LOAD, 0, 0, 16 + 8 * _CALLS[name][2].index("f"))
-            answer = [flags, (_IF_ANY, 0, 1, _EMPTY_PATH), (_RETURN, 0, 0, _ALLOW), *answer]
+            answer = [flags, (_IF_ANY, 0, 1, _EMPTY_PATH), allow, *answer]
         program += [(_IF_EQUAL, 0, len(answer), number), *answer]
-    program.append((_RETURN, 0, 0, _ALLOW))
+    program.append(allow)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))
     libc = ctypes.CDLL(None)
@@ -146,8 +146,6 @@ class Call:
         self._answer(0, 0)
 
     def open_instead(self, path: str) -> None:
-        import fcntl
-
         file = os.open(path, self.flags, self.mode & 0o7777)
         try:
             addition = struct.pack("QIIII", self._id, 2, file, 0, self.flags & os.O_CLOEXEC)
@@ -170,8 +168,6 @@ class Call:
         return self.succeed()
 
     def _answer(self, error: int, go_ahead: int) -> None:
-        import fcntl
-
         self.answered = True
         with contextlib.suppress(OSError):  # It was killed meanwhile.
             fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, 0, error, go_ahead))
@@ -179,8 +175,6 @@ class Call:
 
 def calls(listener: int) -> Iterator[Call]:
     """Until every watched process has ended."""
-    import fcntl
-
     with contextlib.suppress(OSError):  # From Linux 6.6 on, the two sides can share a core.
         fcntl.ioctl(listener, _SET_FLAGS, 1)
     waiting = select.poll()

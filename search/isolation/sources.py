@@ -55,11 +55,10 @@ def _modules(tops: list[str]) -> Iterator[str]:
                     waiting.append(entry.path)
                 elif entry.name.endswith(".py") and entry.is_file() and found < _MOST_FILES:
                     found += 1
-                    yield from [entry.path] if entry.stat().st_size <= _LARGEST_FILE else []
+                    if entry.stat().st_size <= _LARGEST_FILE:
+                        yield entry.path
 
 
 def _may_hold_modules(folder: os.DirEntry[str]) -> bool:
-    path = folder.path
-    if folder.name.startswith(".") or is_installed(path) or is_bookkeeping(path) or is_study(path):
-        return False
-    return not is_environment(path)
+    others = (is_installed, is_bookkeeping, is_study, is_environment)
+    return not (folder.name.startswith(".") or any(is_other(folder.path) for is_other in others))

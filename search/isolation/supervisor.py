@@ -8,10 +8,10 @@ import os
 import threading
 import traceback
 from collections.abc import Callable
-from functools import partial
+from pathlib import Path
 from typing import Any
 
-from search.isolation import seccomp
+from search.isolation import files, seccomp
 from search.isolation.accesses import Accesses, Place
 from search.isolation.inside.places import beneath, is_installed, under
 from search.isolation.seccomp import Call
@@ -42,9 +42,9 @@ _BY_US: dict[str, Callable[..., object]] = {
 
 
 class Supervisor:
-    def __init__(self, view: View, sources: str, accesses: Accesses) -> None:
-        self._view, self._sources, self.accesses = view, sources, accesses
-        self._scratch = os.path.dirname(view.root)
+    def __init__(self, view: View, journal: Path) -> None:
+        self._view, self._journal, self._scratch = view, journal, os.path.dirname(view.root)
+        self.accesses = Accesses(self._scratch)
         self._git: set[int] = set()  # It looks at every file, only to log a commit.
         self.lock = threading.Lock()
 
@@ -81,8 +81,9 @@ class Supervisor:
         refusal = os.O_NOFOLLOW if "open" in call.name else seccomp.NOFOLLOW
         follow = not (call.name.startswith(_OF_THE_LINK) or call.flags & refusal)
         try:
+            self.accesses.time = os.path.getsize(self._journal)
             entries = [self._view.resolve(path, follow, self._linked) for path in call.paths]
-            own = list(map(partial(self._own_version, call), call.paths, entries))
+            own = [self._own_version(call, *pair) for pair in zip(call.paths, entries, strict=True)]
             if call.name in _HANDLERS:
                 getattr(self, _HANDLERS[call.name])(call, *own)
             if own != entries and not call.answered:
@@ -99,10 +100,8 @@ class Supervisor:
 
     def _own_version(self, call: Call, path: str, entry: str) -> str:
         """A trial that saves `best.pt` may come back to it by its absolute path."""
-        climbs_out = beneath(path, self._view.root) and not beneath(
-            os.path.normpath(path), self._scratch
-        )
-        if climbs_out and not is_installed(entry):  # as after relpath(__file__)
+        climbs_out = not beneath(os.path.normpath(path), self._scratch)  # as relpath(__file__) does
+        if beneath(path, self._view.root) and climbs_out and not is_installed(entry):
             return self._view.resolve(under(self._view.root, entry))
         own, above = Place(entry, True), os.path.dirname(entry)
         if beneath(entry, self._scratch) or not self.accesses.touched(Place(above, True)):
@@ -128,8 +127,8 @@ class Supervisor:
             call.flags = os.O_CREAT | os.O_WRONLY | os.O_TRUNC
         place, writing = self._place(entry), call.flags & (os.O_WRONLY | os.O_RDWR)
         if "/__pycache__/" in entry and ".pyc" in entry and not is_installed(place.path):
-            return call.fail(errno.ENOENT)  # Its source is the input.
-        if os.path.isdir(entry):
+            call.fail(errno.ENOENT)  # Its source is the input.
+        elif os.path.isdir(entry):
             if place.relative:
                 self._view.show_all(entry)
             if call.flags & os.O_DIRECTORY and not call.flags & os.O_PATH:
@@ -149,7 +148,6 @@ class Supervisor:
             self._read(self._view.copied_from(entry))
         else:
             self._notes.looked(place)
-        return None
 
     def _open_absolute(self, call: Call, place: Place) -> None:
         if call.flags & (os.O_WRONLY | os.O_RDWR):
@@ -161,14 +159,11 @@ class Supervisor:
             self._notes.read(place, place.path)
 
     def _stat(self, call: Call, entry: str) -> None:
-        place = self._place(entry)
-        if place.relative:
-            other = (original := self._view.stands_for(entry)) and original.source
-        else:
-            other = self._source_copy(place)
-        self._notes.looked(place)
-        if other:
-            call.stat_instead(other)
+        self._notes.looked(place := self._place(entry))
+        if place.relative and (original := self._view.stands_for(entry)):
+            call.stat_instead(original.source)
+        elif not place.relative and (copy := self._source_copy(place)):
+            call.stat_instead(copy)
 
     def _look(self, call: Call, entry: str) -> None:
         self._notes.looked(self._place(entry))
@@ -195,10 +190,7 @@ class Supervisor:
             self._view.show_all(start, deep=True)
             self._read(self._view.stands_for(start) if self.accesses.loading else None)
             if not goal.relative or call.name.startswith("link"):  # A stand-in cannot leave.
-                inside = (
-                    os.path.join(at, name) for at, _, names in os.walk(start) for name in names
-                )
-                for entry in (start, *inside):
+                for entry in (start, *files.inside(start)):
                     self._read(self._view.stands_for(entry))
                     self._view.own(entry)
         elif os.path.isfile(start) and goal.relative:
@@ -223,7 +215,7 @@ class Supervisor:
             note(Place(original.path, True), original.source)
 
     def _source_copy(self, place: Place) -> str | None:
-        copy = under(self._sources, place.path)
+        copy = under(self._view.sources, place.path)
         wanted = place.path.endswith(".py") and not self.accesses.has_written(place)
         return copy if wanted and os.path.isfile(copy) else None
 

@@ -27,21 +27,19 @@ class Notes:
 
     def __init__(self, journal: bytes, view: str) -> None:
         self._view = view
-        self._entries: defaultdict[str, list[list]] = defaultdict(list)
-        self._times: defaultdict[str, list[int]] = defaultdict(list)
+        self._entries: defaultdict[str, list[tuple[int, list]]] = defaultdict(list)
         time = 0
         for line in journal.split(b"\n")[:-1]:
             kind, *details = json.loads(line)
-            self._entries[kind].append(details)
-            self._times[kind].append(time)
+            self._entries[kind].append((time, details))
             time += len(line) + 1
 
     def timed(self, kind: str) -> list[tuple[int, list]]:
         """Each with the length that the journal had before it."""
-        return list(zip(self._times[kind], self[kind], strict=True))
+        return self._entries[kind]
 
     def __getitem__(self, kind: str) -> list[list]:
-        return self._entries[kind]
+        return [details for _, details in self._entries[kind]]
 
     def place(self, path: str) -> Place:
         return Place.of(path, self._view)
@@ -77,9 +75,8 @@ def trace_of(project: Project, accesses: Accesses, notes: Notes) -> Trace:
         if kind != "exists" or place.path not in passed:
             read[key(kind, project.name(*place, asked), detail)] = value
     queries = any(map(_QUERY.search, code_of(project, notes)))
-    return Trace(
-        read, {os.path.realpath(p): how for p, how in accesses.writes(queries)}, project.home
-    )
+    wrote = {os.path.realpath(path): how for path, how in accesses.writes(queries)}
+    return Trace(read, wrote, project.home)
 
 
 def code_of(project: Project, notes: Notes) -> list[bytes]:
@@ -97,10 +94,8 @@ def _is_a_result(path: str, missed: int, written: int, notes: Notes) -> bool:
     if is_checkpoint(os.path.basename(path)) and not _FETCHED.search(path):
         missed = 0
     given = (text for time, (text,) in notes.timed("given") if missed <= time < written)
-    return any(
-        text not in os.path.basename(os.path.dirname(path)) + os.path.basename(path)
-        for text in given
-    )
+    name = os.path.basename(os.path.dirname(path)) + os.path.basename(path)
+    return any(text not in name for text in given)
 
 
 def is_checkpoint(name: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from search.isolation import hashes
 from search.isolation.accesses import Accesses, Place
@@ -26,18 +25,17 @@ def before(accesses: Accesses, folders: list[str]) -> None:
 
 
 def after(accesses: Accesses, notes: Notes, view: View) -> None:
-    for time, (path, flags, changed) in notes.timed("opened"):
-        if time < accesses.now():  # A checkpoint has taken it in already.
-            continue
-        accesses.now = partial(int, time + 1)
+    """Note what the journal has gained since the last call, which each checkpoint makes."""
+    for time, (path, flags, changed) in notes.timed("opened")[accesses.replayed :]:
+        accesses.time = time
+        accesses.replayed += 1
         entry = os.path.realpath(path)  # A linked folder leads out of the view.
         own = beneath(entry, view.root)
         place = notes.place(path) if own or not beneath(path, view.root) else Place(entry, False)
+        written = accesses.has_written(place) or os.path.exists(under(view.loaded, place.path))
         if flags & (os.O_WRONLY | os.O_RDWR):
             accesses.wrote(place, flags, changed is not None)
-        elif not (
-            own and (accesses.has_written(place) or os.path.exists(under(view.loaded, place.path)))
-        ):
+        elif not (own and written):
             accesses.used_library(path)
             accesses.read(place, place.path, None if own else changed)
     for place in notes.places("listed"):

@@ -31,7 +31,7 @@ class View:
     def __init__(self, scratch: str, sources: str) -> None:
         """`sources` holds the user's modules as they were when the launch began."""
         self.root, self.loaded = os.path.join(scratch, "view"), os.path.join(scratch, "loaded")
-        self._sources = sources
+        self.sources = sources
         self._deleted: set[str] = set()  # by top-level code, which wrote what is in `loaded`
         self._databases: dict[str, tuple[Original, str]] = {}  # copied, each with its spare place
         self._spare = os.path.join(scratch, "databases")
@@ -70,13 +70,8 @@ class View:
             entry = at + os.sep + name
             if within := beneath(at, self.root):
                 self._show(entry)
-            passing = follow or any(rest)
-            if (
-                passing
-                and (within or ".." in rest)
-                and links < _MOST_LINKS
-                and os.path.islink(entry)
-            ):
+            passing = (follow or any(rest)) and links < _MOST_LINKS
+            if passing and (within or ".." in rest) and os.path.islink(entry):
                 target, links = os.readlink(entry), links + 1
                 if self._shown.get(entry):
                     linked(outside(self.root, entry))
@@ -129,16 +124,12 @@ class View:
 
     def written(self) -> Iterator[str]:
         """The files that the trial has made or changed, and its links to those."""
-        for folder, _, names in os.walk(self.root):
-            for entry in (os.path.join(folder, name) for name in names):
-                with contextlib.suppress(OSError):
-                    file = os.path.realpath(entry) if os.path.islink(entry) else entry
-                    if not beneath(file, self.root):
-                        continue
-                    found = os.lstat(file)
-                    same = self._copies.get(found.st_ino, (None, None))[1] == found.st_mtime_ns
-                    if stat.S_ISREG(found.st_mode) and not (same or self.stands_for(file)):
-                        yield entry
+        for entry in files.inside(self.root):
+            with contextlib.suppress(OSError):
+                file = os.path.realpath(entry) if os.path.islink(entry) else entry
+                own = beneath(file, self.root) and os.path.isfile(file)
+                if own and not (self._is_unchanged_copy(file) or self.stands_for(file)):
+                    yield entry
 
     def made_folders(self) -> list[str]:
         return [folder for folder, _, _ in os.walk(self.root) if self._shown.get(folder) is False]
@@ -157,17 +148,19 @@ class View:
                     self.own(entry)
                 if moved or entry in kept or (os.path.islink(entry) and not self._shown.get(entry)):
                     os.rename(entry, os.path.join(there_, name))
-        self.clear()
 
     def _keep_databases(self) -> None:
         """SQLite opens a file for writing even to read it, so its copy serves many trials."""
         while self._databases:
             entry, (original, spare) = self._databases.popitem()
             with contextlib.suppress(OSError):
-                found = os.lstat(entry)
-                if self._copies.get(found.st_ino) == (original, found.st_mtime_ns):
+                if self.copied_from(entry) == original and self._is_unchanged_copy(entry):
                     os.makedirs(self._spare, exist_ok=True)
                     os.rename(entry, spare)
+
+    def _is_unchanged_copy(self, entry: str) -> bool:
+        found = os.lstat(entry)
+        return found.st_ino in self._copies and self._copies[found.st_ino][1] == found.st_mtime_ns
 
     def _spare_of(self, original: Original) -> str:
         return os.path.join(self._spare, digest([original.source, hashes.stamp(original.source)]))
@@ -175,7 +168,7 @@ class View:
     def _layers(self, path: str) -> list[str]:
         if path in self._deleted:
             return [under(self.loaded, path)]
-        return [under(self.loaded, path), under(self._sources, path), path]
+        return [under(self.loaded, path), under(self.sources, path), path]
 
     def _show(self, entry: str) -> None:
         if self._shown.get(entry):
@@ -199,7 +192,7 @@ class View:
 
     def _is_foreign(self, folder: str) -> bool:
         """A Python environment's programs must find themselves where they were installed."""
-        if os.path.isdir(under(self._sources, folder)):
+        if os.path.isdir(under(self.sources, folder)):
             return False
         return folder == os.path.dirname(self.root) or is_environment(folder)
 

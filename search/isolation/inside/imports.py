@@ -10,7 +10,7 @@ from types import CodeType, ModuleType
 from typing import Any, Sequence
 
 from .journal import Journal, asker, is_users
-from .places import is_installed, outside, under
+from .places import is_installed
 
 _READ_ONLY_TYPES = ("dataclasses", "typing", "enum")  # They take a module's dict for its types.
 
@@ -40,22 +40,19 @@ class Finder:
             return spec
         if spec.submodule_search_locations is not None:
             places = (self._original(place, own) for place in spec.submodule_search_locations)
-            spec.submodule_search_locations = (list if spec.origin else _NamespacePath)(
-                dict.fromkeys(places)
-            )
+            kind = list if spec.origin else _NamespacePath
+            spec.submodule_search_locations = kind(dict.fromkeys(places))
         if spec.origin and isinstance(spec.loader, SourceFileLoader):
             spec.origin = self._original(spec.origin, own)
             spec.loader = Loader(name, spec.origin, self._journal)
         return spec
 
     def _with_copy(self, entry: str) -> list[str]:
-        if is_installed(entry):
-            return [entry]
-        return [under(self._journal.sources, outside(self._journal.view, entry)), entry]
+        return [entry] if is_installed(entry) else [self._journal.copy_of(entry), entry]
 
     def _original(self, path: str, entries: Sequence[str]) -> str:
         for entry in entries:
-            copy = self._with_copy(entry)[0]
+            copy = self._journal.copy_of(entry)
             if os.path.dirname(path) == copy or path.startswith(copy + os.sep):
                 return entry + path[len(copy) :]
         return path
@@ -67,7 +64,7 @@ class Loader(SourceFileLoader):
         self._journal = journal
 
     def get_data(self, path: str) -> bytes:
-        copy = under(self._journal.sources, outside(self._journal.view, path))
+        copy = self._journal.copy_of(path)
         return super().get_data(copy if os.path.isfile(copy) else path)
 
     def get_code(self, name: str) -> CodeType:

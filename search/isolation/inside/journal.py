@@ -7,7 +7,7 @@ import os
 import sys
 from types import FrameType
 
-from .places import is_installed, library
+from .places import is_installed, library, outside, under
 
 SETTINGS = "CPTREE_WATCH"  # the variable that holds a journal's arguments
 _STANDARD = (os.path.dirname(os.__file__), "<frozen", os.path.dirname(__file__))
@@ -19,6 +19,10 @@ class Journal:
         self.path, self.view, self.sources = path, view, sources
         self.project, self.opens = project, opens
         self._noted: set[tuple[object, ...]] = set()
+
+    def copy_of(self, path: str) -> str:
+        """Where the user's module lies as it was when the launch began."""
+        return under(self.sources, outside(self.view, path))
 
     def note(self, *entry: object) -> None:
         if entry not in self._noted:
@@ -32,10 +36,7 @@ class Journal:
 
 def asker() -> FrameType | None:
     """The innermost frame that is neither in the standard library nor in this package."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame and _is_standard(frame.f_code.co_filename):
-        frame = frame.f_back
-    return frame
+    return _outside_standard(sys._getframe(1))
 
 
 def is_users(frame: FrameType | None) -> bool:
@@ -45,10 +46,14 @@ def is_users(frame: FrameType | None) -> bool:
 def serves_user(frame: FrameType | None) -> bool:
     """Whether the user's code called this frame, and did not merely import its library."""
     while frame and not is_users(frame) and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-        while frame and _is_standard(frame.f_code.co_filename):
-            frame = frame.f_back
+        frame = _outside_standard(frame.f_back)
     return is_users(frame)
+
+
+def _outside_standard(frame: FrameType | None) -> FrameType | None:
+    while frame and _is_standard(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame
 
 
 def _is_standard(file: str) -> bool:

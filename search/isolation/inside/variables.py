@@ -15,8 +15,7 @@ _PASSING_ON = (__name__, "os", "collections.abc", "_collections_abc", "posixpath
 # A Python is watched from within, and what the others read of the environment changes no score.
 _PLAIN_PROGRAM = re.compile(
     r"(python[\d.]*|git|nvidia-smi|hostname|uname|sleep|echo|cat|ls|cp|mv|rm|mkdir|tar|unzip"
-    r"|curl|wget)"
-    r"(\.exe)?"
+    r"|curl|wget)(\.exe)?"
 )
 
 
@@ -90,9 +89,8 @@ def note_child(journal: Journal, command: Any) -> None:
         line = words[-1]
         for name in re.findall(r"\$\{?([A-Za-z_]\w*)", line):
             journal.note("variable", name, True)
-        words = [
-            part.split()[0] for part in re.split(r"(?<!>)&+|[;|`\n]|\$\(", line) if part.split()
-        ]
+        commands = re.split(r"(?<!>)&+|[;|`\n]|\$\(", line)
+        words = [part.split()[0] for part in commands if part.split()]
     else:
         words = words[:1]
     if any(os.path.basename(word) in ("curl", "wget") for word in words):

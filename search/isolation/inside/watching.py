@@ -122,10 +122,9 @@ class _Audit:
             path, frame = os.path.abspath(os.fsdecode(folder or ".")), sys._getframe(2)
             callers = (f.f_globals.get("__name__") or "" for f in (frame, frame.f_back) if f)
             searching = any(caller.startswith(_SEARCHERS) for caller in callers)
+            entry = ("searched", path) if searching else ("listed", path, _pattern(frame))
             if not is_installed(path):
-                self._journal.note(
-                    *(("searched", path) if searching else ("listed", path, _pattern(frame)))
-                )
+                self._journal.note(*entry)
 
     def _executed(self, code: Any) -> None:
         file = getattr(code, "co_filename", "")

@@ -368,7 +368,7 @@ def test_unchanged_large_data_is_not_hashed_again(tmp_path, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: now + 60)
     first = hashes.of_file(str(path))
     hashes._remembered.cache_clear()
-    monkeypatch.setattr("cptree.data.cache._sha256", None)
+    monkeypatch.setattr(hashes, "_content", None)
     assert hashes.of_file(str(path)) == first
 
 
