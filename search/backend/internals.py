@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest.mock import patch
 
@@ -23,9 +23,8 @@ def local_start() -> Iterator[None]:
     unwanted = ("start_monitor", "start_log_monitor", "start_api_server")
     idle: dict[str, Any] = dict.fromkeys(unwanted, lambda *given, **named: None)
     # A SIGTERM to our group must not end Ray first, or Ray ends this process without a word.
-    apart = functools.partial(
-        services.ConsolePopen, process_group=0 if os.name == "posix" else None
-    )
+    group = 0 if os.name == "posix" else None
+    apart = functools.partial(services.ConsolePopen, process_group=group)
     with (
         patch.object(services, "ConsolePopen", apart),
         patch.multiple(node.Node, **idle),
@@ -63,6 +62,18 @@ def is_this_machine(node: Any) -> bool:
 
     reachable = os.name == "nt" or os.access(node.raylet_socket_name, os.F_OK)
     return reachable and node.node_id.hex() in find_node_ids()
+
+
+def jobs_client(address: str, request: Callable[..., Any]) -> Any:
+    """Ray's own, calling through `request`: it has no time-outs, and reads a token only once."""
+    from ray.job_submission import JobSubmissionClient
+
+    class Client(JobSubmissionClient):
+        _do_request = staticmethod(request)
+
+    # Ray prefers the variables to its argument, and seeks no token if it is given this header.
+    with patch("ray.dashboard.modules.job.sdk.get_address_for_submission_client", str):
+        return Client(address, headers={"Authorization": ""})
 
 
 def take_upload(address: str, name: str) -> bytes | None:

@@ -156,7 +156,7 @@ def _watching() -> Iterator[None]:
                 return
         cause = f"Ray's {dead} process died, perhaps for lack of memory"
         hint = "The study keeps every finished trial: run the same command to go on."
-        cursor = "\x1b[?25h" * sys.stderr.isatty()  # which the live table hides
+        cursor = "\x1b[?25h" if sys.stderr.isatty() else ""  # which the live table hides
         # A scheduler's SIGTERM goes to the whole group, and so ends Ray too.
         what, code = ("Interrupted", 130) if signals.received.is_set() else (f"Error: {cause}", 1)
         print(f"{cursor}\n{what}. {hint}", file=sys.__stderr__, flush=True)

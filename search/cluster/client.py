@@ -1,21 +1,20 @@
-"""Ray's Jobs API, over its REST interface.
-
-Ray's own client has no time-outs, and lets RAY_ADDRESS override the address that it is given.
-"""
+"""Ray's client for jobs, with time-outs and with errors that say what to do."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 import requests
+import tenacity
 
 from cptree.errors import InputError
+from search.backend.internals import jobs_client
 from search.backend.joining import TOKEN_HELP
 from search.errors import SearchError
 from tracking.redaction import redact
@@ -29,6 +28,10 @@ class Unreachable(SearchError):
     """No answer came, and a later call may get one."""
 
 
+class _NotFound(SearchError):
+    pass
+
+
 @dataclass(frozen=True)
 class JobState:
     id: str
@@ -38,14 +41,9 @@ class JobState:
     command: str  # empty for a job that is not ours
 
     @classmethod
-    def of(cls, details: dict[str, Any]) -> JobState:
-        return cls(
-            details["submission_id"],
-            details["status"],
-            details.get("driver_exit_code"),
-            details.get("message") or "",
-            (details.get("metadata") or {}).get("cptree", ""),
-        )
+    def of(cls, job: Any) -> JobState:
+        code, command = job.driver_exit_code, (job.metadata or {}).get("cptree", "")
+        return cls(job.submission_id, job.status.value, code, job.message or "", command)
 
     @property
     def ended(self) -> bool:
@@ -58,75 +56,60 @@ class JobsClient:
     def __init__(self, address: str | None) -> None:
         self.address = _checked(address or _address_from_environment())
         self._token = _find_token()
-        answer = self._call("GET", "version", missing_ok=True, seconds=_FIRST_ANSWER_SECONDS)
-        if not (answer.ok and "ray_version" in answer.text):
-            raise SearchError(f"{self.address} is not a Ray dashboard: give {_EXAMPLE}")
+        try:
+            self._ray = jobs_client(self.address, self._call)
+        except (_NotFound, ValueError, LookupError, TypeError):
+            raise SearchError(f"{self.address} is not a Ray dashboard: give {_EXAMPLE}") from None
 
     def upload(self, name: str, content: bytes) -> str:
-        """Put an archive in the head's memory, and return its URI."""
-        # Asking first also starts the ten minutes after which Ray drops what no job uses.
-        if not self._call("GET", f"packages/gcs/{name}", missing_ok=True).ok:
-            self._call("PUT", f"packages/gcs/{name}", data=content)
+        """Put an archive in the head's memory, and return its URI. Ray's own needs a file."""
+        try:  # Asking first also starts the ten minutes after which Ray drops what no job uses.
+            self._call("GET", f"/api/packages/gcs/{name}")
+        except _NotFound:
+            self._call("PUT", f"/api/packages/gcs/{name}", content)
         return f"gcs://{name}"
 
+    @tenacity.retry(  # A head that has just started cannot yet run jobs.
+        retry=tenacity.retry_if_exception_message(match=".*No available agent"),
+        stop=tenacity.stop_after_delay(_ANSWER_SECONDS),
+        wait=tenacity.wait_fixed(1),
+        reraise=True,
+    )
     def submit(self, job: str, entrypoint: str, code_uri: str, command: str) -> None:
-        request = {
-            "submission_id": job,
-            "entrypoint": entrypoint,
-            "runtime_env": {"working_dir": code_uri},
-            "metadata": {"cptree": command},
-        }
-        deadline = time.monotonic() + _ANSWER_SECONDS
-        while True:
-            try:
-                self._call("POST", "jobs/", json=request)
-                return
-            except Unreachable as error:  # A head that has just started cannot yet run jobs.
-                if "No available agent" not in str(error) or time.monotonic() > deadline:
-                    raise
-            time.sleep(1)
+        about = {"runtime_env": {"working_dir": code_uri}, "metadata": {"cptree": command}}
+        self._ray.submit_job(submission_id=job, entrypoint=entrypoint, **about)
 
     def state(self, job: str) -> JobState:
-        answer = self._call("GET", _job(job), missing_ok=True)
-        if not (job and answer.ok):
-            raise InputError(f"the cluster at {self.address} has no job {job!r}: see --list")
-        return JobState.of(answer.json())
+        with contextlib.suppress(_NotFound):
+            if job:
+                return JobState.of(self._ray.get_job_info(quote(job, safe="")))
+        raise InputError(f"the cluster at {self.address} has no job {job!r}: see --list")
 
     def jobs(self) -> list[JobState]:
         """Those that `cptree submit` made, the oldest first."""
-        found = sorted(self._call("GET", "jobs/").json(), key=lambda job: job["start_time"] or 0)
+        found = sorted(self._ray.list_jobs(), key=lambda job: job.start_time or 0)
         return [state for state in map(JobState.of, found) if state.command]
 
     def log(self, job: str) -> str:
-        return str(self._call("GET", f"{_job(job)}/logs").json()["logs"])
+        return str(self._ray.get_job_logs(quote(job, safe="")))
 
     def stop(self, job: str) -> None:
-        self._call("POST", f"{_job(job)}/stop")
+        self._ray.stop_job(quote(job, safe=""))
 
-    def _call(
-        self,
-        method: str,
-        path: str,
-        missing_ok: bool = False,
-        seconds: float = _ANSWER_SECONDS,
-        **content: Any,
-    ) -> requests.Response:
+    def _call(self, method: str, path: str, data: Any = None, json_data: Any = None) -> Any:
+        sending = _ANSWER_SECONDS if data or json_data else _CONNECT_SECONDS
+        waiting = _FIRST_ANSWER_SECONDS if path == "/api/version" else _ANSWER_SECONDS
+        request = {"data": data, "json": json_data, "timeout": (sending, waiting)}
         try:
-            answer = requests.request(
-                method,
-                f"{self.address}/api/{path}",
-                auth=self._sign,
-                timeout=(_ANSWER_SECONDS if content else _CONNECT_SECONDS, seconds),
-                **content,
-            )
+            answer = requests.request(method, self.address + path, auth=self._sign, **request)
         except requests.RequestException as error:
             cause = found[0].lower() if (found := _CAUSES.search(str(error))) else "no HTTP there"
             raise Unreachable(
                 f"no Ray dashboard answers at {self.address} ({cause}): give {_EXAMPLE}"
             ) from None
-        if answer.ok or (missing_ok and answer.status_code == 404):
-            return answer
-        raise self._refusal(answer)
+        if not answer.ok:
+            raise self._refusal(answer)
+        return answer
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._token:
@@ -146,12 +129,8 @@ class JobsClient:
             return SearchError(f"{cluster} refused the token: {TOKEN_HELP}")
         last = (answer.text.strip().splitlines() or [""])[-1]
         cause = last.replace(self._token, "***") if self._token else last
-        kind = Unreachable if status >= 500 else SearchError
+        kind = Unreachable if status >= 500 else _NotFound if status == 404 else SearchError
         return kind(f"{self.address} answered HTTP {status}: {redact(cause)[:200]}")
-
-
-def _job(job: str) -> str:
-    return f"jobs/{quote(job, safe='')}"
 
 
 def _address_from_environment() -> str:

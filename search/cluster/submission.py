@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import re
 import secrets
 import time
@@ -43,7 +44,7 @@ def how_to_return(client: JobsClient, job: str) -> str:
 def follow(client: JobsClient, job: str) -> int:
     """Print the job's log from its start to its end, and return its exit code."""
     try:
-        state = _Follower(client, job).until_the_end()
+        state = _show_log(client, job)
     except KeyboardInterrupt:
         raise Interrupted(f"Job {job} goes on. {how_to_return(client, job)}") from None
     return _exit_code(state)
@@ -62,36 +63,30 @@ def stop(client: JobsClient, job: str) -> str:
     return f"Stopped job {job}. {_RESUME}"
 
 
-class _Follower:
-    def __init__(self, client: JobsClient, job: str) -> None:
-        self._client = client
-        self._job = job
-        self._shown = 0  # characters of the log
+def _show_log(client: JobsClient, job: str) -> JobState:
+    shown, heard = 0, time.monotonic()
+    while True:
+        try:
+            state, log = client.state(job), client.log(job)  # In this order the last log is whole.
+        except Unreachable as error:
+            if time.monotonic() - heard > _PATIENCE:
+                hint = how_to_return(client, job)
+                raise SearchError(f"{error}. The job may still run. {hint}") from None
+        else:
+            end = len(log) if state.ended else log.rfind("\n") + 1
+            _show(log[shown:end])
+            if state.ended:
+                return state
+            shown, heard = max(shown, end), time.monotonic()
+        time.sleep(1 + shown / 100_000)  # Each call brings the whole log.
 
-    def until_the_end(self) -> JobState:
-        heard = time.monotonic()
-        while True:
-            try:
-                state = self._client.state(self._job)  # First, so that the last log is whole.
-                self._show(self._client.log(self._job), state.ended)
-            except Unreachable as error:
-                if time.monotonic() - heard > _PATIENCE:
-                    hint = how_to_return(self._client, self._job)
-                    raise SearchError(f"{error}. The job may still run. {hint}") from None
-            else:
-                if state.ended:
-                    return state
-                heard = time.monotonic()
-            time.sleep(1 + self._shown / 100_000)  # Each call brings the whole log.
 
-    def _show(self, log: str, ended: bool) -> None:
-        *lines, rest = log[self._shown :].split("\n")
-        self._shown = max(self._shown, len(log) - len(rest))
-        for line in [*lines, rest] if ended and rest else lines:
-            if line.startswith(OUTPUT_MARK):
-                click.echo(line.removeprefix(OUTPUT_MARK))
-            elif not _RAYS_OWN.search(line):
-                click.echo(redact(line), err=True)
+def _show(text: str) -> None:
+    for line in (line.removesuffix("\n") for line in io.StringIO(text)):
+        if line.startswith(OUTPUT_MARK):
+            click.echo(line.removeprefix(OUTPUT_MARK))
+        elif not _RAYS_OWN.search(line):
+            click.echo(redact(line), err=True)
 
 
 def _exit_code(state: JobState) -> int:

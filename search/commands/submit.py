@@ -30,15 +30,7 @@ _HELP = {
 _say = partial(click.echo, err=True)
 
 
-class _Submit(Recorded):
-    def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        for option in self.params:
-            if isinstance(option, click.Option) and option.name in _HELP:
-                option.help = _HELP[option.name]
-
-
-@click.command("submit", cls=_Submit)
+@click.command("submit", cls=Recorded)
 @search_options
 @click.option("--dry-run", is_flag=True, help="Print the plan, as the head sees it.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -75,6 +67,11 @@ def command(
             return submission.follow(client, job)
         click.echo(json.dumps({"id": job}) if as_json else job)
     return 0
+
+
+for _option in command.params:
+    if isinstance(_option, click.Option) and _option.name in _HELP:
+        _option.help = _HELP[_option.name]
 
 
 def _require_one_action(context: click.Context) -> None:
