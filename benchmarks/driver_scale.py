@@ -20,7 +20,6 @@ import click
 import numpy as np
 import psutil
 
-from tracking.mlflow.internals import count_ended_runs
 from tracking.study.folder import Study
 
 HERE = Path(__file__).resolve().parents[1]
@@ -53,6 +52,13 @@ class Watched:
     used: list[tuple[float, float]] = field(default_factory=list)  # its CPU seconds over time
     runs: int = 0  # those in MLflow that have ended
     mirrored_at: float = 0.0  # when that number last changed
+
+
+def count_ended_runs(database: Path) -> int:
+    """Cheap enough to ask all through a search that is being timed."""
+    ended = "SELECT count(*) FROM runs WHERE status != 'RUNNING' AND lifecycle_stage = 'active'"
+    with contextlib.closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as opened:
+        return int(opened.execute(ended).fetchone()[0])
 
 
 def watch(driver: psutil.Popen, database: Path) -> Watched:

@@ -20,9 +20,9 @@ import click
 import numpy as np
 
 from cptree.models.settings import Settings
+from search.models.trees.reporting import paper
 from tracking.mlflow.copier import Copier
 from tracking.mlflow.target import Target
-from tracking.report import published
 from tracking.study import predictions, records, selection
 from tracking.study.folder import Study
 from tracking.study.records import Plan, TrialRecord
@@ -65,6 +65,9 @@ def write_result(study: Study, dataset: str, model: str, configs: int) -> None:
         configs={records.config_id(1, dataset, model, "", config): config for config in grid},
         seeds=SEEDS,
         final_seeds=FINAL_SEEDS,
+        standard_metric=True,
+        standard_protocol=True,
+        size="composition",
     )
     done = [trial(plan, config, seed) for config in plan.configs for seed in SEEDS]
     for record in done:
@@ -106,7 +109,7 @@ def main(trials: int, keep: Path | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         study = Study(keep or folder)
         if not study.exists:
-            results = list(product(published.TASKS, published.MODELS))
+            results = list(product(paper.TASKS, paper.MODELS))
             with study.writing():
                 for dataset, model in results:
                     write_result(

@@ -51,10 +51,11 @@ def report(
     search.report("study", "latex", baseline="bilstm", rename={"child-sum": "Tree-LSTM"})
     """
     from search.errors import for_python
+    from search.models.trees.reporting import TreeDescriber
     from tracking.report.formats import report_of
 
     with for_python():
-        return report_of(out, format, **layout)
+        return report_of(out, format, TreeDescriber(layout.pop("paper", False)), **layout)
 
 
 def trials(out: str | Path = "study") -> pandas.DataFrame:

@@ -16,6 +16,7 @@ from search.backend.signals import Signals
 from search.cluster.lasting import with_lasting_study
 from search.errors import DataWanted
 from search.experiment.rows import Inputs, plan_rows
+from search.models.trees.reporting import TreeDescriber
 from search.scheduling import planning
 from search.scheduling.driver import Driver
 from search.scheduling.ledger import Ledger
@@ -71,7 +72,8 @@ def launch(spec: Spec, command: str, started: float, inputs: Inputs | None = Non
                 inputs = Inputs.find(spec, inputs.models, wanted=True)
                 schedule = search(study.read(), *_prepare(spec, inputs, started))
             study.save_live(Live("writing the report", schedule.elapsed()))
-            closing = closing_report(study, writer, [s.row.key for s, *_ in schedule.rows])
+            launched = [s.row.key for s, *_ in schedule.rows]
+            closing = closing_report(study, writer, launched, TreeDescriber())
             display.say(f"Report: {closing.page}")
     return Ending(closing, _failure(schedule, closing))
 

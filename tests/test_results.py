@@ -1,6 +1,7 @@
 """The reports in docs/results, and the page that quotes them."""
 
 import json
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from cptree.models.settings import Settings
 from search.experiment.reading import read_spec
 from search.experiment.rows import Inputs, plan_rows
 from search.models.trees.reported import find_winner
+from search.models.trees.reporting import paper
 from search.source import CODE_ROOT
 
 
@@ -39,21 +41,60 @@ def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
     assert {key: point.settings[key] for key in keys} == {k: cell["settings"][k] for k in keys}
 
 
+def tables_of(page):
+    """Each as its lines, and each line as its entries."""
+    for table in re.findall(r"(?m)(?:^\|.*\n)+", page.read_text()):
+        lines = (line.split("|")[1:-1] for line in table.splitlines())
+        yield [[entry.strip(" `*") for entry in line] for line in lines]
+
+
+def task_of(heading):
+    """A heading such as "SST-5" or "SICK-E, accuracy" names a task."""
+    return heading.split(",")[0].lower().replace("sst-", "sst")
+
+
+def figure_of(cell):
+    return f"{cell['mean']:.1f} ({cell['std']:.1f})"
+
+
+def quoted(page, row, dataset):
+    """What its tables have in this row, under this task."""
+    return [
+        entry
+        for header, _, *lines in tables_of(page)
+        for line in lines
+        for heading, entry in zip(header, line, strict=True)
+        if line[0].split("`")[0] == row and task_of(heading) == dataset
+    ]
+
+
 @pytest.mark.parametrize(("path", "cell"), CELLS)
-def test_the_page_quotes_each_score(path, cell):
+def test_the_page_quotes_each_score_in_its_row_and_column(path, cell):
     assert (cell["complete"], cell["split"], cell["n"]) == (True, "test", 5)
-    rows = (DOCS / "results.md").read_text().splitlines()
-    figure = f"{cell['mean']:.1f} ({cell['std']:.1f})"
-    assert any(row_of(cell) in row and figure in row for row in rows)
+    page = DOCS / "results.md"
+    if path.stem == "sigmoid" and cell["model"] == "treenet-no-sigmoid":  # It is in no table.
+        assert f"`treenet-no-sigmoid` scores {figure_of(cell)}" in page.read_text()
+    else:
+        assert figure_of(cell) in quoted(page, row_of(cell), cell["dataset"])
+
+
+def test_the_page_has_each_published_score_beside_its_task():
+    checked = set()
+    for header, _, *lines in tables_of(DOCS / "results.md"):
+        for place in (place for place, heading in enumerate(header) if heading == "Table 1"):
+            task = next(t for t in map(task_of, header[place::-1]) if t in paper.TASKS)
+            for line in lines:
+                mean, std = paper.TABLE[line[0]][paper.TASKS.index(task)]
+                assert line[place] in (f"{mean} ({std})", str(mean))
+                checked.add((line[0], task))
+    assert len(checked) == 25
 
 
 def test_the_readme_has_all_of_table_1():
     reports = DOCS.glob("results/paper*.json")
     cells = [cell for path in reports for cell in json.loads(path.read_text())["cells"]]
     assert len(cells) == len({(cell["dataset"], cell["model"]) for cell in cells}) == 25
-    lines = (CODE_ROOT / "README.md").read_text().splitlines()
-    header, _, *rows = (line.split("|")[1:-1] for line in lines if line.count("|") == 7)
-    columns = [name.strip().lower().replace("sst-", "sst") for name in header]
-    table = {row[0].strip(" `"): dict(zip(columns, row, strict=True)) for row in rows}
     for cell in cells:
-        assert f"{cell['mean']:.1f} ({cell['std']:.1f})" in table[cell["model"]][cell["dataset"]]
+        [entry] = quoted(CODE_ROOT / "README.md", cell["model"], cell["dataset"])
+        mean, _ = paper.TABLE[cell["model"]][paper.TASKS.index(cell["dataset"])]
+        assert entry.replace("*", "") == f"{figure_of(cell)} {mean}"

@@ -7,12 +7,3 @@ class StudyError(Exception):
     def __init__(self, message: str, exit_code: int = 2) -> None:
         super().__init__(message)
         self.exit_code = exit_code
-
-
-class NewerFormat(StudyError):
-    """Something stored by a later release, which this one must neither read nor replace."""
-
-    def __init__(self, what: str, found: int, known: int) -> None:
-        super().__init__(
-            f"{what} has format {found} and this release reads up to {known}: upgrade cptree-search"
-        )

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-
-from tracking.study.records import Values
-from tracking.study.selection import deviation
 
 NOTHING = "–"
 
@@ -24,12 +21,16 @@ def number(score: float, digits: int, sign: str = "") -> str:
     return f"{score:{sign}z.{min(digits, 9)}f}"
 
 
+def deviation(scores: Sequence[float]) -> float | None:
+    """The sample standard deviation, which one score does not have."""
+    return statistics.stdev(scores) if len(scores) > 1 else None
+
+
 def figure(mean: float, std: float | None, digits: int = 1, plus_minus: bool = False) -> str:
     if std is None:
         return number(mean, digits)
-    return ("{} ± {}" if plus_minus else "{} ({})").format(
-        *(number(n, digits) for n in (mean, std))
-    )
+    form = "{} ± {}" if plus_minus else "{} ({})"
+    return form.format(number(mean, digits), number(std, digits))
 
 
 def spread(scores: Sequence[float], digits: int = 1, plus_minus: bool = False) -> str:
@@ -52,12 +53,12 @@ def value(given: Any) -> str:
     return next((form for form in forms if float(form) == given), f"{given:.4g}")
 
 
-def axes(config: Values) -> str:
+def axes(config: Mapping[str, Any]) -> str:
     return " ".join(f"{key}={value(given)}" for key, given in sorted(config.items()))
 
 
 def count(many: int, noun: str) -> str:
-    return f"{many:,} {noun}{'s' * (many != 1)}"
+    return f"1 {noun}" if many == 1 else f"{many:,} {noun}s"
 
 
 def outcome(status: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from search.models.trees.reporting import TreeDescriber
 from tracking.mlflow.reader import MlflowStudy
 from tracking.mlflow.writer import catch_up
 from tracking.report.assembly import Source, assemble
@@ -86,6 +87,7 @@ def command(
     output: Path | None,
     figures: Path | None,
     as_json: bool,
+    paper: bool,
     **layout: Any,
 ) -> None:
     """Write a study's tables and figures. An unfinished study gives a partial report."""
@@ -93,7 +95,8 @@ def command(
         raise click.UsageError(f"--json and --format {form} contradict each other")
     form = "json" if as_json else form or _format_of(output)
     sources = _sources(folders, tracking_uri, names)
-    document = render(assemble(sources, Layout.of(**layout)), form, figures)
+    report = assemble(sources, Layout.of(**layout), describer=TreeDescriber(paper))
+    document = render(report, form, figures)
     if figures:
         _say(f"Wrote the figures to {figures}, as PDF and PNG.")
     if output:

@@ -32,7 +32,8 @@ class Ledger:
         self.study, self.mirror = study, mirror
         self.records, self.keeps_all = dict(snapshot.records), spec.keep == "all"
         self._traces: dict[str, Trace] = {}  # that this launch has saved
-        self.about = about | {key: getattr(spec, key) for key in ("budget", "recipe", "baseline")}
+        self.about = about | {key: getattr(spec, key) for key in ("budget", "baseline")}
+        self._recipe = spec.recipe
         self.about |= {"strategy": spec.search, "code_version": code_version()}
         self._hardware = {plan.key: plan.hardware for plan in snapshot.plans}
         self._saved: dict[RowSearch, object] = {}
@@ -121,8 +122,17 @@ class Ledger:
             protocol=row.objective.protocol,
             metric=row.objective.metric,
             minimize=row.objective.minimize,
-            overridden=row.objective.overridden,
-            max_parameters=row.max_parameters,
+            standard_metric=not row.model.function,
+            standard_protocol=not row.model.function,
+            saves_model=not row.model.function,
+            size="" if row.model.function else "composition",
+            details={
+                "recipe": self._recipe,
+                "overridden": list(row.objective.overridden),
+                "max_parameters": row.max_parameters,
+            },
+            lists_grid=self.about["strategy"] in ("grid", "race"),
+            stops_early=self.about["strategy"] in ("race", "auto"),
             settings=dict(row.space.nearest({}).settings),
             configs=distinct,
             trials=renamed,

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import cptree
+from tests.tracking.studies import winner_run
 from tracking.study.folder import Study
 
 pytestmark = pytest.mark.slow
@@ -61,7 +62,7 @@ def test_the_winner_opens_from_python_and_through_mlflow(outputs, folder):
 
     study, texts = folder / "studies" / "reviews", ["The soup was cold.", "A lovely quokka."]
     expected = cptree.load(study, model="child-sum").predict(texts)
-    run = Study(study).winner_run(None, "child-sum").id
+    run = winner_run(Study(study), None, "child-sum").id
     weights = (study / "finals" / run / "weights.safetensors").read_bytes()
     (logged,) = [
         path.parent

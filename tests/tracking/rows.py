@@ -54,7 +54,7 @@ def add_row(study, row, error=0.2, score=None, stored=None, shares=(0.4, 0.3, 0.
 
     runs = records.repeats(plan.seeds, plan.folds)
     done = [trial(config, *run, False) for config in plan.configs for run in runs]
-    plan = replace(plan, winner=selection.leader(plan, {r.id: r for r, _ in done}).config_id)
+    plan = replace(plan, winner=selection.chosen(plan, {r.id: r for r, _ in done})[0].config_id)
     done += [
         trial(plan.winner, *run, True) for run in records.repeats(plan.final_seeds, plan.folds)
     ]

@@ -15,7 +15,7 @@ from tracking.mlflow.copier import Copier
 from tracking.mlflow.layout import KEY_TAG
 from tracking.mlflow.reader import MlflowStudy
 from tracking.mlflow.target import Target, studies
-from tracking.study import predictions, records, selection
+from tracking.study import predictions, records, selection, winners
 from tracking.study.predictions import Predictions
 from tracking.study.records import Plan, TrialRecord
 
@@ -31,6 +31,11 @@ def make_plan(dataset="toy", model="child-sum", data_hash="data", grid=None, **c
     grid = grid or {"d": [10, 20], "s": [0, 50]}
     configs = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     fields = {"seeds": (0, 1), "final_seeds": (100, 101, 102), "metric": "accuracy", "task": TASK}
+    built_in, strategy = not changes.get("function"), changes.get("strategy", "grid")
+    fields |= dict.fromkeys(("standard_metric", "standard_protocol", "saves_model"), built_in)
+    fields |= {"size": "composition" if built_in else "", "details": {"recipe": "paper"}}
+    fields |= {"strategy": strategy, "lists_grid": strategy in ("grid", "race")}
+    fields |= {"stops_early": strategy in ("race", "auto")}
     return Plan(
         dataset=dataset,
         model=model,
@@ -83,10 +88,18 @@ def make_final(plan, seed, level):
     }
 
 
+def winner_run(study, dataset=None, model=None):
+    return winners.choose(study.read(), dataset, model)[1]
+
+
+def winner_folder(study, model=None):
+    return study.final_folder(winner_run(study, model=model).id)
+
+
 def search(study, plan, level=70.0):
     """Write a result's whole search and final runs, as a launch would. Returns the last plan."""
     done = [make_record(plan, c, seed, level=level) for c in plan.configs for seed in plan.seeds]
-    plan = replace(plan, winner=selection.leader(plan, {r.id: r for r in done}).config_id)
+    plan = replace(plan, winner=selection.chosen(plan, {r.id: r for r in done})[0].config_id)
     with study.writing():
         for record in done:
             study.save_record(record)

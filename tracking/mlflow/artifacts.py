@@ -15,6 +15,9 @@ from tracking.study.folder import Study
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+MODEL_LOADER = "search.mlflow_model"
+"""Saved models name this module, so it must keep its name and its `_load_pyfunc`."""
+
 # This project is not among them: MLflow would ask a package index for its name.
 _MODEL_REQUIREMENTS = ["nltk", "numba", "numpy", "pandas", "pydantic", "safetensors", "torch"]
 LARGEST_FILES = 100 * 10**6
@@ -22,17 +25,14 @@ LARGEST_FILES = 100 * 10**6
 
 
 class Artifacts:
-    def __init__(
-        self, client: MlflowClient, study: Study, model_loader: str, with_examples: bool
-    ) -> None:
-        self._client, self._study, self._model_loader = client, study, model_loader
-        self._with_examples = with_examples
+    def __init__(self, client: MlflowClient, study: Study, with_examples: bool) -> None:
+        self._client, self._study, self._with_examples = client, study, with_examples
 
     def of_trial(self, trial: str, run_id: str) -> None:
         answers = self._study.final_folder(trial) / predictions.FILE
         self._quoting_file(answers, examples.predictions_without, run_id)
         self._file(self._study.log_path(trial), run_id)
-        if self._is_function(trial):
+        if self._is_traced(trial):
             self._kept_files(self._study.final_folder(trial), run_id)
 
     def of_study(self, run_id: str) -> None:
@@ -40,7 +40,7 @@ class Artifacts:
 
     def of_winner(self, trial: str, run_id: str) -> None:
         saved = self._study.final_folder(trial)
-        if not (saved / "model.json").is_file() or self._is_function(trial):
+        if not (saved / "model.json").is_file() or self._is_traced(trial):
             return
         from mlflow import pyfunc
 
@@ -52,14 +52,14 @@ class Artifacts:
                 described.write_bytes(examples.model_without(described.read_bytes()))
             pyfunc.save_model(
                 str(model),
-                loader_module=self._model_loader,
+                loader_module=MODEL_LOADER,
                 data_path=str(data),
                 pip_requirements=_MODEL_REQUIREMENTS,
             )
             if self._study.exists:  # MLflow would make a folder again that has just been moved
                 self._client.log_artifacts(run_id, str(model), "model")
 
-    def _is_function(self, trial: str) -> bool:
+    def _is_traced(self, trial: str) -> bool:
         """Whether its folder holds what a user's code wrote, whatever those files are called."""
         record = self._study.final_folder(trial).is_dir() and self._study.record(trial)
         return bool(record and record.trace)

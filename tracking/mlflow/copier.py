@@ -42,9 +42,7 @@ class Copier:
     def probe(self) -> None:
         """Make a real call that writes."""
         self._client, self._id = self._target.open(self._study)
-        self._artifacts = Artifacts(
-            self._client, self._study, self._target.model_loader, self._with_examples
-        )
+        self._artifacts = Artifacts(self._client, self._study, self._with_examples)
 
     def open(self) -> None:
         file = database.path_of(self._target.uri_for(self._study))
@@ -90,7 +88,7 @@ class Copier:
             yield 0
         for record in self._running.values():
             if self._is_running(record.id):
-                self._experiment.put(self._layout.running(record))
+                self._experiment.put(self._runs.running(record))
                 yield 0
         yield from self._end_runs()
 
@@ -102,7 +100,7 @@ class Copier:
         for plan in self._snapshot.plans:
             for group in selection.groups(plan, self._records):
                 if group.scores:
-                    self._experiment.put(self._layout.summary(plan, group))
+                    self._experiment.put(self._runs.summary(plan, group))
                     yield 0
         standing = Standing.of(replace(self._snapshot, records=self._records))
         for plan in (*standing.shown, *standing.left_out):
@@ -143,7 +141,7 @@ class Copier:
         if not self._plans_changed:
             return
         self._snapshot = self._study.read(records=False)
-        self._layout = layout.Layout([*self._snapshot.plans, *self._snapshot.replaced[::-1]])
+        self._runs = layout.RunBuilder([*self._snapshot.plans, *self._snapshot.replaced[::-1]])
         self._plans_changed = False
         for plan in self._snapshot.plans:
             # Runs are named by the axes that vary, which a strategy may find as it goes.
@@ -154,7 +152,7 @@ class Copier:
 
     def _put_trial(self, record: TrialRecord) -> None:
         attach = partial(self._artifacts.of_trial, record.id)
-        self._experiment.put(self._layout.trial(record), attach)
+        self._experiment.put(self._runs.trial(record), attach)
 
     def _summarise(self, record: TrialRecord) -> None:
         for plan in self._snapshot.plans:
@@ -165,7 +163,7 @@ class Copier:
                 if finals and finals.whole and record in finals.records:
                     self._put_winner(plan)
             elif (group := selection.group(plan, record.config_id, self._records)).whole:
-                self._experiment.put(self._layout.summary(plan, group))
+                self._experiment.put(self._runs.summary(plan, group))
 
     def _put_winner(self, plan: Plan) -> None:
         search, finals = (selection.winner(plan, self._records, final) for final in (False, True))
@@ -174,7 +172,7 @@ class Copier:
             if plan.by_fold:  # The first run gives the settings, and other folds may have others.
                 runs = sorted(finals.records, key=lambda run: run is not best)
                 finals = replace(finals, records=tuple(runs))
-            run = self._layout.winner(plan, search, finals)
+            run = self._runs.winner(plan, search, finals)
             self._experiment.put(run, partial(self._artifacts.of_winner, best.id))
 
     def _put_study(self) -> None:

@@ -62,13 +62,6 @@ def move_artifacts(database: Path, root: str, tag: str) -> None:
             )
 
 
-def count_ended_runs(database: Path) -> int:
-    """Cheap enough to ask all through a search that is being timed."""
-    with _opened(database) as connection:
-        ended = "SELECT count(*) FROM runs WHERE status != 'RUNNING' AND lifecycle_stage = 'active'"
-        return int(connection.execute(ended).fetchone()[0])
-
-
 class Tables:
     """Leaves the same rows in a SQLite file as `Calls` would, but many runs in one transaction.
 
@@ -154,7 +147,7 @@ def _opened(database: Path) -> Iterator[sqlite3.Connection]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class View:
+class SavedView:
     """A saved view of an experiment's runs, as the UI stores one that a user shares."""
 
     key: str

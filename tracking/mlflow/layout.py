@@ -19,6 +19,7 @@ from tracking.mlflow.internals import HIDDEN
 from tracking.study import selection
 from tracking.study.records import Plan, TrialRecord, Values, digest
 from tracking.terminal import one_line
+from tracking.wording import deviation
 
 STUDY_TAG = "cptree.study"
 KEY_TAG = f"{HIDDEN}cptree.key"
@@ -60,12 +61,12 @@ class Run:
         return digest(self.curves.get("validation", [])[:epochs])
 
 
-class Layout:
+class RunBuilder:
     """The runs of trials and configs, which are named after the plans that they are part of."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         """Where several plans have a config, the first names its trials."""
-        self._labels = {id(plan): names.Labels(plan) for plan in plans}
+        self._labels: dict[int, dict[str, str]] = {}  # by a plan's id(), once they are needed
         self._plans = {config: plan for plan in reversed(plans) for config in plan.configs}
         # A function's trial may stand for another config than the one that it was run with.
         renaming = (plan for plan in reversed(plans) if plan.trials)
@@ -78,14 +79,14 @@ class Layout:
         row = plan.row if plan else record.model
         label = self._label(plan, config) if plan else names.label(record.config)
         repeat = {"seed": record.seed} | ({} if record.fold is None else {"fold": record.fold})
-        which = "final " * record.final + " ".join(f"{k} {n}" for k, n in repeat.items())
+        which = " ".join(f"{k} {n}" for k, n in repeat.items())
         params = _params(record, {**record.settings, **record.config}) | repeat
         tags = {"outcome": record.status, "trial_id": record.id, "device": record.device}
         tags |= {"host": record.host, "error": record.error, "attempt": str(record.attempt or "")}
         logged = {names.metric(name): curve for name, curve in record.logged.items()}
         return Run(
             key=trial_key(record.id),
-            name=names.run(label, which, row, record.dataset),
+            name=names.run(label, f"final {which}" if record.final else which, row, record.dataset),
             status=_STATUS.get(record.status, "FAILED"),
             started_at=record.ended_at - record.seconds,
             ended_at=record.ended_at,
@@ -113,7 +114,7 @@ class Layout:
 
     def summary(self, plan: Plan, group: selection.Group) -> Run:
         """One config of one row, over its seeds."""
-        key = group.config_id + f"/{digest(plan.key)}" * (plan.row != plan.model)
+        key = group.config_id if plan.row == plan.model else f"{group.config_id}/{digest(plan.key)}"
         # A setting that only other rows search would put this one in their charts.
         settings = {k: v for k, v in group.finished[0].settings.items() if k not in self._axes}
         scores = _spread("validation", group.scores)
@@ -156,6 +157,8 @@ class Layout:
         )
 
     def _label(self, plan: Plan, config: str) -> str:
+        if id(plan) not in self._labels:
+            self._labels[id(plan)] = names.labels(plan)
         return self._labels[id(plan)][config]
 
 
@@ -198,7 +201,7 @@ def _mean(values: Sequence[Any]) -> float | None:
 
 
 def _spread(split: str, scores: Sequence[float]) -> dict[str, float | None]:
-    return {f"{split}_mean": _mean(scores), f"{split}_std": selection.deviation(scores)}
+    return {f"{split}_mean": _mean(scores), f"{split}_std": deviation(scores)}
 
 
 def _params(source: Plan | TrialRecord, values: Values) -> dict[str, Any]:

@@ -24,7 +24,7 @@ _START = (
 )
 
 
-class News:
+class Backlog:
     """What has happened since the process was last told. Noting it takes the driver no time."""
 
     def __init__(self) -> None:
@@ -44,7 +44,8 @@ class News:
     def ended(self, trial: str, recorded: bool) -> None:
         with self._lock:
             self._running.pop(trial, None)
-            self._records += [trial] * recorded
+            if recorded:
+                self._records.append(trial)
 
     def take(self) -> tuple[bool, list[str], dict[str, TrialRecord]]:
         with self._lock:
@@ -57,9 +58,9 @@ class Link:
     """One process. It begins by comparing MLflow with the study, so it may follow any other."""
 
     def __init__(
-        self, setup: Any, variables: dict[str, str], news: News, hear: Callable[[str, Any], None]
+        self, setup: Any, env: dict[str, str], backlog: Backlog, hear: Callable[[str, Any], None]
     ) -> None:
-        self._news, self._hear = news, hear
+        self._backlog, self._hear = backlog, hear
         self._wake = threading.Event()
         self._closing = self._dropped = False
         self.heard_at = time.monotonic()
@@ -68,7 +69,7 @@ class Link:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=variables,
+            env=env,
             text=True,
             start_new_session=True,  # Ctrl-C must not cut a run in half
         )
@@ -105,7 +106,7 @@ class Link:
             while not self._dropped:
                 self._wake.clear()
                 close = self._closing  # first, so that no news comes after it
-                plans, records, running = self._news.take()
+                plans, records, running = self._backlog.take()
                 new = [r.to_json() for r in running.values() if r is not told.get(r.id)]
                 if close or plans or records or new or running.keys() != told.keys():
                     message = {"plans": plans, "records": records, "running": [*running]}

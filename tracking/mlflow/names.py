@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from functools import cached_property
 
 from tracking import wording
 from tracking.study.files import slug
@@ -18,28 +17,15 @@ _ALLOWED = re.compile(r"\w([\w .-]{0,60}\w)?(/\w([\w .-]{0,60}\w)?){0,2}")
 _LONGEST_PART = 70  # of a run's name, which may have 250 characters
 
 
-class Labels:
+def labels(plan: Plan) -> dict[str, str]:
     """A plan's configs, each by the axes in which it differs from the others."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-
-    def __getitem__(self, config: str) -> str:
-        label = self._labels[config]
-        return label if self._uses[label] == 1 else f"{label} #{config[:4]}"
-
-    @cached_property
-    def _labels(self) -> dict[str, str]:
-        configs = self.plan.configs
-        axes = varying(configs.values())
-        return {
-            id_: label({k: v for k, v in config.items() if k in axes} or config)
-            for id_, config in configs.items()
-        }
-
-    @cached_property
-    def _uses(self) -> Counter[str]:
-        return Counter(self._labels.values())
+    axes = varying(plan.configs.values())
+    found = {
+        id_: label({k: v for k, v in config.items() if k in axes} or config)
+        for id_, config in plan.configs.items()
+    }
+    uses = Counter(found.values())
+    return {id_: text if uses[text] == 1 else f"{text} #{id_[:4]}" for id_, text in found.items()}
 
 
 def varying(configs: Iterable[Values]) -> set[str]:

@@ -15,15 +15,11 @@ from tracking.study.folder import Study
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-MODEL_LOADER = "search.mlflow_model"
-"""Saved models name this module, so it must keep its name and its `_load_pyfunc`."""
-
 
 @dataclass(frozen=True)
 class Target:
     uri: str | None = None  # None: the study's own database
     experiment: str | None = None  # None: the one that the study has, or its folder's name
-    model_loader: str = MODEL_LOADER
 
     def uri_for(self, study: Study) -> str:
         file = database.path_of(self.uri) if self.uri else study.folder / "mlflow.db"

@@ -82,11 +82,11 @@ def first_page(uri: str, name: str | None, study: Study | None) -> str:
     except Exception as error:
         raise StudyError(f"cannot read MLflow at {redact(uri)}: {cause(error, uri)}", 1) from None
     own = [experiment for experiment in found if study and experiment.tags[STUDY_TAG] == study.id]
-    chosen = [named(found, uri, name)] if name else own or found * (len(found) == 1)
+    chosen = [named(found, uri, name)] if name else own
+    if not chosen and len(found) != 1:
+        return "/"
     running = study and study.running_launch()
-    return (
-        internals.runs_page(chosen[0], view.TRIALS if running else view.CONFIGS) if chosen else "/"
-    )
+    return internals.runs_page((chosen or found)[0], view.TRIALS if running else view.CONFIGS)
 
 
 def _answers(port: int) -> bool:

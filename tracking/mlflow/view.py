@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tracking.mlflow import names
-from tracking.mlflow.internals import View
+from tracking.mlflow.internals import SavedView
 from tracking.study.records import Plan
 
 CONFIGS, TRIALS = "configs", "trials"
 _MOST_CHARTS = 3  # older servers take 5,000 characters for a view
 
 
-def views(plans: Sequence[Plan]) -> list[View]:
+def views(plans: Sequence[Plan]) -> list[SavedView]:
     created_at = min(plan.created_at for plan in plans)
-    size = "trainable" if all(plan.function for plan in plans) else "composition"
-    configs = View(
+    size = next((plan.size for plan in plans if plan.size), "trainable")
+    configs = SavedView(
         key=CONFIGS,
         title="Configs, best first",
         created_at=created_at,
@@ -26,7 +26,7 @@ def views(plans: Sequence[Plan]) -> list[View]:
         parallel=_parallel(plans),
         curves=["validation"],
     )
-    trials = View(
+    trials = SavedView(
         key=TRIALS,
         title="Trials, newest first",
         created_at=created_at,

@@ -12,8 +12,8 @@ from typing import Any
 
 from tracking.errors import StudyError
 from tracking.mlflow.connection import check_uri
-from tracking.mlflow.link import Link, News
-from tracking.mlflow.target import MODEL_LOADER, Target
+from tracking.mlflow.link import Backlog, Link
+from tracking.mlflow.target import Target
 from tracking.redaction import redact
 from tracking.study.folder import Study
 from tracking.study.records import Plan, TrialRecord
@@ -47,13 +47,6 @@ class Bookmark:
 class MlflowWriter:
     """Copies a study to MLflow from a process of its own, beginning with what MLflow lacks.
 
-        with study.writing(), MlflowWriter(study, uri, name, notify=say) as writer:
-            writer.preflight()
-            study.save_plan(plan); writer.add_plan(plan)
-            writer.add_running(record)
-            study.save_record(record); writer.add_record(record)
-            report = closing_report(study, writer)
-
     MLflow takes seconds of a core to start, so the process waits for the first trial. One that
     dies is replaced. Leaving waits for the copy to be complete, unless MLflow is down or an
     exception is passing through: the next command then catches up.
@@ -65,21 +58,20 @@ class MlflowWriter:
         tracking_uri: str | None = None,
         experiment: str | None = None,
         *,
-        model_loader: str = MODEL_LOADER,
         notify: Notify = lambda line: None,
         examples: bool = False,
     ) -> None:
-        """`model_loader` names the pyfunc module of a winner. `notify` may run on any thread."""
+        """`notify` may run on any thread."""
         if tracking_uri:
             check_uri(tracking_uri)
             tracking_uri = Target(tracking_uri).uri_for(study)
         if tracking_uri == Target().uri_for(study):
             tracking_uri = None
         self._study, self._notify, self._examples = study, notify, examples
-        self._target = Target(tracking_uri or None, experiment, model_loader)
+        self._target = Target(tracking_uri or None, experiment)
         self._state, self._cause, self._left = "starting", "", 0
         self._variables = dict(os.environ)  # before the launch changes them for Ray
-        self._news = News()
+        self._backlog = Backlog()
         self._wanted, self._answered, self._leaving = (threading.Event() for _ in range(3))
         self._checking = self._abandoned = False
         self._keeper = threading.Thread(target=self._keep, daemon=True)
@@ -125,25 +117,25 @@ class MlflowWriter:
 
     def add_plan(self, plan: Plan) -> None:
         """It has been saved in the study."""
-        self._news.plans()
+        self._backlog.plans()
 
     def add_page(self) -> None:
         """The study's report page has been saved."""
-        self._news.plans()
+        self._backlog.plans()
 
     def add_running(self, record: TrialRecord) -> None:
         """A trial's history so far. `add_record` or `drop_running` ends it."""
-        self._news.running(record)
+        self._backlog.running(record)
         self.start()
 
     def add_record(self, record: TrialRecord) -> None:
         """It has been saved in the study."""
-        self._news.ended(record.id, recorded=True)
+        self._backlog.ended(record.id, recorded=True)
         self.start()
 
     def drop_running(self, trial: str) -> None:
         """It ended with nothing to record, as after an error."""
-        self._news.ended(trial, recorded=False)
+        self._backlog.ended(trial, recorded=False)
 
     @property
     def _where(self) -> str:
@@ -156,7 +148,7 @@ class MlflowWriter:
         while attempts and not self._abandoned and self._state not in ("complete", "given up"):
             setup = [str(self._study.folder), asdict(self._target)]
             with contextlib.suppress(OSError):  # no process can be started just now
-                self._follow(Link(setup, self._variables, self._news, self._hear))
+                self._follow(Link(setup, self._variables, self._backlog, self._hear))
             # Processes that die before they write anything must not keep a core busy.
             pause = 0.5 if self._state == "progress" else min(2 * pause, _LONGEST_PAUSE)
             self._state = "starting" if self._state == "progress" else self._state

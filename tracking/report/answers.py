@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracking import wording
-from tracking.report.results import Result
 from tracking.statistics import jackknife
 from tracking.statistics.metrics import METRICS, Array
 from tracking.study.predictions import Predictions
@@ -29,18 +28,18 @@ class Answers:
     by_seed: Sequence[Sequence[int]]  # the runs of each seed that has all its folds
 
     @classmethod
-    def of(cls, result: Result, stored: Callable[[str], bytes | None]) -> Answers | None:
+    def of(
+        cls, plan: Plan, stored: Sequence[bytes | None], by_seed: Sequence[Sequence[int]]
+    ) -> Answers | None:
         """None unless every final run has predictions that can be read."""
         try:
-            runs = [Predictions.from_bytes(stored(run.id) or b"") for run in result.finals]
+            runs = [Predictions.from_bytes(content or b"") for content in stored]
         except Exception:  # A damaged archive raises a dozen kinds.
             return None
-        by_seed = result.whole_seeds
         sizes = {tuple(runs[index].predictions.shape for index in own) for own in by_seed}
         if len(sizes) != 1 or not all(_usable(run.predictions) for run in runs):
             return None
-        runs = [_checked(run, result.plan) for run in runs]
-        return cls(result.plan, runs, by_seed)
+        return cls(plan, [_checked(run, plan) for run in runs], by_seed)
 
     @cached_property
     def predictions(self) -> NDArray:
@@ -151,7 +150,7 @@ def _unit(answers: Answers, reported: list[float]) -> int:
     unit = 1 if max(reported) <= 1 else 100
     counts = np.array(reported) / unit * answers.predictions.shape[1]
     shares = min(reported) >= 0 and max(reported) <= unit and np.allclose(counts, counts.round())
-    return unit * (answers.of_classes and shares)
+    return unit if answers.of_classes and shares else 0
 
 
 def _checked(run: Predictions, plan: Plan) -> Predictions:

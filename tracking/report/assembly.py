@@ -5,34 +5,31 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 from tracking.errors import StudyError
+from tracking.mlflow.reader import MlflowStudy
 from tracking.report.answers import Answers
 from tracking.report.column import Column
+from tracking.report.describer import Describer
 from tracking.report.layout import BEST, Layout
 from tracking.report.notes import Note, column_notes, study_notes
-from tracking.report.results import Result, earlier_results, results_of, task_place
-from tracking.study.records import UNNAMED, Snapshot
+from tracking.report.results import Result, lost_plans
+from tracking.study.folder import Study
+from tracking.study.records import UNNAMED, Plan
 from tracking.study.standing import Standing
 
-
-class Source(Protocol):
-    """A study's folder, or its copy in MLflow."""
-
-    def read(self) -> Snapshot: ...
-
-    def predictions(self, trial: str) -> bytes | None: ...
+Source = Study | MlflowStudy
 
 
 @dataclass(frozen=True)
-class Report:
+class StudyReport:
     columns: list[Column]
     rows: list[str]
     earlier: list[Result]  # test results that the columns no longer hold
     caveats: list[Note]  # what a reader must know before trusting the tables
     pending: bool  # whether a launch has yet to replace a result that is shown, or a damaged plan
     layout: Layout
+    describer: Describer
 
     @property
     def results(self) -> list[Result]:
@@ -48,65 +45,71 @@ class Report:
         return bool(self.results) and finished and not self.pending
 
 
-@dataclass(frozen=True)
-class _Read:
-    """A result, with what only its own study can tell."""
-
-    result: Result
-    answers: Answers | None
-    study: str
-
-
 def assemble(
     source: Source | Mapping[str, Source],
     layout: Layout = Layout(),  # noqa: B008 (frozen)
     only: Collection[tuple[str, str]] | None = None,
-) -> Report:
+    describer: Describer = Describer(),  # noqa: B008 (it has no state)
+) -> StudyReport:
     """Of one study, or of several by name. `only` keeps some results, given as (dataset, row)."""
     studies = source if isinstance(source, Mapping) else {"": source}
-    found, earlier, notes, pending = [], [], [], False
+    results, earlier, notes, pending = [], [], [], False
     for name, study in studies.items():
         snapshot = study.read()
-        results = results_of(snapshot, only)
-        found += [_Read(result, Answers.of(result, study.predictions), name) for result in results]
-        tasks = {result.dataset for result in results}
+        standing = Standing.of(snapshot)
+        shown = [p for p in _ordered(standing.shown, describer) if only is None or p.key in only]
+        for result in (Result.of(plan, snapshot) for plan in shown):
+            stored = [study.predictions(run.id) for run in result.finals]
+            answers = Answers.of(result.plan, stored, result.whole_seeds)
+            results.append(replace(result, answers=answers, study=name))
+        gone = [*standing.earlier, *lost_plans([*standing.shown, *standing.earlier], snapshot)]
         earlier += [
-            replace(result, row=layout.name(_qualified(result.row, name)))
-            for result in earlier_results(snapshot)
-            if only is None or result.dataset in tasks
+            replace(Result.of(plan, snapshot), row=layout.name(_qualified(plan.row, name)))
+            for plan in sorted(gone, key=lambda plan: _place(plan.dataset, describer.tasks))
+            if only is None or plan.dataset in {other.dataset for other in shown}
         ]
-        notes += [note.about(name) for note in study_notes(snapshot)]
-        pending |= any(only is None or plan.key in only for plan in Standing.of(snapshot).pending)
+        notes += [note.about(name) for note in study_notes(snapshot, standing)]
+        pending |= any(only is None or plan.key in only for plan in standing.pending)
         pending |= only is None and snapshot.lacks_rows
-    found = _told_apart(found)
-    rows = _rows(read.result for read in found)
-    if found:
-        layout.check(rows, {read.result.metric for read in found})
-        found = _rescored(found, layout.metric) if layout.metric else found
+    results = _told_apart(results)
+    rows = _rows(results)
+    if results:
+        layout.check(rows, {result.metric for result in results})
+        results = _rescored(results, layout.metric) if layout.metric else results
     rows = list(dict.fromkeys(map(layout.name, [*layout.order, *rows])))
-    found = [_renamed(read, layout.name(read.result.row)) for read in found]
-    found.sort(key=lambda read: (task_place(read.result.dataset), rows.index(read.result.row)))
-    columns = _columns(found, layout)
-    notes = [*(note for column in columns for note in column_notes(column)), *notes]
-    return Report(columns, rows, earlier, notes, pending, layout)
+    results = [replace(result, row=layout.name(result.row)) for result in results]
+    results.sort(key=lambda r: (_place(r.dataset, describer.tasks), rows.index(r.row)))
+    columns = _columns(results, layout)
+    notes = [*(note for column in columns for note in column_notes(column, describer)), *notes]
+    return StudyReport(columns, rows, earlier, notes, pending, layout, describer)
+
+
+def _ordered(plans: Sequence[Plan], describer: Describer) -> list[Plan]:
+    """By task, then launch by launch, each in the order that it was given."""
+    began: dict[str, float] = {}
+    for plan in sorted(plans, key=lambda plan: plan.created_at):
+        began.setdefault(plan.command, plan.created_at)
+
+    def key(plan: Plan) -> tuple:
+        given = () if plan.place is None else (began[plan.command], plan.place)
+        return _place(plan.dataset, describer.tasks), given, _place(plan.row, describer.rows)
+
+    return sorted(plans, key=key)
+
+
+def _place(name: str, known: Sequence[str]) -> tuple[int, str]:
+    return known.index(name) if name in known else len(known), name
 
 
 def _qualified(row: str, study: str) -> str:
     return f"{row} ({study})" if study else row
 
 
-def _renamed(read: _Read, row: str) -> _Read:
-    return replace(read, result=replace(read.result, row=row))
-
-
-def _told_apart(found: list[_Read]) -> list[_Read]:
+def _told_apart(results: list[Result]) -> list[Result]:
     """A row that several studies have on one task gets its study's name."""
-    keys = Counter(read.result.plan.key for read in found)
+    keys = Counter(result.plan.key for result in results)
     shared = {row for (_, row), studies in keys.items() if studies > 1}
-    return [
-        _renamed(read, _qualified(read.result.row, read.study * (read.result.row in shared)))
-        for read in found
-    ]
+    return [replace(r, row=_qualified(r.row, r.study)) if r.row in shared else r for r in results]
 
 
 def _rows(results: Iterable[Result]) -> list[str]:
@@ -124,52 +127,44 @@ def _rows(results: Iterable[Result]) -> list[str]:
     return rows
 
 
-def _rescored(found: list[_Read], metric: str) -> list[_Read]:
+def _rescored(results: list[Result], metric: str) -> list[Result]:
     """On the tasks that the metric fits."""
-    tasks = {
-        read.result.dataset for read in found if read.answers and metric in read.answers.scores
-    }
-    if not tasks and all(read.result.metric != metric for read in found):
-        fitting = {name for read in found if read.answers for name in read.answers.scores}
+    tasks = {r.dataset for r in results if r.answers and metric in r.answers.scores}
+    if not tasks and all(result.metric != metric for result in results):
+        fitting = {name for result in results if result.answers for name in result.answers.scores}
         cause = f"these tasks have {', '.join(sorted(fitting))}" if fitting else None
         raise StudyError(f"cannot show {metric}: {cause or 'no final run stored its predictions'}")
 
-    def rescored(read: _Read) -> _Read:
-        if read.result.dataset not in tasks or read.result.metric == metric:
-            return read
-        scores = read.answers.scores.get(metric, []) if read.answers else []
-        return replace(read, result=replace(read.result, rescored=(metric, scores)))
+    def rescored(result: Result) -> Result:
+        scores = result.answers.scores.get(metric, []) if result.answers else []
+        return replace(result, rescored=(metric, scores))
 
-    return list(map(rescored, found))
+    return [rescored(r) if r.dataset in tasks and r.metric != metric else r for r in results]
 
 
-def _columns(found: Sequence[_Read], layout: Layout) -> list[Column]:
+def _columns(results: Sequence[Result], layout: Layout) -> list[Column]:
     """Several studies may measure one task in ways that cannot share a column."""
     groups = defaultdict(list)
-    for read in found:
-        result = read.result
-        groups[result.dataset, result.metric, result.minimize, result.plan.folds].append(read)
+    for result in results:
+        groups[result.dataset, result.metric, result.minimize, result.plan.folds].append(result)
     ways = Counter(dataset for dataset, *_ in groups)
     columns = []
     for (dataset, metric, _, folds), own in groups.items():
-        name = f"{dataset} {metric}" + f" {folds}-fold" * bool(folds)
-        answers = {read.result.row: read.answers for read in own if read.answers}
-        results, baseline = [read.result for read in own], _baseline(own, layout)
-        column = Column(dataset, results, answers, baseline, layout.digits)
+        column = Column(dataset, own, _baseline(own, layout), layout.digits)
         if ways[dataset] > 1:
-            column = replace(column, name=name)
+            name = f"{dataset} {metric}"
+            column = replace(column, name=f"{name} {folds}-fold" if folds else name)
         elif dataset == UNNAMED and len(groups) == 1:
             column = replace(column, name=column.label)
         columns.append(column)
     return columns
 
 
-def _baseline(own: Sequence[_Read], layout: Layout) -> str | None:
+def _baseline(own: Sequence[Result], layout: Layout) -> str | None:
     """The reader's, or else that of the latest launch that named one."""
     if layout.baseline:
         name = layout.name(layout.baseline)
-        return name if name != BEST or any(read.result.row == name for read in own) else None
-    rows = {(read.study, read.result.plan.row): read.result.row for read in own}
-    latest = sorted(own, key=lambda read: -read.result.plan.created_at)
-    named = (rows.get((read.study, read.result.plan.baseline or "")) for read in latest)
-    return next(filter(None, named), None)
+        return name if name != BEST or any(result.row == name for result in own) else None
+    rows = {(result.study, result.plan.row): result.row for result in own}
+    latest = sorted(own, key=lambda result: -result.plan.created_at)
+    return next(filter(None, (rows.get((r.study, r.plan.baseline or "")) for r in latest)), None)

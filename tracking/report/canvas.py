@@ -1,4 +1,4 @@
-"""One look for every figure: a paper's column width, colours that all readers tell apart."""
+"""One look for every figure: a journal's column width, colours that all readers tell apart."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from tracking.report import published
+from tracking.report.describer import Describer
 from tracking.study.files import slug
 from tracking.study.records import digest
 from tracking.terminal import one_line
@@ -73,14 +73,6 @@ def label(text: str, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
 
 
-@contextlib.contextmanager
-def same_scale(axes: Axes) -> Iterator[None]:
-    """For the intervals of a few seeds, which can be wide enough to flatten all else."""
-    limits = axes.get_ylim()
-    yield
-    axes.set_ylim(limits)
-
-
 def bars(axes: Axes, places: Sequence[float], spans: Sequence[Span], colour: str) -> None:
     lows, highs = zip(*spans, strict=True)
     axes.vlines(places, lows, highs, colour, linewidth=0.8)
@@ -94,10 +86,10 @@ def file_stem(dataset: str, kind: str) -> str:
 class Canvas:
     """One figure of one task. The legend names the rows whose style was asked for."""
 
-    def __init__(self, column: str, kind: str, rows: list[str]) -> None:
+    def __init__(self, column: str, kind: str, rows: list[str], describer: Describer) -> None:
         self._column, self._kind = column, kind
-        # The paper's models keep their colours from study to study.
-        kept = {row: published.MODELS.index(row) for row in rows if row in published.MODELS}
+        self._addition = describer.captions.get(kind, "")
+        kept = {row: describer.rows.index(row) for row in rows if row in describer.rows}
         free = (place for place in itertools.count() if place not in kept.values())
         self._places = {row: kept[row] if row in kept else next(free) for row in rows}
         self._shown: set[str] = set()
@@ -128,6 +120,7 @@ class Canvas:
         self._figure.savefig(png, format="png", dpi=220, metadata={"Software": None})
         self._figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         name, files = file_stem(self._column, self._kind), (png.getvalue(), pdf.getvalue())
+        caption = f"{caption} {self._addition}".strip()
         return Picture(self._column, name, title, caption, *files, self._wide)
 
     def _add_legend(self) -> None:

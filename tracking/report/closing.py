@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tracking.mlflow.writer import MlflowWriter
+from tracking.report.describer import Describer
 from tracking.study.folder import Study
 
 
@@ -23,6 +24,7 @@ def closing_report(
     study: Study,
     writer: MlflowWriter | None = None,
     only: Collection[tuple[str, str]] | None = None,
+    describer: Describer = Describer(),  # noqa: B008 (it has no state)
 ) -> Closing:
     """The page shows the whole study; the rest `only` these, as (dataset, row), if given."""
     if writer:
@@ -31,18 +33,15 @@ def closing_report(
     from tracking.report import assembly, export, figures, page, text
 
     study.save_winners(study.read())
-    report = assembly.assemble(study)
+    report = assembly.assemble(study, describer=describer)
     pictures = figures.pictures(report)
-    # By exact name, since the folder may hold figures of the user's own.
-    for name in figures.possible_names(report):
-        for ending in ("png", "pdf"):
-            (study.folder / "figures" / f"{name}.{ending}").unlink(missing_ok=True)
-    page.save_pictures(pictures, study.folder / "figures")
+    figures.remove(report, study.folder / "figures")
+    figures.save(pictures, study.folder / "figures")
     study.save_page(page.as_html(report, pictures))
     if writer:
         writer.add_page()
     shown = {result.plan.key for result in report.results}
     if only is not None and (shown != set(only) or report.pending):
-        report = assembly.assemble(study, only=only)
+        report = assembly.assemble(study, only=only, describer=describer)
     table = text.as_text(report).rstrip()
     return Closing(table, export.document(report), study.page, report.complete)

@@ -33,7 +33,6 @@ class Majority:
 class Column:
     name: str  # the task's, with what sets it apart if several studies measure the task differently
     results: list[Result]
-    answers: Mapping[str, Answers]  # by row, if all its final runs have theirs
     baseline: str | None = None
     chosen_digits: int | None = None
 
@@ -90,15 +89,13 @@ class Column:
 
     def metrics(self, result: Result) -> dict[str, float]:
         """Means over the runs behind the row's figure."""
-        answers = self.answers.get(result.row)
-        scores = {**(answers.scores if answers else {}), result.metric: result.scores}
+        scores = {**(result.answers.scores if result.answers else {}), result.metric: result.scores}
         return {name: statistics.fmean(own) for name, own in scores.items() if own}
 
     @cached_property
     def labelled(self) -> dict[str, Answers]:
         """The answers whose targets are known, best row first."""
-        found = {r.row: self.answers[r.row] for r in self.ranking if r.row in self.answers}
-        return {row: answers for row, answers in found.items() if answers.labelled}
+        return {r.row: r.answers for r in self.ranking if r.answers and r.answers.labelled}
 
     @cached_property
     def majority(self) -> Majority | None:
@@ -168,9 +165,10 @@ class Column:
         """`samples`, with what answers without targets can tell about a difference."""
         samples = dict(self.samples)
         unexplained = {
-            row: (self.answers[row], sample.scores.tolist())
-            for row, sample in samples.items()
-            if sample.contributions is None and not self.folds and row in self.answers
+            r.row: (r.answers, r.scores)
+            for r in self.results
+            if r.answers and not self.folds and r.row in samples
+            if samples[r.row].contributions is None
         }
         for row, contributions in bounded_contributions(unexplained).items():
             samples[row] = replace(samples[row], contributions=contributions)
@@ -181,8 +179,8 @@ class Column:
         return len(runs) > 1 and all(self._alike(result, own) for own in runs.T)
 
     def ignores_fold(self, result: Result) -> bool:
-        """A built-in model cannot, since it is given its fold's data."""
-        folded = bool(self.folds and result.plan.function and result.whole_seeds)
+        """A model that is given its fold's data cannot."""
+        folded = bool(self.folds and not result.plan.standard_protocol and result.whole_seeds)
         return folded and all(self._alike(result, own) for own in result.whole_seeds)
 
     def verdict(self, comparison: Comparison) -> str:
@@ -195,7 +193,7 @@ class Column:
         first, *others = runs = list(runs)
         if not significance.constant([result.finals[index].test or 0.0 for index in runs]):
             return False
-        answers = self.answers.get(result.row)
+        answers = result.answers
         return answers is None or all(
             np.array_equal(getattr(answers.runs[first], part), getattr(answers.runs[other], part))
             for other in others
@@ -205,10 +203,10 @@ class Column:
     def _sample(self, result: Result) -> Sample | None:
         if result.partial or self.ignores_fold(result):
             return None
-        scores, answers = np.array(result.scores), self.answers.get(result.row)
+        scores, answers = np.array(result.scores), result.answers
         if self.folds and result.whole_seeds:
             return Sample(scores[result.whole_seeds].mean(axis=0), folded=True)
-        # A built-in model without its predictions would get a narrower interval than with them.
-        if len(result.whole_seeds) < 2 or not (answers or result.plan.function):
+        # A model that has lost its predictions would get a narrower interval than with them.
+        if len(result.whole_seeds) < 2 or (result.plan.standard_protocol and not answers):
             return None
         return Sample(scores, answers.contributions(result.scores) if answers else None)

@@ -6,94 +6,95 @@ import csv
 import io
 import json
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from tracking import wording
-from tracking.report import differences, published
-from tracking.report.assembly import Report
+from tracking.report.assembly import StudyReport
 from tracking.report.column import Column
+from tracking.report.describer import Describer
 from tracking.report.results import Result
 from tracking.statistics.metrics import METRICS
 from tracking.study.records import TrialRecord
-from tracking.study.selection import deviation
 from tracking.terminal import one_line
 
 FORMAT = 1
 
-_SOURCE_KEYS = ("parser", "trees", "parses", "tokenized", "coverage", "node_labels")
 _CSV_COLUMNS = (
     *("dataset", "model", "metric", "split", "mean", "std", "n", "best", "complete"),
-    *("validation_mean", "validation_std", "config", "composition_parameters"),
-    *("trainable_parameters", "configs_done", "configs_tried", "configs_planned", "failed_trials"),
-    *("difference", "low", "high", "p", "significant", "recipe"),
-    *("row", "against", "more_seeds", "overridden", *METRICS),
+    *("validation_mean", "validation_std", "config", "trainable_parameters"),
+    *("configs_done", "configs_tried", "configs_planned", "failed_trials"),
+    *("difference", "low", "high", "p", "significant", "row", "against", "more_seeds", *METRICS),
 )
 
 
-def document(report: Report) -> dict[str, Any]:
+def document(report: StudyReport) -> dict[str, Any]:
     """The same study gives the same document, wherever and whenever it is read."""
-    paper = report.layout.paper
-    found: dict[str, Any] = {
+    describer = report.describer
+    return {
         "format": FORMAT,
         "complete": report.complete,
-        "cells": [_cell(r, column, paper) for column in report.columns for r in column.results],
+        "cells": [_cell(r, column, describer) for column in report.columns for r in column.results],
         "comparisons": [
             {"dataset": column.dataset, **comparison}
             for column in report.columns
             for comparison in _comparisons(column).values()
         ],
-        "earlier": [_result(result) for result in report.earlier],
+        "earlier": [_result(result, describer) for result in report.earlier],
         "notes": report.notes,
+        **{key: lines for key, _, lines in describer.remarks(report.results)},
     }
-    if paper:
-        found["differences_from_paper"] = differences.from_paper(report.results)
-    return found
 
 
-def as_json(report: Report) -> str:
+def as_json(report: StudyReport) -> str:
     return json.dumps(document(report), indent=2) + "\n"
 
 
-def as_csv(report: Report) -> str:
+def as_csv(report: StudyReport) -> str:
     text = io.StringIO()
-    names = [*_CSV_COLUMNS, *["published_mean", "published_std"] * report.layout.paper]
+    names = list(_CSV_COLUMNS)
+    for name, after in report.describer.csv_columns.items():
+        names.insert(names.index(after) + 1, name)
+    if report.describer.citation:
+        names += ["published_mean", "published_std"]
     writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for column in report.columns:
         for result in column.results:
-            writer.writerow({key: inert(entry) for key, entry in _row(result, column).items()})
+            row = _row(result, column, report.describer)
+            writer.writerow({key: inert(entry) for key, entry in row.items()})
     return text.getvalue()
 
 
 def spread(scores: Sequence[float]) -> dict[str, Any]:
-    mean = statistics.fmean(scores) if scores else None
-    return {"mean": mean, "std": deviation(scores), "n": len(scores), "scores": list(scores)}
+    mean, std = statistics.fmean(scores) if scores else None, wording.deviation(scores)
+    return {"mean": mean, "std": std, "n": len(scores), "scores": list(scores)}
 
 
 def failure(record: TrialRecord) -> dict[str, Any]:
     return {name: getattr(record, name) for name in ("config", "seed", "final", "status", "error")}
 
 
-def _cell(result: Result, column: Column, paper: bool) -> dict[str, Any]:
+def _cell(result: Result, column: Column, describer: Describer) -> dict[str, Any]:
     interval = column.interval(result)
     found = {
-        **_result(result),
+        **_result(result, describer),
         "best": column.is_best(result),
         "metrics": column.metrics(result),
         "interval": interval and [_rounded(end) for end in interval],
         "majority": column.majority and asdict(column.majority),
     }
-    if paper:
-        score = published.score(result.plan, result.metric)
+    if describer.citation:
+        score = describer.published(result)
         found["published"] = score and {"mean": score[0], "std": score[1]}
     return found
 
 
-def _result(result: Result) -> dict[str, Any]:
+def _result(result: Result, describer: Describer) -> dict[str, Any]:
     plan = result.plan
     searched = [seed for seed, _ in plan.repeats()]
+    launch = ("strategy", "budget", "command", "hardware", "protocol", "fingerprint", "function")
     return {
         "dataset": result.dataset,
         "model": result.model,
@@ -119,46 +120,22 @@ def _result(result: Result) -> dict[str, Any]:
         "findings": dict(plan.findings),
         "best_epochs": [run.best_epoch for run in result.runs],
         "settings": dict(result.settings),
-        **_provenance(result),
-    }
-
-
-def _provenance(result: Result) -> dict[str, Any]:
-    names = ("strategy", "budget", "recipe", "command", "hardware", "protocol", "fingerprint")
-    return {
-        **{name: getattr(result.plan, name) for name in names},
-        "overridden": list(result.plan.overridden),
-        "held": dict(result.plan.held),
-        "reused": list(result.plan.reused),
-        "function": result.plan.function,
+        **{name: getattr(plan, name) for name in launch},
+        "held": dict(plan.held),
+        "reused": list(plan.reused),
         "epochs": sum(len(record.history) for record in result.records),
-        "trial_seconds": round(result.seconds, 1),
+        "trial_seconds": round(sum(record.seconds for record in result.records), 1),
         "code_versions": sorted({record.code_version for record in result.records}),
-        "data_hash": result.plan.data_hash,
-        "task": _task(result.plan.task),
-        "coverage_percent": _coverage(result.plan.task),
+        "data_hash": plan.data_hash,
+        # A report gets published, and a source may quote examples or say where files lay.
+        "task": {key: value for key, value in plan.task.items() if key != "source"},
+        **describer.json(plan),
     }
-
-
-def _coverage(task: Mapping[str, Any]) -> float | None:
-    """As `cptree prepare --json` gives it. The task's own `coverage` is a share."""
-    share = task.get("source", {}).get("coverage")
-    return None if share is None else round(100 * share, 2)
-
-
-def _task(task: Mapping[str, Any]) -> dict[str, Any]:
-    """A report gets published, so it leaves out the corpus's sentences and where files lay."""
-    source = task.get("source", {})
-    kept = {key: source[key] for key in _SOURCE_KEYS if key in source}
-    vectors = {k: v for k, v in source.get("vectors", {}).items() if k not in ("path", "mean")}
-    return {**task, "source": {**kept, "vectors": vectors}} if task else {}
 
 
 def _comparisons(column: Column) -> dict[str, dict[str, Any]]:
     return {
         row: {
-            "model": row,
-            "best": found.against,
             **{k: _rounded(v) if isinstance(v, float) else v for k, v in asdict(found).items()},
             "significant": found.significant,
             # A released key. Adding seeds on its advice doubled the false claims.
@@ -174,17 +151,18 @@ def _rounded(value: float) -> float:
     return float(f"{value:.8g}")
 
 
-def _row(result: Result, column: Column) -> dict[str, Any]:
-    row = _cell(result, column, paper=True)
+def _row(result: Result, column: Column, describer: Describer) -> dict[str, Any]:
+    row = _cell(result, column, describer)
+    lists = [key for key in describer.csv_columns if isinstance(row.get(key), list)]
     return {
         **{name: score for name, score in row["metrics"].items() if name in METRICS},
         **_comparisons(column).get(result.row, {}),
         **row,
         **{f"validation_{key}": entry for key, entry in row["validation"].items()},
-        **{f"published_{key}": entry for key, entry in (row["published"] or {}).items()},
+        **{f"published_{key}": entry for key, entry in (row.get("published") or {}).items()},
         **{f"{kind}_parameters": number for kind, number in result.parameters.items()},
         "config": wording.axes(result.config),
-        "overridden": " ".join(result.plan.overridden),
+        **{key: " ".join(row[key]) for key in lists},
         "failed_trials": len(result.failures),
     }
 

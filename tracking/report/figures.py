@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import product
+from pathlib import Path
+
 from tracking.report import score_figures, search_figures
-from tracking.report.assembly import Report
+from tracking.report.assembly import StudyReport
 from tracking.report.canvas import Canvas, Picture, file_stem, house_style
+from tracking.study.files import write_atomically
 
 _KINDS = {
     "scores": score_figures.scores,
@@ -18,17 +22,24 @@ _KINDS = {
 }
 
 
-def pictures(report: Report) -> list[Picture]:
+def pictures(report: StudyReport) -> list[Picture]:
     """Every figure for which the study has data."""
     with house_style():
         return [
             picture
             for column in report.columns
             for kind, draw in _KINDS.items()
-            for picture in draw(column, Canvas(column.name, kind, report.rows))
+            for picture in draw(column, Canvas(column.name, kind, report.rows, report.describer))
         ]
 
 
-def possible_names(report: Report) -> set[str]:
-    """Of every figure that these tasks can have, drawn or not."""
-    return {file_stem(column.name, kind) for column in report.columns for kind in _KINDS}
+def save(pictures: list[Picture], folder: Path) -> None:
+    for picture in pictures:
+        write_atomically(folder / f"{picture.name}.png", picture.png)
+        write_atomically(folder / f"{picture.name}.pdf", picture.pdf)
+
+
+def remove(report: StudyReport, folder: Path) -> None:
+    """Every figure that these tasks can have, by exact name: the user's own may lie there too."""
+    for column, kind, ending in product(report.columns, _KINDS, ("png", "pdf")):
+        (folder / f"{file_stem(column.name, kind)}.{ending}").unlink(missing_ok=True)

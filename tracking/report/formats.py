@@ -9,11 +9,12 @@ from typing import Any
 
 from tracking.errors import StudyError
 from tracking.report import export, latex, text
-from tracking.report.assembly import Report, assemble
+from tracking.report.assembly import StudyReport, assemble
+from tracking.report.describer import Describer
 from tracking.report.layout import Layout, require
 from tracking.study.folder import Study
 
-_TABLES: Mapping[str, Callable[[Report], str]] = {
+_TABLES: Mapping[str, Callable[[StudyReport], str]] = {
     "text": text.as_text,
     "markdown": text.as_markdown,
     "latex": latex.as_latex,
@@ -23,7 +24,7 @@ _TABLES: Mapping[str, Callable[[Report], str]] = {
 FORMATS = (*_TABLES, "html")
 
 
-def render(report: Report, form: str, folder: Path | None = None) -> str:
+def render(report: StudyReport, form: str, folder: Path | str | None = None) -> str:
     """Also writes every figure into `folder`, if one is given."""
     require(form, FORMATS, "format")
     if not report.results:
@@ -34,18 +35,19 @@ def render(report: Report, form: str, folder: Path | None = None) -> str:
 
     pictures = figures.pictures(report)
     if folder:
-        page.save_pictures(pictures, folder)
+        figures.save(pictures, Path(folder))
     return page.as_html(report, pictures) if form == "html" else _TABLES[form](report)
 
 
 def report_of(
     out: str | Path | Iterable[str | Path],
     form: str,
+    describer: Describer,
     figures: str | Path | None = None,
     **layout: Any,
 ) -> str:
     studies = studies_in([out] if isinstance(out, str | Path) else out)
-    return render(assemble(studies, Layout.of(**layout)), form, Path(figures) if figures else None)
+    return render(assemble(studies, Layout.of(**layout), describer=describer), form, figures)
 
 
 def studies_in(folders: Iterable[Path | str]) -> dict[str, Study]:

@@ -1,15 +1,15 @@
-"""The report as booktabs tables, in a file that compiles alone and also inside a paper."""
+"""The report as booktabs tables, in a file that compiles alone and also inside a document."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
 
-from tracking.report.assembly import Report
+from tracking.report.assembly import StudyReport
 from tracking.report.tables import Entry, Table, remarks, tables
 from tracking.terminal import one_line
 
-_OPENING = r"""% Compile this file alone, or \input it in a paper that loads booktabs and graphicx.
+_OPENING = r"""% Compile this file alone, or \input it in one that loads booktabs and graphicx.
 \expandafter\ifx\csname @nodocument\endcsname\relax
   \def\cptreeend{}
 \else
@@ -41,7 +41,7 @@ _SPECIAL = {
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u0327"
 
 
-def as_latex(report: Report) -> str:
+def as_latex(report: StudyReport) -> str:
     blocks = [_OPENING, *map(_table, tables(report))]
     for heading, lines in remarks(report, advise=False).items():
         items = "\n".join(rf"  \item[--] {escape(line)}" for line in lines)
@@ -78,7 +78,7 @@ def _table(table: Table) -> str:
     head = " & ".join(map(escape, table.header))
     # Marks hang to the right of the digits, in room that their column leaves for them.
     columns = "".join(
-        side + rf"@{{\hspace{{{0.6 * (room + 1):.1f}em}}}}" * bool(room)
+        rf"{side}@{{\hspace{{{0.6 * (room + 1):.1f}em}}}}" if room else side
         for side, room in zip(table.align, table.room, strict=True)
     )
     body = [" & ".join(map(_entry, row, table.align)) for row in table.entries]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from tracking import wording
 from tracking.errors import StudyError
 from tracking.statistics.metrics import METRICS
 from tracking.terminal import one_line
@@ -28,7 +29,6 @@ class Layout:
     tables: Sequence[str] = ()  # all of them if empty
     style: str = STYLES[0]
     digits: int | None = None
-    paper: bool = False  # whether to show the published figures
 
     @classmethod
     def of(cls, rename: Any = None, **given: Any) -> Layout:
@@ -49,6 +49,11 @@ class Layout:
     @property
     def plus_minus(self) -> bool:
         return self.style == "plus-minus"
+
+    def spread(self, scores: Sequence[float], digits: int) -> str:
+        """With so many decimals, unless the reader chose others."""
+        digits = digits if self.digits is None else self.digits
+        return wording.spread(scores, digits, self.plus_minus)
 
     def shows(self, table: str) -> bool:
         return not self.tables or table in self.tables

@@ -72,7 +72,8 @@ def _classes(answers: Answers) -> tuple[NDArray, list[int]]:
 
 
 def _only(classes: NDArray) -> str:
-    return f" The {MOST_CLASSES} largest of {len(classes)} classes." * (len(classes) > MOST_CLASSES)
+    many = len(classes) > MOST_CLASSES
+    return f" The {MOST_CLASSES} largest of {len(classes)} classes." if many else ""
 
 
 def _by_class(answers: Answers) -> Table:
@@ -118,11 +119,15 @@ def _worst(answers: Answers) -> Table:
     ]
     caption = "The largest errors. The answer is the mean over the final seeds."
     if answers.of_classes:
-        header += ["seeds wrong", *["probability of true"] * bool(known)]
-        seeds = len(answers.predictions)
-        for row, n in zip(rows, wrong, strict=True):
-            row += [f"{loss[n] * seeds:.0f}/{seeds}", *[f"{doubt[n]:.1%}"] * bool(known)]
-        caption = "Those that most seeds get wrong" + ", and most surely" * bool(known) + "."
+        caption, seeds = "Those that most seeds get wrong.", len(answers.predictions)
+        header.append("seeds wrong")
+        rows = [
+            [*row, f"{loss[n] * seeds:.0f}/{seeds}"] for row, n in zip(rows, wrong, strict=True)
+        ]
+    if known:
+        caption = "Those that most seeds get wrong, and most surely."
+        header.append("probability of true")
+        rows = [[*r, f"{doubt[n]:.1%}"] for r, n in zip(rows, wrong, strict=True)]
     return Table("worst", "Worst errors", caption, header, "lllrr"[: len(header)], rows)
 
 

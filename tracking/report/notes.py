@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from tracking.report.column import Column
+from tracking.report.describer import Describer
 from tracking.report.results import Result
 from tracking.statistics.direction import means_loss
 from tracking.statistics.metrics import METRICS
@@ -28,11 +29,10 @@ class Note:
         return replace(self, fact=f"{subject}: {self.fact}") if subject else self
 
     def sentence(self, advise: bool = True) -> str:
-        return f"{self.fact}{self.advice * advise}."
+        return f"{self.fact}{self.advice}." if advise else f"{self.fact}."
 
 
-def study_notes(snapshot: Snapshot) -> Iterator[Note]:
-    standing = Standing.of(snapshot)
+def study_notes(snapshot: Snapshot, standing: Standing) -> Iterator[Note]:
     yield from (Note(line.removesuffix(".")) for line in standing.notes)
     for plan in standing.pending:
         yield from (Note(fact).about(f"{plan.dataset}, {plan.row}") for fact in _errors(plan))
@@ -41,16 +41,18 @@ def study_notes(snapshot: Snapshot) -> Iterator[Note]:
         yield Note(fact, joint + remedy) if fact else Note(line)
 
 
-def column_notes(column: Column) -> Iterator[Note]:
+def column_notes(column: Column, describer: Describer) -> Iterator[Note]:
     for result in column.results:
-        yield from (Note(fact).about(f"{column.name}, {result.row}") for fact in _of_result(result))
-    for source, tables in (
-        (_of_axes, Note.tables),
-        (_of_scores, _OF_SCORES),
-        (_of_comparisons, ("scores", "comparisons")),
-        (_of_recipes, Note.tables),
+        for fact in (*_of_result(result), *describer.row_notes(result.plan)):
+            yield Note(fact).about(f"{column.name}, {result.row}")
+    plans = [result.plan for result in column.results]
+    for found, tables in (
+        (_of_axes(plans), Note.tables),
+        (_of_scores(column, describer), _OF_SCORES),
+        (_of_comparisons(column), ("scores", "comparisons")),
+        (describer.task_notes(plans), Note.tables),
     ):
-        notes = (Note(note) if isinstance(note, str) else note for note in source(column))
+        notes = (Note(note) if isinstance(note, str) else note for note in found)
         yield from (replace(note, tables=tables).about(column.name) for note in notes)
 
 
@@ -60,7 +62,7 @@ def kept_files(column: Column) -> Iterator[str]:
         runs = [run for run in result.finals if run.fold in result.agreeing] or result.finals
         best = max(runs, key=lambda run: run.merit, default=None)
         if best and best.files:
-            names = ", ".join(best.files[:5]) + ", …" * (len(best.files) > 5)
+            names = _first_few(best.files)
             yield f"{column.name}, {result.row}: {names} in finals/{best.id} (seed {best.seed})"
 
 
@@ -69,13 +71,13 @@ def findings(column: Column, advise: bool) -> Iterator[str]:
     for result in column.results:
         if not (found := result.plan.findings):
             continue
-        cost = found.get("trainings")
-        parts = [
-            f"{result.plan.strategy} tried {count(result.configs_tried, 'config')}"
-            + " or fewer in each fold" * bool(result.plan.by_fold)
-            + (f" for the cost of {cost:,.1f} whole trainings" if cost else "")
-            + f", and the winner has {count(len(result.validation_scores), 'finished trial')}"
-        ]
+        effort = f"{result.plan.strategy} tried {count(result.configs_tried, 'config')}"
+        if result.plan.by_fold:
+            effort += " or fewer in each fold"
+        if cost := found.get("trainings"):
+            effort += f" for the cost of {cost:,.1f} whole trainings"
+        trials = count(len(result.validation_scores), "finished trial")
+        parts = [f"{effort}, and the winner has {trials}"]
         if ending := (found.get("ending") or "").rstrip("."):
             ending = ending if advise else ending.partition(", so raise --")[0]
             parts.append(ending[0].upper() + ending[1:])
@@ -94,9 +96,8 @@ def _of_result(result: Result) -> Iterator[str]:
     elif result.plan.winner is None:
         yield "the search is unfinished; the figure is the leader's so far"
     elif len(result.finals) < result.finals_planned:
-        yield f"{len(result.finals)} of {count(result.finals_planned, 'final run')} finished" + (
-            ", so their mean is neither ranked nor compared" * result.partial
-        )
+        done = f"{len(result.finals)} of {count(result.finals_planned, 'final run')} finished"
+        yield f"{done}, so their mean is neither ranked nor compared" if result.partial else done
     if result.plan.winner and result.lacking:
         yield f"no result for {count(result.lacking, 'trial')}, so the winner may still change"
     yield from _errors(result.plan)
@@ -110,12 +111,10 @@ def _of_result(result: Result) -> Iterator[str]:
     if result.earlier_winners:
         yield f"the test set was also seen by {count(result.earlier_winners, 'earlier winner')}"
     if result.plan.reused:
-        causes = ", ".join(result.plan.reused[:5]) + ", …" * (len(result.plan.reused) > 5)
+        causes = _first_few(result.plan.reused)
         yield f"--reuse kept trials that may no longer hold, because of {causes}"
     if means_loss(result.plan.metric) and not result.plan.minimize:
         yield f"the highest {result.plan.metric} won, although that name means a loss"
-    if most := result.plan.max_parameters:
-        yield f"held to at most {most:,} composition parameters"
 
 
 def _errors(plan: Plan) -> Iterator[str]:
@@ -124,25 +123,24 @@ def _errors(plan: Plan) -> Iterator[str]:
         yield f"{count(len(plan.errors), 'trial')} ended in an error, such as {first}"
 
 
-def _of_axes(column: Column) -> Iterator[str]:
-    plans = [result.plan for result in column.results]
+def _of_axes(plans: list[Plan]) -> Iterator[str]:
     read = {key for p in plans for config in p.configs.values() for key in config.keys() - p.unread}
     if unread := distinct(key for plan in plans for key in plan.unread if key not in read):
         yield f"no search trial read {unread}, so no value of it was chosen"
 
 
-def _of_scores(column: Column) -> Iterator[str | Note]:
+def _of_scores(column: Column, describer: Describer) -> Iterator[str | Note]:
     if (majority := column.majority) and majority.dominates:
         scores = ", ".join(
             f"{METRICS[name].label} {number(score, 1)}"
             for name, score in majority.metrics.items()
             if name != "mcc"
         )
-        advice = "; --metric macro-f1 counts every class alike" * (column.metric == "accuracy")
+        advice = "; --metric macro-f1 counts every class alike"
         yield Note(
             f"one class dominates: {majority.share:.0f}% of the test examples have the label "
             f"{majority.label}, and always answering that majority class scores {scores}",
-            advice,
+            advice if column.metric == "accuracy" else "",
         )
     if chosen_by := distinct(result.plan.metric for result in column.results if result.rescored):
         yield f"the table shows {column.metric}, but winners and epochs were chosen by {chosen_by}"
@@ -153,16 +151,15 @@ def _of_scores(column: Column) -> Iterator[str | Note]:
         yield f"the scores of {shares} look like shares, and the other rows' are percentages"
     prepared = [result for result in column.results if result.plan.task]
     if len({result.plan.data_hash for result in prepared}) > 1:
-        yield "the rows ran on different data, trees or vectors"
+        yield f"the rows ran on different {describer.inputs}"
 
 
 def _of_comparisons(column: Column) -> Iterator[str | Note]:
     tested = [result for result in column.results if result.finals]
-    built_in = (result for result in tested if result.whole_seeds and not result.plan.function)
-    if missing := _rows(result for result in built_in if result.row not in column.answers):
-        yield f"the test predictions of {missing} cannot be read" + (
-            "" if column.folds else ", so they are not compared"
-        )
+    stored = (result for result in tested if result.whole_seeds and result.plan.standard_protocol)
+    if missing := _rows(result for result in stored if not result.answers):
+        fact = f"the test predictions of {missing} cannot be read"
+        yield fact if column.folds else f"{fact}, so they are not compared"
     single = _rows(result for result in tested if len(result.finals) == 1)
     if len(tested) > 1 and single:
         yield f"a test of significance needs two final runs or more, so it leaves out {single}"
@@ -189,12 +186,8 @@ def _of_comparisons(column: Column) -> Iterator[str | Note]:
         )
 
 
-def _of_recipes(column: Column) -> Iterator[str]:
-    recipes = sorted({result.plan.recipe for result in column.results if not result.plan.function})
-    if len(recipes) > 1:
-        yield f"the models follow different recipes ({', '.join(recipes)})"
-    elif recipes and recipes != ["paper"]:
-        yield f"from the {recipes[0]} recipe, which sets more than a config shows"
+def _first_few(names: tuple[str, ...]) -> str:
+    return ", ".join(names if len(names) <= 5 else [*names[:5], "…"])
 
 
 def _rows(results: Iterable[Result]) -> str:

@@ -10,17 +10,16 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tracking import wording
-from tracking.report.assembly import Report
+from tracking.report.assembly import StudyReport
 from tracking.report.canvas import Picture
 from tracking.report.mistakes import mistakes
 from tracking.report.results import Result
 from tracking.report.setting import facts
 from tracking.report.tables import Table, remarks, tables
-from tracking.study.files import write_atomically
 from tracking.terminal import one_line
 
 
-def as_html(report: Report, pictures: list[Picture]) -> str:
+def as_html(report: StudyReport, pictures: list[Picture]) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -43,12 +42,6 @@ def as_html(report: Report, pictures: list[Picture]) -> str:
         trials=len(records),
         seconds=sum(record.seconds for record in records.values()),
     )
-
-
-def save_pictures(pictures: list[Picture], folder: Path) -> None:
-    for picture in pictures:
-        write_atomically(folder / f"{picture.name}.png", picture.png)
-        write_atomically(folder / f"{picture.name}.pdf", picture.pdf)
 
 
 def _printable(value: Any) -> Any:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from tracking import wording
-from tracking.report import published
+from tracking.report.answers import Answers
 from tracking.statistics.metrics import METRICS
 from tracking.study import selection
 from tracking.study.records import Plan, Snapshot, TrialRecord, Values, trial_id_of
 from tracking.study.selection import Group
-from tracking.study.standing import Standing
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class Result:
     row: str  # the plan's, unless the report renames it
     # Another metric than the plan's, and the final runs' scores by it if they can be had.
     rescored: tuple[str, list[float]] | None = None
+    answers: Answers | None = None  # if all its final runs have theirs, and they were read
+    study: str = ""  # its name, where a report has several
 
     @classmethod
     def of(cls, plan: Plan, snapshot: Snapshot) -> Result:
@@ -64,12 +65,12 @@ class Result:
     @property
     def standard(self) -> bool:
         """Whether `scores` are on the scale of one of METRICS, which a function's need not be."""
-        return bool(self.rescored) or (not self.plan.function and self.metric in METRICS)
+        return bool(self.rescored) or (self.plan.standard_metric and self.metric in METRICS)
 
     @property
     def digits(self) -> int:
         """The decimals to show of its validation scores."""
-        percentages = not self.plan.function and not self.plan.minimize
+        percentages = self.plan.standard_metric and not self.plan.minimize
         return 1 if percentages else wording.digits_for(next(iter(self.validation_scores), None))
 
     @cached_property
@@ -128,8 +129,8 @@ class Result:
 
     @cached_property
     def lacking(self) -> int:
-        """Search trials with no outcome, as after an error. Race, auto and a budget owe none."""
-        if self.plan.budget or self.plan.strategy in ("race", "auto"):
+        """Search trials with no outcome, as after an error. Some searches owe none."""
+        if self.plan.budget or self.plan.stops_early:
             return 0
         groups = [group for search in self.searches for group in search]
         ended = sum(record.status != "stopped" for group in groups for record in group.records)
@@ -197,30 +198,6 @@ class Result:
     def failures(self) -> list[TrialRecord]:
         return [record for record in self.records if record.failed]
 
-    @property
-    def seconds(self) -> float:
-        return sum(record.seconds for record in self.records)
-
-
-def results_of(snapshot: Snapshot, only: Collection[tuple[str, str]] | None = None) -> list[Result]:
-    """Those that the table shows, by task and then by row."""
-    shown = Standing.of(snapshot).shown
-    plans = sorted((plan for plan in shown if only is None or plan.key in only), key=_order(shown))
-    return [Result.of(plan, snapshot) for plan in plans]
-
-
-def earlier_results(snapshot: Snapshot) -> list[Result]:
-    """Every test result that the table no longer shows."""
-    standing = Standing.of(snapshot)
-    plans = [*standing.earlier, *_lost_plans([*standing.shown, *standing.earlier], snapshot)]
-    return [
-        Result.of(plan, snapshot) for plan in sorted(plans, key=lambda p: task_place(p.dataset))
-    ]
-
-
-def task_place(dataset: str) -> tuple[int, str]:
-    return _place(dataset, published.TASKS)
-
 
 def _earlier_winners(plan: Plan, snapshot: Snapshot) -> int:
     tested = {
@@ -239,20 +216,7 @@ def _earlier_winners(plan: Plan, snapshot: Snapshot) -> int:
     return len({(config, attempt) for config, attempt, _ in tested})
 
 
-def _order(plans: Sequence[Plan]) -> Callable[[Plan], tuple]:
-    """Launch by launch, each in the order it was given. Rows with no place go in the paper's."""
-    began: dict[str, float] = {}
-    for plan in sorted(plans, key=lambda plan: plan.created_at):
-        began.setdefault(plan.command, plan.created_at)
-
-    def key(plan: Plan) -> tuple:
-        given = () if plan.place is None else (began[plan.command], plan.place)
-        return task_place(plan.dataset), given, _place(plan.row, published.MODELS)
-
-    return key
-
-
-def _lost_plans(known: Iterable[Plan], snapshot: Snapshot) -> Iterator[Plan]:
+def lost_plans(known: Iterable[Plan], snapshot: Snapshot) -> Iterator[Plan]:
     """Stand-ins for final runs that no plan names: format 1 did not keep a replaced plan."""
     named = {run.id for plan in known for run in selection.final_runs(plan, snapshot.records)}
     lost = defaultdict(list)
@@ -273,10 +237,5 @@ def _lost_plans(known: Iterable[Plan], snapshot: Snapshot) -> Iterator[Plan]:
             trials={trial_id_of(r.config_id, r.seed, True, r.fold): r.id for r in runs},
             final_seeds=tuple(sorted({run.seed for run in runs})),
             folds=None if run.fold is None else 1 + max(run.fold or 0 for run in runs),
-            recipe="",
-            strategy="",
+            standard_metric=not run.trace,
         )
-
-
-def _place(name: str, known: tuple[str, ...]) -> tuple[int, str]:
-    return known.index(name) if name in known else len(known), name

@@ -33,19 +33,18 @@ def scores(column: Column, canvas: Canvas) -> Iterator[Picture]:
         axes.plot([statistics.fmean(result.scores)], [place], markersize=5, **style)
         if span := column.interval(result):
             axes.hlines(place, *span, style["color"], linewidth=1.2)
+    caption = (
+        "Each mean with its 95% interval, and the final runs as dots. Two intervals can overlap "
+        "though the difference is real, as all models answer the same examples."
+    )
     if column.floor is not None:
+        caption += " The dashed line is the majority class's score."
         axes.axvline(column.floor, color="#777777", linestyle="--", linewidth=0.8)
     axes.set_yticks(range(len(results)), [label(result.row, 30) for result in results])
     axes.set(ylim=(len(results) - 0.4, -0.6), xlabel=label(f"test {column.label}"))
     axes.grid(axis="x")
     axes.grid(False, axis="y")
-    yield canvas.finish(
-        "Test scores with their intervals",
-        "Each mean with its 95% interval, and the final runs as dots. Two intervals can overlap "
-        "though the difference is real, as all models answer the same examples."
-        + " The dashed line is the majority class's score."
-        * (column.floor is not None),
-    )
+    yield canvas.finish("Test scores with their intervals", caption)
 
 
 def by_length(column: Column, canvas: Canvas) -> Iterator[Picture]:
@@ -69,10 +68,8 @@ def by_length(column: Column, canvas: Canvas) -> Iterator[Picture]:
     axes.set_xticks(range(len(bins)), [f"{s}\n({n:,})" for s, n in zip(names, sizes, strict=True)])
     sentence = "the longer sentence" if first.plan.task.get("pair") else "the sentence"
     axes.set(xlabel=f"words in {sentence} (examples)", ylabel=f"test {METRICS[metric].label}")
-    yield canvas.finish(
-        "Test score by sentence length",
-        "The mean of each winner's final runs, with its 95% interval. The paper's Fig. 3a.",
-    )
+    caption = "The mean of each winner's final runs, with its 95% interval."
+    yield canvas.finish("Test score by sentence length", caption)
 
 
 def _part(answers: Answers, metric: str, members: NDArray[np.bool_]) -> tuple[float, Span]:
@@ -100,7 +97,7 @@ def confusion(column: Column, canvas: Canvas) -> Iterator[Picture]:
             style = {"ha": "center", "va": "center", "size": 7.5, "in_layout": False}
             axes.text(answer, true, f"{share:.0f}", color=colour, **style)  # type: ignore[arg-type]
     crowded = max(map(len, names)) * len(names) > 42
-    axes.set_xticks(range(len(names)), names, rotation=90 * crowded)
+    axes.set_xticks(range(len(names)), names, rotation=90 if crowded else 0)
     axes.set_yticks(range(len(names)), names)
     axes.tick_params(length=0, labelsize=8.5 if few else 6)
     axes.spines[:].set_visible(False)

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from tracking import wording
-from tracking.report.canvas import Canvas, Picture, Span, bars, label, same_scale
+from tracking.report.canvas import Canvas, Picture, Span, bars, label
 from tracking.report.column import Column
 from tracking.report.results import Result
 from tracking.statistics.metrics import METRICS, Array
@@ -29,7 +29,7 @@ _MOST_LEVELS = 7  # a numeric axis with more values than this is drawn as contin
 def _label(column: Column, split: str = "validation") -> str:
     """The metric that selected, whichever the table shows."""
     plans = [result.plan for result in column.results]
-    standard = any(not plan.function for plan in plans) and plans[0].metric in METRICS
+    standard = any(plan.standard_metric for plan in plans) and plans[0].metric in METRICS
     return label(f"{split} {METRICS[plans[0].metric].label if standard else plans[0].metric}", 50)
 
 
@@ -45,56 +45,57 @@ def _selected(column: Column) -> str:
 
 
 def by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
-    results = [result for result in column.results if result.whole and _size(result.whole[0])]
+    results = [r for r in column.results if r.whole and _size(r, r.whole[0])]
     if not results:
         return
     [axes] = canvas.panels()
-    bests = {r.row: dict(sorted({_size(g): g for g in r.whole[::-1]}.items())) for r in results}
+    bests = {r.row: dict(sorted({_size(r, g): g for g in r.whole[::-1]}.items())) for r in results}
     for result in results:
         style, best = canvas.style(result.row), bests[result.row]
-        _dots(axes, [(_size(group), group.mean) for group in result.whole], style)
+        _dots(axes, [(_size(result, group), group.mean) for group in result.whole], style)
         axes.plot(list(best), [group.mean for group in best.values()], **style)
-    partial = _unfinished_configs(axes, results, canvas)
-    stopped = _stopped_configs(axes, results, canvas)
-    with same_scale(axes):
-        for result in results:
-            best = bests[result.row]
-            spans = [
-                _span(g.scores, [o for o in result.whole[:10] if o is not g]) for g in best.values()
-            ]
-            bars(axes, list(best), spans, canvas.style(result.row)["color"])
-    axes.set(xscale="log", xlabel="composition parameters", ylabel=_label(column))
+    caption = (
+        "A dot is a config's mean over its seeds; a line joins the best of each size, with its "
+        "95% interval if it has several seeds."
+    )
+    if _unfinished_configs(axes, results, canvas):
+        caption += " Hollow marks finished on some seeds only."
+    if _stopped_configs(axes, results, canvas):
+        caption += " Crosses were stopped early, at that score; poor ones are cut off."
+    _keep_scale(axes)
+    for result in results:
+        best, leaders = bests[result.row], result.whole[:10]
+        spans = [_span(g.scores, [o for o in leaders if o is not g]) for g in best.values()]
+        bars(axes, list(best), spans, canvas.style(result.row)["color"])
+    axes.set(xscale="log", xlabel=f"{results[0].plan.size} parameters", ylabel=_label(column))
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.xaxis.set_minor_formatter(EngFormatter(sep="") if high < 3 * low else NullFormatter())
-    yield canvas.finish(
-        "Validation score against parameter count",
-        "A dot is a config's mean over its seeds; a line joins the best of each size, with its "
-        "95% interval if it has several seeds. "
-        + "Hollow marks finished on some seeds only. " * partial
-        + "Crosses were stopped early, at that score; poor ones are cut off. " * stopped
-        + "The paper's Fig. 3b.",
-    )
+    yield canvas.finish("Validation score against parameter count", caption)
+
+
+def _keep_scale(axes: Axes) -> None:
+    """Before the intervals of a few seeds, which can be wide enough to flatten all else."""
+    axes.set_ylim(axes.get_ylim())
 
 
 def _unfinished_configs(axes: Axes, results: list[Result], canvas: Canvas) -> bool:
-    found = [(result, g) for result in results for g in result.groups if g.scores and not g.whole]
-    for result in results:
-        points = [(_size(group), group.mean) for owner, group in found if owner is result]
-        if points:
-            style = {**canvas.style(result.row), "linestyle": "", "markerfacecolor": "none"}
+    drawn = False
+    for r in results:
+        if points := [(_size(r, g), g.mean) for g in r.groups if g.scores and not g.whole]:
+            style, drawn = {**canvas.style(r.row), "linestyle": "", "markerfacecolor": "none"}, True
             axes.plot(*zip(*points, strict=True), alpha=0.6, markeredgewidth=0.7, **style)
-    return bool(found)
+    return drawn
 
 
 def _stopped_configs(axes: Axes, results: list[Result], canvas: Canvas) -> bool:
-    """Most of a raced grid. They might have got better, so they must not set the scale."""
+    """They might have got better, so they must not set the scale."""
     (low, high), drawn = axes.get_ylim(), False
     slack = _BEYOND_FINISHED * max(abs(low), abs(high))
     for result in results:
         reached = [
-            (_size(group), score)
+            (_size(result, group), score)
             for group in result.groups
             if not group.scores and all(record.status == "stopped" for record in group.records)
             if low - slack <= (score := _best_so_far(group)) <= high + slack
@@ -111,8 +112,8 @@ def _best_so_far(group: Group) -> float:
     return statistics.fmean(reached) if reached else -math.inf
 
 
-def _size(group: Group) -> int:
-    return (group.finished or group.records)[0].parameters.get("composition", 0)
+def _size(result: Result, group: Group) -> int:
+    return (group.finished or group.records)[0].parameters.get(result.plan.size, 0)
 
 
 def _dots(axes: Axes, points: list[tuple[Any, float]], style: dict[str, Any]) -> None:
@@ -135,10 +136,10 @@ def learning_curves(column: Column, canvas: Canvas) -> Iterator[Picture]:
         bands[style["color"]] = [_span(epoch) for epoch in together]
         mean = [statistics.fmean(epoch) for epoch in together]
         axes.plot(range(1, len(mean) + 1), mean, markevery=[len(mean) - 1], zorder=3, **style)
-    with same_scale(axes):
-        for colour, spans in bands.items():
-            low, high = np.reshape(spans, (-1, 2)).T
-            _band(axes, low, high, colour)
+    _keep_scale(axes)
+    for colour, spans in bands.items():
+        low, high = np.reshape(spans, (-1, 2)).T
+        _band(axes, low, high, colour)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.set(xlabel="epoch", ylabel=_label(column))
     yield canvas.finish(
@@ -187,9 +188,9 @@ def effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
         spans += _effect(axes, key, results, canvas)
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel(_label(column))
-    with same_scale(panels[0]):
-        for draw in spans:
-            draw()
+    _keep_scale(panels[0])
+    for draw in spans:
+        draw()
     yield canvas.finish(
         "The effect of each hyper-parameter",
         "A dot is a config; a line is the mean of the trials that share a value, with its 95% "
@@ -214,7 +215,7 @@ def _effect(axes: Axes, key: str, results: list[Result], canvas: Canvas) -> list
         spans.append(partial(bars, axes, places, list(map(_span, scores)), style["color"]))
     if not continuous:
         names = [label(wording.value(value), 16) for value in values]
-        axes.set_xticks(range(len(values)), names, rotation=90 * (len("  ".join(names)) > 24))
+        axes.set_xticks(range(len(values)), names, rotation=90 if len("  ".join(names)) > 24 else 0)
         axes.set_xlim(-0.4, len(values) - 0.6)
     elif 0 < 20 * values[0] < values[-1]:
         axes.set_xscale("log")

@@ -67,13 +67,14 @@ def _row(result: Result, top: int) -> dict[str, Any]:
         "dataset": plan.dataset,
         "model": plan.model,
         "row": plan.row,
-        "complete": result.complete and not plan.errors,
+        "complete": result.complete,
         "trials": {
             "planned": plan.configs_planned * len(plan.repeats()),
             **{name: outcomes[name] for name in get_args(Status)},
         },
         "configs_done": result.configs_done,
         "strategy": plan.strategy,
+        "open_ended": plan.stops_early and not plan.lists_grid,  # it plans its trials as it goes
         "configs_planned": plan.configs_planned,
         "finals_done": len(result.finals),
         "finals_planned": result.finals_planned,
@@ -105,8 +106,8 @@ def _lines(row: dict[str, Any]) -> list[list[str]]:
     progress = [
         row["dataset"],
         row["row"],
-        f"{trials['finished']}"
-        + f"/{trials['planned']}" * (row["strategy"] != "auto")  # which plans as it goes
+        str(trials["finished"])
+        + ("" if row["open_ended"] else f"/{trials['planned']}")
         + "".join(f", {number} {name}" for name, number in others.items() if number),
         f"{row['configs_done']}/{row['configs_planned']}",
         f"{row['finals_done']}/{row['finals_planned']}",
@@ -124,7 +125,7 @@ def _lines(row: dict[str, Any]) -> list[list[str]]:
 
 def _failure(row: dict[str, Any], failed: dict[str, Any]) -> str:
     trial = f"{row['dataset']} {row['row']} {wording.axes(failed['config'])}".rstrip()
-    seed = f"{'final ' * failed['final']}seed {failed['seed']}"
+    seed = f"{'final seed' if failed['final'] else 'seed'} {failed['seed']}"
     fold = "" if failed["fold"] is None else f", fold {failed['fold']}"
     error = f" ({failed['error'][:100]})" if failed["error"] else ""
     return f"{trial}, {seed}{fold}: {wording.outcome(failed['status'])}{error}"

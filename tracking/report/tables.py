@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from tracking import wording
-from tracking.report import differences, notes, published
-from tracking.report.assembly import Report
+from tracking.report import notes
+from tracking.report.assembly import StudyReport
 from tracking.report.column import Column
 from tracking.report.results import Result
 from tracking.report.setting import changes
@@ -49,39 +50,30 @@ class Table:
         """The most marks that an entry has, in each column."""
         return [max(len(e.marks) for e in column) for column in zip(*self.entries, strict=True)]
 
-    def keeping(self, places: Sequence[int]) -> Table:
-        return replace(
-            self,
-            header=[self.header[place] for place in places],
-            align="".join(self.align[place] for place in places),
-            rows=[[row[place] for place in places] for row in self.rows],
-        )
 
-
-def tables(report: Report) -> list[Table]:
+def tables(report: StudyReport) -> list[Table]:
     metrics = [_metrics(report, for_classes) for for_classes in (True, False)]
     found = [_winners(report), _comparisons(report), *metrics, _earlier(report)]
     found = [_scores(report), *(_trimmed(report, table) for table in found if table.rows)]
     return [_qualified(report, table) for table in found if report.layout.shows(table.kind)]
 
 
-def remarks(report: Report, advise: bool = True) -> dict[str, list[str]]:
-    """The lists that follow the tables, by heading. A paper's readers have no use for advice."""
-    departures = differences.from_paper(report.results) if report.layout.paper else []
+def remarks(report: StudyReport, advise: bool = True) -> dict[str, list[str]]:
+    """The lists that follow the tables, by heading. A publication has no use for advice."""
+    if not report.layout.shows("notes"):
+        return {}
     lists = {
         "Behind each winner": [line for c in report.columns for line in notes.findings(c, advise)],
         "Files in the study, of each row's best final run on validation": [
             line for column in report.columns for line in notes.kept_files(column) if advise
         ],
         "Notes": [note.sentence(advise) for note in report.caveats],
-        "Differences from the paper": departures,
+        **{heading: lines for _, heading, lines in report.describer.remarks(report.results)},
     }
-    return {
-        title: lines for title, lines in lists.items() if lines and report.layout.shows("notes")
-    }
+    return {heading: lines for heading, lines in lists.items() if lines}
 
 
-def _qualified(report: Report, table: Table) -> Table:
+def _qualified(report: StudyReport, table: Table) -> Table:
     """Where the list of notes is left out, the caption takes those that bear on the table."""
     if report.layout.shows("notes"):
         return table
@@ -89,37 +81,42 @@ def _qualified(report: Report, table: Table) -> Table:
     return replace(table, caption=" ".join([table.caption, *own]))
 
 
-def _trimmed(report: Report, table: Table) -> Table:
+def _trimmed(report: StudyReport, table: Table) -> Table:
     """Without empty columns, and without the first if the report has only one task."""
     tasks = {column.name for column in report.columns} | {row[0] for row in table.rows}
     filled = [any(e != NOTHING for e in column) for column in zip(*table.rows, strict=True)]
-    return table.keeping([n for n, kept in enumerate(filled) if kept and (n or len(tasks) > 1)])
+    kept = [filled[0] and len(tasks) > 1, *filled[1:]]
+    header, align = list(compress(table.header, kept)), "".join(compress(table.align, kept))
+    rows = [list(compress(row, kept)) for row in table.rows]
+    return replace(table, header=header, align=align, rows=rows)
 
 
-def _scores(report: Report) -> Table:
+def _scores(report: StudyReport) -> Table:
     counts = {len(result.scores) for result in report.results if result.scores}
     splits = {column.split for column in report.columns}
     parts: list[tuple[str, Sequence[Entry | str]]] = [("model", report.rows)]
     for column in report.columns:
         results = [column.result(row) for row in report.rows]
-        name = column.name + " (validation)" * (len(splits) > 1 and column.split == "validation")
+        odd = len(splits) > 1 and column.split == "validation"
+        name = f"{column.name} (validation)" if odd else column.name
         parts.append((name, [_score(report, column, r, with_n=len(counts) > 1) for r in results]))
         if column.folds and column.samples:
             parts.append((INTERVAL, [_interval(column, result) for result in results]))
-        if report.layout.paper and any(published.score(r.plan, r.metric) for r in column.results):
+        if any(map(report.describer.published, column.results)):
             parts.append(("published", [_published(report, result) for result in results]))
     header = [name for name, _ in parts]
     rows = list(zip(*(entries for _, entries in parts), strict=True))
     title = "Validation scores" if splits == {"validation"} else "Test scores"
-    title += " (unfinished)" * (not all(result.complete for result in report.results))
+    if not all(result.complete for result in report.results):
+        title += " (unfinished)"
     caption = " ".join(_scores_caption(report, counts, "published" in header[1:]))
     return Table("scores", title, caption, header, "l" + "r" * (len(header) - 1), rows)
 
 
-def _scores_caption(report: Report, counts: set[int], with_published: bool) -> Iterator[str]:
+def _scores_caption(report: StudyReport, counts: set[int], with_published: bool) -> Iterator[str]:
     metrics: dict[str, list[str]] = {}
     for column in report.columns:
-        label = column.label + " (lower is better)" * column.minimize
+        label = f"{column.label} (lower is better)" if column.minimize else column.label
         folds = f" in {column.folds} folds" if column.folds else ""
         metrics.setdefault(label, []).append(column.dataset + folds)
     measured = "; ".join(f"{name} on {', '.join(tasks)}" for name, tasks in metrics.items())
@@ -140,16 +137,19 @@ def _scores_caption(report: Report, counts: set[int], with_published: bool) -> I
             score = wording.number(floor, column.digits)
             yield f"On {column.name} the majority class scores {score}."
     if with_published:
-        yield f"Published: {published.SOURCE}."
+        yield f"Published: {report.describer.citation}."
 
 
-def _score(report: Report, column: Column, result: Result | None, with_n: bool) -> Entry:
+def _score(report: StudyReport, column: Column, result: Result | None, with_n: bool) -> Entry:
     if result is None or not result.scores:
         return Entry(NOTHING)
-    text = wording.spread(result.scores, column.digits, report.layout.plus_minus)
-    text += f" n={len(result.scores)}" * with_n + " on validation" * (result.split != column.split)
-    marks = _arrow(column.comparisons.get(result.row)) + "†" * (not result.complete)
-    return Entry(text, column.is_best(result), marks)
+    text = report.layout.spread(result.scores, column.digits)
+    if with_n:
+        text += f" n={len(result.scores)}"
+    if result.split != column.split:
+        text += " on validation"
+    arrow = _arrow(column.comparisons.get(result.row))
+    return Entry(text, column.is_best(result), arrow if result.complete else f"{arrow}†")
 
 
 def _arrow(comparison: Comparison | None) -> str:
@@ -163,39 +163,33 @@ def _interval(column: Column, result: Result | None) -> str:
     return wording.span(*found, column.digits) if found else NOTHING
 
 
-def _published(report: Report, result: Result | None) -> str:
-    score = result and published.score(result.plan, result.metric)
+def _published(report: StudyReport, result: Result | None) -> str:
+    score = result and report.describer.published(result)
     return wording.figure(*score, 1, report.layout.plus_minus) if score else NOTHING
 
 
-def _winners(report: Report) -> Table:
-    header = ["task", "model", "config", "validation", "composition", "trainable", "configs"]
+def _winners(report: StudyReport) -> Table:
+    counted = {kind for result in report.results for kind in result.parameters}
+    kinds = sorted(counted, key=lambda kind: (kind == "trainable", kind))
     rows = [
         [
             column.name,
-            result.row,
-            _config(result),
-            wording.spread(
-                result.validation_scores,
-                _digits(report, result) if result.rescored else column.digits,
-                report.layout.plus_minus,
-            ),
-            *(
-                f"{result.parameters[kind]:,}" if kind in result.parameters else NOTHING
-                for kind in ("composition", "trainable")
-            ),
-            _configs_behind(result),
+            r.row,
+            _config(r),
+            report.layout.spread(r.validation_scores, r.digits if r.rescored else column.digits),
+            *(f"{r.parameters[kind]:,}" if kind in r.parameters else NOTHING for kind in kinds),
+            _configs_behind(r),
         ]
         for column in report.columns
-        for result in column.results
+        for r in column.results
     ]
-    counted = ", with their parameter counts" * any(r.parameters for r in report.results)
-    caption = (
-        f"Chosen by mean validation score{counted}. Configs: finished on every seed / planned."
-    )
+    header = ["task", "model", "config", "validation", *kinds, "configs"]
+    caption = "Chosen by mean validation score"
+    caption += ", with their parameter counts." if kinds else "."
+    caption += " Configs: finished on every seed / planned."
     if any(result.plan.by_fold for result in report.results):
         caption += " Each fold chose on its own validation set; this is the commonest choice."
-    return Table("winners", "Winning configs", caption, header, "lllrrrr", rows)
+    return Table("winners", "Winning configs", caption, header, "lll".ljust(len(header), "r"), rows)
 
 
 def _config(result: Result) -> str:
@@ -203,16 +197,12 @@ def _config(result: Result) -> str:
     return f"{axes} ({agreeing} of {folds} folds)" if axes and agreeing else axes or NOTHING
 
 
-def _digits(report: Report, result: Result) -> int:
-    return result.digits if report.layout.digits is None else report.layout.digits
-
-
 def _configs_behind(result: Result) -> str:
     tried = f" ({result.configs_tried} tried)" if result.configs_tried > result.configs_done else ""
     return f"{result.configs_done}/{result.plan.configs_planned}{tried}"
 
 
-def _comparisons(report: Report) -> Table:
+def _comparisons(report: StudyReport) -> Table:
     header = ["task", "model", "against", "difference", INTERVAL, "p", "verdict"]
     found = [(column, c) for column in report.columns for c in column.comparisons.values()]
     rows = [
@@ -238,7 +228,7 @@ def _comparisons(report: Report) -> Table:
     return Table("comparisons", "Is the difference real?", caption, header, "lllrrrl", rows)
 
 
-def _metrics(report: Report, for_classes: bool) -> Table:
+def _metrics(report: StudyReport, for_classes: bool) -> Table:
     names = [name for name, metric in METRICS.items() if metric.for_classes == for_classes]
     rows = []
     for column in report.columns:
@@ -252,27 +242,27 @@ def _metrics(report: Report, for_classes: bool) -> Table:
         rows += [[column.name, *row] for row in zip(scores, *entries, strict=True)]
     header = ["task", "model", *(METRICS[name].label for name in names)]
     caption = "The same final runs by every metric that fits the task."
-    caption += " Majority class: always answering the test set's commonest class." * for_classes
+    if for_classes:
+        caption += " Majority class: always answering the test set's commonest class."
     name = "metrics" if for_classes else "metrics-of-scores"
     return Table(name, "All metrics", caption, header, "ll" + "r" * len(names), rows)
 
 
-def _measured(report: Report, metric: str, rows: list[list[float]]) -> list[str]:
-    if (digits := report.layout.digits) is None:
-        least = min(map(min, rows), default=None)
-        digits = wording.digits_for(least) if METRICS[metric].minimize else 1
-    return [wording.spread(scores, digits, report.layout.plus_minus) for scores in rows]
+def _measured(report: StudyReport, metric: str, rows: list[list[float]]) -> list[str]:
+    least = min(map(min, rows), default=None)
+    digits = wording.digits_for(least) if METRICS[metric].minimize else 1
+    return [report.layout.spread(scores, digits) for scores in rows]
 
 
-def _earlier(report: Report) -> Table:
+def _earlier(report: StudyReport) -> Table:
     rows = [
         [
             result.dataset,
             result.row,
             _config(result),
-            wording.spread(result.scores, _digits(report, result), report.layout.plus_minus),
+            report.layout.spread(result.scores, result.digits),
             str(len(result.scores)),
-            changes(result, report.results) or NOTHING,
+            changes(result, report.results, report.describer) or NOTHING,
         ]
         for result in report.earlier
     ]

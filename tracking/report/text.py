@@ -8,20 +8,20 @@ from collections.abc import Callable
 
 from rich.cells import cell_len
 
-from tracking.report.assembly import Report
+from tracking.report.assembly import StudyReport
 from tracking.report.tables import Entry, Table, remarks, tables
 from tracking.terminal import one_line, padded, text_grid, text_list
 
 _WIDTH = 100
 
 
-def as_text(report: Report) -> str:
+def as_text(report: StudyReport) -> str:
     blocks = [_text_table(table) for table in tables(report)]
     blocks += [text_list(heading, lines) for heading, lines in remarks(report).items()]
     return "\n\n".join(blocks) + "\n"
 
 
-def as_markdown(report: Report) -> str:
+def as_markdown(report: StudyReport) -> str:
     blocks = [_markdown_table(table) for table in tables(report)]
     for heading, lines in remarks(report, advise=False).items():
         blocks += [f"### {heading}", "\n".join(f"- {_escape(line)}" for line in lines)]
@@ -31,7 +31,7 @@ def as_markdown(report: Report) -> str:
 def _text_table(table: Table) -> str:
     rows = _written(table, lambda text: f"* {text}")
     starred = any(entry.best for row in table.entries for entry in row)
-    caption = one_line(table.caption) + " * Best." * starred
+    caption = one_line(f"{table.caption} * Best." if starred else table.caption)
     grid = text_grid(table.header, table.align, rows)
     return f"{table.title}\n\n{grid}\n\n{textwrap.fill(caption, _WIDTH, break_on_hyphens=False)}"
 

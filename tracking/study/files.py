@@ -9,7 +9,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tracking.errors import StudyError
@@ -25,57 +25,45 @@ def write_atomically(
 ) -> None:
     """Missing folders are made, but not `inside`. What is `durable` survives a power cut."""
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
-    try:
-        _make_folder(path.parent, inside)
-        with partial.open("wb") as file:
-            file.write(data)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        patiently(lambda: partial.replace(path))
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        raise write_failure(path, error) from error
+    with _writing(path, inside):
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            patiently(lambda: partial.replace(path))
+        finally:
+            partial.unlink(missing_ok=True)
     if durable:
         _sync_folder(path.parent)
 
 
 def append(path: Path, data: bytes, inside: Path, most: int) -> None:
     """Beyond `most` bytes, the file keeps its start and its end."""
-    try:
-        _make_folder(path.parent, inside)
+    with _writing(path, inside):
         with path.open("ab") as file:
             if file.tell() + len(data) <= most:
                 file.write(data)
                 return
         whole = path.read_bytes() + data
-    except OSError as error:
-        raise write_failure(path, error) from error
     # With room to spare, so that it is not rewritten for every line.
     write_atomically(path, whole[: most // 4] + GAP + whole[-most // 2 :], inside, durable=False)
 
 
 def write_at(path: Path, data: bytes, inside: Path, offset: int) -> None:
-    try:
-        _make_folder(path.parent, inside)
-        with path.open("r+b" if offset else "wb") as file:
-            file.seek(offset)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise write_failure(path, error) from error
+    with _writing(path, inside), path.open("r+b" if offset else "wb") as file:
+        file.seek(offset)
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def move_folder(folder: Path, to: Path) -> None:
     """In place of what is there. One that does not exist leaves an empty folder."""
-    try:
+    with _writing(to, inside=to.parent.parent):
         shutil.rmtree(to, ignore_errors=True)
-        to.parent.mkdir(exist_ok=True)
-        patiently(lambda: folder.rename(to)) if folder.exists() else to.mkdir()
-    except OSError as error:
-        raise write_failure(to, error) from error
+        patiently(lambda: folder.rename(to) if folder.exists() else to.mkdir())
     _sync_folder(to.parent)
 
 
@@ -105,6 +93,15 @@ def write_failure(path: Path, error: OSError) -> StudyError:
 def slug(text: str) -> str:
     """A user's name for something, as part of a file name."""
     return re.sub(r"[^A-Za-z0-9-]+", "_", text).strip("_")[:40] or "_"
+
+
+@contextlib.contextmanager
+def _writing(path: Path, inside: Path | None) -> Iterator[None]:
+    try:
+        _make_folder(path.parent, inside)
+        yield
+    except OSError as error:
+        raise write_failure(path, error) from error
 
 
 def _make_folder(folder: Path, inside: Path | None) -> None:

@@ -18,20 +18,11 @@ from pathlib import Path
 from typing import Any
 
 from tracking.errors import StudyError
-from tracking.study import predictions, winners
-from tracking.study.files import (
-    PARTIAL,
-    append,
-    move_folder,
-    patiently,
-    slug,
-    write_at,
-    write_atomically,
-)
+from tracking.study import files, predictions, winners
 from tracking.study.live import Live
 from tracking.study.lock import Hold, holder
 from tracking.study.records import Plan, Snapshot, TrialRecord, digest
-from tracking.study.stored import Stored, WrongShape, opened
+from tracking.study.stored import Stored, WrongShape, checked, validated
 from tracking.study.traces import Trace
 
 FORMAT = 1
@@ -42,6 +33,7 @@ LARGEST_LOG = 2**21
 
 _FILES_NAMED = 20  # in a record
 _DESCRIPTION, _PAGE, _LIVE, _REPORT_DUE = "study.json", "report.html", "live.json", "report.due"
+_RECORD, _CHECKPOINT, _LOG = "trials/{}.json", "checkpoints/{}.bin", "logs/{}.log"
 
 
 @dataclass(frozen=True)
@@ -140,8 +132,8 @@ class Study:
 
     def record(self, trial: str) -> TrialRecord | None:
         """None if it is missing or damaged."""
-        with contextlib.suppress(ValueError):
-            return TrialRecord.from_json(json.loads(_content(self.folder / _record(trial)) or b""))
+        with contextlib.suppress(OSError, ValueError):
+            return TrialRecord.from_json(self._json(_RECORD.format(trial)))
         return None
 
     def save_plan(self, plan: Plan) -> None:
@@ -150,7 +142,7 @@ class Study:
         if not (self.folder / _REPORT_DUE).exists():
             self._save(_REPORT_DUE, b"")
         with contextlib.suppress(OSError, ValueError):
-            old = Plan.from_json(json.loads((self.folder / f"plans/{name}.json").read_bytes()))
+            old = Plan.from_json(self._json(f"plans/{name}.json"))
             if not plan.keeps(old):
                 self.save_json(f"plans/replaced/{name}.{old.result[:8]}.json", old.to_json())
         self.save_json(f"plans/{name}.json", plan.to_json())
@@ -170,15 +162,15 @@ class Study:
         """Of the files that a trial wrote, each with its name and its offset there."""
         for name, offset, content in parts:
             own = f"own-{name}" if name == predictions.FILE else name
-            self._save(f"incoming/{trial}/{own}", content, partial(write_at, offset=offset))
+            self._save(f"incoming/{trial}/{own}", content, partial(files.write_at, offset=offset))
 
     def keep_parts(self, trial: str, final: bool) -> tuple[str, ...]:
         """Put the files that have arrived in their place. Gives the first names."""
         arrived = self._held_folder() / "incoming" / trial
-        files = [path.relative_to(arrived) for path in arrived.rglob("*") if path.is_file()]
-        move_folder(arrived, self.kept_folder(trial, final))
-        files.sort(key=lambda path: (len(path.parts), path))
-        return tuple(path.as_posix() for path in files[:_FILES_NAMED])
+        names = [path.relative_to(arrived) for path in arrived.rglob("*") if path.is_file()]
+        files.move_folder(arrived, self.folder / ("finals" if final else "files") / trial)
+        names.sort(key=lambda path: (len(path.parts), path))
+        return tuple(path.as_posix() for path in names[:_FILES_NAMED])
 
     def drop_parts(self, trial: str) -> None:
         shutil.rmtree(self.folder / "incoming" / trial, ignore_errors=True)
@@ -187,42 +179,42 @@ class Study:
         self.drop_checkpoint(trial)
         shutil.rmtree(self.final_folder(trial), ignore_errors=True)
 
-    def save_record(self, record: TrialRecord, files: Mapping[str, bytes] | None = None) -> None:
+    def save_record(self, record: TrialRecord, saved: Mapping[str, bytes] | None = None) -> None:
         """Store an outcome. Only a trial that may go on keeps its checkpoint.
 
-        A final run's `files` (its saved model, and `predictions.FILE`) are written first, so
+        What a final run `saved` (its model, and `predictions.FILE`) is written first, so
         that its record vouches for them.
         """
-        for name, data in (files or {}).items():
+        for name, data in (saved or {}).items():
             self._save(f"finals/{record.id}/{name}", data)
-        self.save_json(_record(record.id), record.to_json())
+        self.save_json(_RECORD.format(record.id), record.to_json())
         if record.status not in ("stopped", "timed_out"):
             self.drop_checkpoint(record.id)
 
     def save_checkpoint(self, trial: str, data: bytes) -> None:
-        self._save(_checkpoint(trial), data)
+        self._save(_CHECKPOINT.format(trial), data)
 
     def checkpoint(self, trial: str) -> bytes | None:
-        return _content(self.folder / _checkpoint(trial))
+        return _content(self.folder / _CHECKPOINT.format(trial))
 
     def has_checkpoint(self, trial: str) -> bool:
-        return (self.folder / _checkpoint(trial)).is_file()
+        return (self.folder / _CHECKPOINT.format(trial)).is_file()
 
     def drop_checkpoint(self, trial: str) -> None:
-        self._delete(_checkpoint(trial))
+        self._delete(_CHECKPOINT.format(trial))
 
     def log_path(self, trial: str) -> Path:
-        return self.folder / _log(trial)
+        return self.folder / _LOG.format(trial)
 
     def append_log(self, trial: str, data: bytes) -> None:
         """What a trial printed."""
-        self._save(_log(trial), data, partial(append, most=LARGEST_LOG))
+        self._save(_LOG.format(trial), data, partial(files.append, most=LARGEST_LOG))
 
     def save_live(self, live: Live) -> None:
         """For `status`. A failure is left for the next record to report."""
         text = json.dumps({"format": FORMAT, **asdict(_Moment(time.time(), live))})
         with contextlib.suppress(StudyError):
-            self._save(_LIVE, text.encode(), partial(write_atomically, durable=False))
+            self._save(_LIVE, text.encode(), partial(files.write_atomically, durable=False))
 
     def live(self) -> Live | None:
         """What the running launch is doing. A launch that was killed has left nothing here."""
@@ -241,18 +233,8 @@ class Study:
     def final_folder(self, trial: str) -> Path:
         return self.folder / "finals" / trial
 
-    def kept_folder(self, trial: str, final: bool) -> Path:
-        return self.final_folder(trial) if final else self.folder / "files" / trial
-
     def predictions(self, trial: str) -> bytes | None:
         return _content(self.final_folder(trial) / predictions.FILE)
-
-    def winner_folder(self, dataset: str | None = None, model: str | None = None) -> Path:
-        return self.final_folder(self.winner_run(dataset, model).id)
-
-    def winner_run(self, dataset: str | None = None, model: str | None = None) -> TrialRecord:
-        """The final run that stands for a row or a model, or for the best row on validation."""
-        return winners.choose(self.read(), dataset, model)[1]
 
     def save_winners(self, snapshot: Snapshot) -> None:
         """An index of the saved models, for programs that read nothing else of the study."""
@@ -268,12 +250,11 @@ class Study:
     def load_json(self, name: str, kind: type[Stored]) -> Stored | None:
         """None if the file is missing or damaged."""
         try:
-            data = json.loads((self.folder / name).read_bytes())
-            return opened(kind, data, f"the study in {self.folder}", FORMAT)
+            return validated(kind, checked(self._json(name), f"the study in {self.folder}", FORMAT))
         except (OSError, ValueError):
             return None
 
-    def _save(self, name: str, data: bytes, write: Callable[..., None] = write_atomically) -> None:
+    def _save(self, name: str, data: bytes, write: Callable = files.write_atomically) -> None:
         folder = self._held_folder()
         try:
             write(folder / name, data, inside=folder)
@@ -282,8 +263,11 @@ class Study:
                 raise
             self._save(name, data, write)  # it moved just now
 
+    def _json(self, name: str) -> Any:
+        return json.loads((self.folder / name).read_bytes())
+
     def _delete(self, name: str) -> None:
-        patiently(lambda: (self.folder / name).unlink(missing_ok=True))
+        files.patiently(lambda: (self.folder / name).unlink(missing_ok=True))
 
     def _held_folder(self) -> Path:
         if self._hold and not self._hold.follow():
@@ -334,24 +318,12 @@ class Study:
         for arrived in self.folder.glob(f"incoming/{'[0-9a-f]' * 20}"):
             shutil.rmtree(arrived, ignore_errors=True)
         for folder in ("", "*/", "plans/replaced/", "finals/*/"):
-            for path in self.folder.glob(f"{folder}.{'?' * 32}{PARTIAL}"):
+            for path in self.folder.glob(f"{folder}.{'?' * 32}{files.PARTIAL}"):
                 path.unlink(missing_ok=True)
 
 
 def _plan_name(key: tuple[str, str]) -> str:
-    return f"{slug(key[0])}.{slug(key[1])}.{digest(key)[:8]}"
-
-
-def _record(trial: str) -> str:
-    return f"trials/{trial}.json"
-
-
-def _checkpoint(trial: str) -> str:
-    return f"checkpoints/{trial}.bin"
-
-
-def _log(trial: str) -> str:
-    return f"logs/{trial}.log"
+    return f"{files.slug(key[0])}.{files.slug(key[1])}.{digest(key)[:8]}"
 
 
 def _content(path: Path) -> bytes | None:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas
 
 from tracking.study import selection
-from tracking.study.records import Plan, Snapshot, TrialRecord
+from tracking.study.records import Plan, Snapshot, TrialRecord, Values
 from tracking.study.standing import Standing
 
 _BEFORE = ("task", "model", "row")
@@ -25,28 +23,23 @@ def trials(snapshot: Snapshot) -> pandas.DataFrame:
     owners = {config: plan for plan in plans for config in plan.configs}
     owners |= {trial: plan for plan in plans for trial in plan.trials.values()}
     current = {trial for plan in shown for trial in selection.trials(plan)}
-    current |= {config for plan in shown if not plan.function for config in plan.configs}
+    current |= {config for plan in shown if plan.standard_protocol for config in plan.configs}
     records = sorted(snapshot.records.values(), key=lambda record: (record.ended_at, record.id))
     keys = {key for r in records for key in r.config} | {key for p in plans for key in p.held}
-    lines = [
-        _line(
-            r, owners.get(r.id, owners.get(r.config_id)), bool({r.id, r.config_id} & current), keys
-        )
-        for r in records
-    ]
+    lines = [_line(r, owners.get(r.id, owners.get(r.config_id)), current, keys) for r in records]
     axes = sorted({name for line in lines for name in line} - {*_BEFORE, *_AFTER})
     frame = pandas.DataFrame(lines, columns=[*_BEFORE, *axes, *_AFTER])
     counts = dict.fromkeys(("fold", "best_epoch", "parameters"), "Int64")
     return frame.astype({**counts, "validation": float, "test": float})
 
 
-def _line(record: TrialRecord, plan: Plan | None, current: bool, keys: set[str]) -> dict[str, Any]:
+def _line(record: TrialRecord, plan: Plan | None, current: set[str], keys: set[str]) -> Values:
     own = {
         "task": record.dataset,
         "row": plan.row if plan else record.model,
         "epochs": len(record.history),
         "parameters": record.parameters.get("trainable"),
-        "current": current,
+        "current": record.id in current or record.config_id in current,
     }
     own |= {name: getattr(record, name) for name in (*_BEFORE, *_AFTER) if name not in own}
     # A row that leaves another row's axis alone still has a value for it.

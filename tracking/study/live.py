@@ -83,10 +83,11 @@ def _running(live: Live) -> list[str]:
         one_line(f"running {row.dataset} {row.row} {trial.name}: {_progress(trial)}")
         for row, trial in trials[:_TRIALS_SHOWN]
     ]
-    more = len(trials) - len(lines)
-    return lines + [f"and {more:,} more"] * (more > 0)
+    if more := len(trials) - len(lines):
+        lines.append(f"and {more:,} more")
+    return lines
 
 
 def _progress(trial: LiveTrial) -> str:
     done = f"{count(trial.epochs, 'epoch')} done" if trial.epochs else "started"
-    return done + f", silent for {duration(trial.silent)}" * (trial.silent >= _LONG_SILENCE)
+    return done if trial.silent < _LONG_SILENCE else f"{done}, silent for {duration(trial.silent)}"

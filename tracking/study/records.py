@@ -9,9 +9,10 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
-from tracking.study.stored import opened, validated
+from tracking.study.migration import migrated
+from tracking.study.stored import checked, validated
 
 FORMAT = 3
 """Of records and plans. It rises when an earlier release would misread them."""
@@ -55,19 +56,6 @@ def repeats(
     return [(seed, fold) for seed in seeds for fold in own]
 
 
-def trial_id(
-    protocol: int,
-    data_hash: str,
-    model: str,
-    model_fingerprint: str,
-    settings_identity: Values,
-    seed: int,
-    final: bool,
-) -> str:
-    config = config_id(protocol, data_hash, model, model_fingerprint, settings_identity)
-    return trial_id_of(config, seed, final)
-
-
 class Epoch(NamedTuple):
     loss: float | None  # None where a training function reports none
     validation: float
@@ -93,7 +81,7 @@ class TrialRecord:
     status: Status
     history: tuple[Epoch, ...] = ()
     test: float | None = None
-    parameters: Mapping[str, int] = field(default_factory=dict)  # composition, trainable
+    parameters: Mapping[str, int] = field(default_factory=dict)  # by kind, such as "trainable"
     seconds: float = 0.0  # on a worker, over all its stretches
     host: str = ""
     device: str = "cpu"
@@ -108,8 +96,6 @@ class TrialRecord:
     files: tuple[str, ...] = ()  # the first few of those that the study keeps of it
 
     def __post_init__(self) -> None:
-        if self.status not in get_args(Status):
-            raise ValueError(f"unknown status {self.status!r}")
         object.__setattr__(self, "history", tuple(_epoch(epoch) for epoch in self.history))
 
     @property
@@ -146,31 +132,15 @@ class TrialRecord:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> TrialRecord:
-        record = opened(cls, data, "a trial record", FORMAT)
+        record = validated(cls, checked(data, "a trial record", FORMAT))
         if not all(map(math.isfinite, [*record.curve, record.test or 0, record.seconds])):
             raise ValueError("it has a score or a time that is not finite")
         return record
 
 
 @dataclass(frozen=True)
-class _VectorsShape:
-    kind: str | None = None
-    name: str | None = None
-
-
-@dataclass(frozen=True)
-class _SourceShape:
-    """What a report reads of `Task.source`."""
-
-    vectors: _VectorsShape = _VectorsShape()
-    parser: str | None = None
-    trees: str | None = None
-    coverage: float | None = None
-
-
-@dataclass(frozen=True)
 class _TaskShape:
-    source: _SourceShape = _SourceShape()
+    source: Mapping[str, Any] = field(default_factory=dict)  # where it came from, for a `Describer`
     pair: bool = False
     labels: tuple[Any, ...] | None = None
     score_range: tuple[float, float] | None = None
@@ -209,16 +179,17 @@ class Plan:
     data_hash: str
     protocol: int
     metric: str  # any label, for a training function
-    configs: Mapping[str, Values]  # config id -> grid axes, in the grid's order; tpe adds to it
+    configs: Mapping[str, Values]  # config id -> grid axes, in the grid's order; it may grow
     seeds: tuple[int, ...]
     final_seeds: tuple[int, ...]  # empty: validation scores only
-    fingerprint: str = ""  # of a user's cell
+    fingerprint: str = ""  # of a user's code
     task: Mapping[str, Any] = field(default_factory=dict)  # JSON, with the keys of _TaskShape
     settings: Values = field(default_factory=dict)  # resolved values that a config's axes override
-    strategy: str = "grid"
-    samples: int | None = None  # how many configs tpe will try, while `configs` is still growing
+    strategy: str = ""
+    lists_grid: bool = False  # whether `configs` is the whole grid, and not a draw from it
+    stops_early: bool = False  # whether the strategy may leave trials of its configs unfinished
+    samples: int | None = None  # how many configs will be tried, while `configs` is still growing
     budget: float | None = None  # seconds, of the whole launch
-    recipe: str = "paper"
     command: str = ""  # the launch as a user would type it, without secrets
     code_version: str = ""
     hardware: str = ""  # in words, such as "2 CPU cores (AMD EPYC 7B13)"
@@ -228,11 +199,16 @@ class Plan:
     place: int | None = None  # among the rows of its launch
     held: Values = field(default_factory=dict)  # the settings that make this row what it is
     function: bool = False  # whether the model is a user's training function
+    standard_metric: bool = False  # whether its scores are those of `METRICS`, on their scale
+    # Whether it is given its data and its fold, and all its final runs store their predictions.
+    # Its config's id then names all that decides a result, and `protocol` holds for other rows too.
+    standard_protocol: bool = False
+    saves_model: bool = False  # whether a final run leaves a model that can be loaded
+    size: str = ""  # the kind of parameters that measures it, if it has one besides "trainable"
+    details: Mapping[str, Any] = field(default_factory=dict)  # JSON, for a `Describer`
     minimize: bool = False
     folds: int | None = None
     baseline: str | None = None  # the row that its launch compared the others with
-    max_parameters: int | None = None  # of the composition
-    overridden: tuple[str, ...] = ()  # the settings in which it leaves its recipe
     errors: tuple[str, ...] = ()  # a line for each trial that raised, and so has no record
     findings: Mapping[str, Any] = field(default_factory=dict)  # JSON, as in _FindingsShape
     memory: Mapping[str, Any] = field(default_factory=dict)  # JSON: the strategy's decisions
@@ -248,7 +224,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "row", self.row or self.model)
-        for name in ("seeds", "final_seeds", "overridden", "errors"):
+        for name in ("seeds", "final_seeds", "errors"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
     @property
@@ -299,17 +275,12 @@ class Plan:
         """In one search."""
         return max(max(len(part.configs), part.samples or 0) for part in self.parts)
 
-    @property
-    def lists_grid(self) -> bool:
-        """Whether `configs` is the whole grid, and not only what a strategy has drawn from it."""
-        return self.strategy in ("grid", "race")
-
     def to_json(self) -> dict[str, Any]:
         return {**_to_json(self), "by_fold": [dict(vars(own)) for own in self.by_fold]}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Plan:
-        plan = opened(cls, data, "a plan", FORMAT)
+        plan = validated(cls, migrated(checked(data, "a plan", FORMAT)))
         validated(_TaskShape, plan.task)
         validated(_FindingsShape, plan.findings)
         named = {config for own in plan.by_fold for config in own.configs}
@@ -347,11 +318,8 @@ class Snapshot:
 
 
 def _epoch(epoch: Any) -> Epoch:
-    """From a row of numbers, or from any object with the same attributes."""
     if type(epoch) is Epoch:
         return epoch
-    if not isinstance(epoch, tuple | list):
-        epoch = [getattr(epoch, name) for name in Epoch._fields]
     return Epoch(None if epoch[0] is None else float(epoch[0]), *map(float, epoch[1:]))
 
 

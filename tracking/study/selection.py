@@ -48,11 +48,6 @@ class Group:
         return -self.mean if self.records[0].minimize else self.mean
 
 
-def deviation(scores: Sequence[float]) -> float | None:
-    """The sample standard deviation, which one score does not have."""
-    return statistics.stdev(scores) if len(scores) > 1 else None
-
-
 def group(plan: Plan, config: str, records: Records, final: bool = False) -> Group:
     ids = trial_ids(plan, config, final)
     found = tuple(records[id_] for id_ in ids if id_ in records)
@@ -82,14 +77,9 @@ def ranking(candidates: Iterable[Group]) -> list[Group]:
     return sorted((g for g in candidates if g.whole), key=lambda g: (-g.merit, g.config_id))
 
 
-def leader(plan: Plan, records: Records) -> Group | None:
-    """The best whole group of one search so far. When that is over, this is the winner."""
-    return next(iter(ranking(groups(plan, records))), None)
-
-
 def chosen(plan: Plan, records: Records) -> list[Group | None]:
-    """For each of its searches, the winner or else the leader."""
-    return [winner(part, records) or leader(part, records) for part in plan.parts]
+    """For each of its searches, the winner or else the best whole group so far."""
+    return [winner(p, records) or next(iter(ranking(groups(p, records))), None) for p in plan.parts]
 
 
 def winner(plan: Plan, records: Records, final: bool = False) -> Group | None:

@@ -50,7 +50,7 @@ class Standing:
             for plan in self.pending
         ]
         return held + [
-            f"{plan.dataset}, {plan.row}: left out, as it ran on other data, vectors, protocol, "
+            f"{plan.dataset}, {plan.row}: left out, as it ran on other data, protocol, "
             "metric or folds than the task's latest launch."
             for plan in self.left_out
         ]
@@ -83,11 +83,11 @@ def alike(plans: Iterable[Plan]) -> list[Plan]:
 
 
 def _conditions(plan: Plan) -> dict[str, object]:
-    """A training function has a protocol of its own, and may bring its own data."""
+    """A model with a protocol of its own may bring its own data."""
     conditions: dict[str, object] = {"scores": (plan.metric, plan.minimize, plan.folds)}
-    if plan.task or not plan.function:
+    if plan.task or plan.standard_protocol:
         conditions["data"] = plan.data_hash
-    if not plan.function:
+    if plan.standard_protocol:
         conditions["protocol"] = plan.protocol
     return conditions | dict(plan.data_files)
 

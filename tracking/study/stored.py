@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from tracking.errors import NewerFormat
+from tracking.errors import StudyError
 
 Stored = TypeVar("Stored")
 
@@ -33,11 +33,13 @@ def validated(kind: type[Stored], data: Any) -> Stored:
         raise WrongShape(".".join(map(str, error.errors()[0]["loc"])) or "its top") from None
 
 
-def opened(kind: type[Stored], data: Any, what: str, known: int) -> Stored:
-    """As `validated`, for a document whose `format` must be `known` or earlier."""
+def checked(data: Any, what: str, known: int) -> Any:
+    """`data`, if its format is `known` or earlier. A later one must not be read or replaced."""
     if (found := validated(_Document, data).format) > known:
-        raise NewerFormat(what, found, known)
-    return validated(kind, data)
+        raise StudyError(
+            f"{what} has format {found} and this release reads up to {known}: upgrade cptree-search"
+        )
+    return data
 
 
 @cache

@@ -30,13 +30,19 @@ def index(snapshot: Snapshot) -> dict[str, Any]:
 
 def choose(snapshot: Snapshot, dataset: str | None, name: str | None) -> tuple[Plan, TrialRecord]:
     """The row with this name, or that model's best, or else the best of all; and its final run."""
-    plans = _of_task(_serving(snapshot), dataset)
+    plans = _serving(snapshot)
+    tasks = sorted({plan.dataset for plan in plans})
+    if dataset is None and len(tasks) > 1:
+        raise StudyError(f"the study has several tasks; choose --dataset {'|'.join(tasks)}")
+    if tasks and dataset not in (None, *tasks):
+        raise StudyError(f"the study has no task {dataset!r}; it has {', '.join(tasks)}")
+    plans = [plan for plan in plans if dataset in (None, plan.dataset)]
     named = [plan for plan in plans if name in (None, plan.row)]
     named = named or [plan for plan in plans if plan.model == name]
     if plans and not named:
         rows = ", ".join(plan.row for plan in plans)
         raise StudyError(f"the study has no model {name!r}; it has {rows}")
-    if named and all(plan.function for plan in named):
+    if named and not any(plan.saves_model for plan in named):
         raise StudyError(f"{named[0].row} is a training function, whose model is not saved")
     if not (ranked := _ranked(named, snapshot.records)):
         raise StudyError(
@@ -57,15 +63,6 @@ def _serving(snapshot: Snapshot) -> list[Plan]:
     return list(first.values())
 
 
-def _of_task(plans: Sequence[Plan], dataset: str | None) -> list[Plan]:
-    tasks = sorted({plan.dataset for plan in plans})
-    if dataset is None and len(tasks) > 1:
-        raise StudyError(f"the study has several tasks; choose --dataset {'|'.join(tasks)}")
-    if tasks and dataset not in (None, *tasks):
-        raise StudyError(f"the study has no task {dataset!r}; it has {', '.join(tasks)}")
-    return [plan for plan in plans if dataset in (None, plan.dataset)]
-
-
 def _ranked(plans: Sequence[Plan], records: Records) -> list[tuple[Plan, TrialRecord]]:
     """Each row's best final run, in the order of the winners' mean validation scores.
 
@@ -74,7 +71,7 @@ def _ranked(plans: Sequence[Plan], records: Records) -> list[tuple[Plan, TrialRe
     found = []
     for plan in plans:
         run, won = selection.best_final_run(plan, records), selection.winner(plan, records)
-        if run and won and not plan.function:
+        if run and won and plan.saves_model:
             found.append((won.merit if won.scores else run.merit, plan, run))
     rivals = alike(plan for _, plan, _ in found)
     found.sort(key=lambda entry: (entry[1] not in rivals, -entry[0]))

@@ -21,6 +21,7 @@ from search.scheduling.progress import Display
 from search.scheduling.reuse import Reuse
 from search.scheduling.schedule import Schedule
 from tests.search.tiny import tiny_files
+from tests.tracking.studies import winner_folder
 from tracking.report import export
 from tracking.report.assembly import assemble
 from tracking.study import selection
@@ -320,4 +321,4 @@ def test_folds_test_every_example_once_and_hide_it_from_the_search(tmp_path):
 def test_the_index_of_winners_does_not_wait_for_the_report(tmp_path):
     study = Launch(tmp_path, seeds=1, final_seeds=1).run().study
     [task] = json.loads((study.folder / "winners.json").read_text())["tasks"].values()
-    assert study.folder / task["models"][task["best"]] == study.winner_folder()
+    assert study.folder / task["models"][task["best"]] == winner_folder(study)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.tracking.rows import CLASSES, add_row, document
-from tests.tracking.studies import copy_to_mlflow, give_database
+from tests.tracking.studies import copy_to_mlflow, give_database, winner_folder
 from tracking.mlflow.reader import MlflowStudy
 from tracking.mlflow.writer import Bookmark
 from tracking.report.closing import closing_report
@@ -26,7 +26,7 @@ def test_another_mlflow_gets_the_examples_only_on_request(study, tmp_path, asked
     task = {**CLASSES, "source": SOURCE}
     for row, error in {"a": 0.1, "b": 0.3}.items():
         add_row(study, row, error, stored=worded, task=task, grid={"d": [10]}, final_seeds=(8, 9))
-    (study.winner_folder() / "model.json").write_text(json.dumps({"source": SOURCE}))
+    (winner_folder(study) / "model.json").write_text(json.dumps({"source": SOURCE}))
     with study.writing():
         closing_report(study)
         Bookmark(examples=asked).save(study)

@@ -4,6 +4,7 @@ import shutil
 import statistics
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.tracking.studies import (
     runs_of,
     search,
     search_models,
+    winner_run,
 )
 from tracking.errors import StudyError
 from tracking.mlflow import connection, internals, layout, target
@@ -48,7 +50,8 @@ def _load_pyfunc(data_path):
 def mirrored(tmp_path_factory):
     study = Study(tmp_path_factory.mktemp("mirrored"))
     search_models(study, {"child-sum": 70, "treenet": 90})
-    copy_to_mlflow(study, model_loader=__name__)
+    with mock.patch("tracking.mlflow.artifacts.MODEL_LOADER", __name__):
+        copy_to_mlflow(study)
     return study, give_database(study)
 
 
@@ -103,13 +106,14 @@ def test_a_winner_opens_as_a_model_after_its_study_has_moved(study, tmp_path):
     import mlflow
 
     search(study, make_plan(grid={"d": [10]}))
-    copy_to_mlflow(study, model_loader=__name__)
+    with mock.patch("tracking.mlflow.artifacts.MODEL_LOADER", __name__):
+        copy_to_mlflow(study)
     moved = Study(shutil.move(study.folder, tmp_path / "else where"))
     copy_to_mlflow(moved)
     [winner] = runs_of(give_database(moved), "winner")
     assert winner.info.artifact_uri.startswith(moved.folder.as_uri())
     model = mlflow.pyfunc.load_model(f"{winner.info.artifact_uri}/model")
-    assert model.predict(["a sentence"]) == {"seed": moved.winner_run().seed}
+    assert model.predict(["a sentence"]) == {"seed": winner_run(moved).seed}
 
 
 def test_a_writer_that_dies_after_any_call_doubles_nothing(study, monkeypatch):

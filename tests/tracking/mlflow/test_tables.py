@@ -23,7 +23,7 @@ from tracking.errors import StudyError
 from tracking.mlflow import experiment
 from tracking.mlflow.calls import Calls, Change
 from tracking.mlflow.connection import connect
-from tracking.mlflow.internals import Tables, count_ended_runs
+from tracking.mlflow.internals import Tables
 from tracking.mlflow.layout import KEY_TAG, LINEAGE_TAG
 from tracking.study.folder import Study
 from tracking.study.records import Plan
@@ -192,7 +192,7 @@ def test_many_runs_share_a_commit_and_none_is_written_again(study):
         study.save_record(make_record(plan, config, seed))
     copier, before = open_copier(study), commits(study)
     list(copier.records())
-    assert count_ended_runs(study.folder / "mlflow.db") == 300
+    assert [run.info.status for run in runs_of(give_database(study))] == ["FINISHED"] * 300
     assert 2 < commits(study) - before < 10  # but not all in one, which would keep readers out
     list(copier.last_steps())
     assert_mirrored(study, give_database(study))

@@ -5,13 +5,13 @@ import socket
 
 from tests.tracking.studies import make_plan, make_record
 from tracking.mlflow import ui
-from tracking.mlflow.layout import Layout
+from tracking.mlflow.layout import RunBuilder
 from tracking.mlflow.view import views
 from tracking.study import selection
 
 
 def names(plan):
-    return [Layout([plan]).trial(make_record(plan, config, 0)).name for config in plan.configs]
+    return [RunBuilder([plan]).trial(make_record(plan, config, 0)).name for config in plan.configs]
 
 
 def test_a_name_begins_with_what_tells_its_config_from_the_others():
@@ -32,7 +32,7 @@ def test_parallel_coordinates_have_the_axes_that_vary_and_only_the_rows_that_hav
     config = next(iter(plain.configs))
     record = make_record(plain, config, 0)
     group = selection.group(plain, config, {record.id: record})
-    params = Layout([plain, ranked]).summary(plain, group).params
+    params = RunBuilder([plain, ranked]).summary(plain, group).params
     assert "r" not in params and params["patience"] == "5"
 
 

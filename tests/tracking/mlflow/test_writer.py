@@ -19,6 +19,7 @@ from tests.tracking.studies import (
     make_record,
     runs_of,
     search,
+    winner_run,
 )
 from tracking.errors import StudyError
 from tracking.mlflow import ui
@@ -130,7 +131,7 @@ def test_runs_arrive_when_the_server_is_back(study, tmp_path):
             stack.enter_context(ui.serving(database, port))
             assert "is back" in notices.get(timeout=120)
         assert_mirrored(study, uri)
-        served, final = MlflowStudy(uri, "named"), study.winner_run(model="child-sum").id
+        served, final = MlflowStudy(uri, "named"), winner_run(study, model="child-sum").id
         assert served.read() and served.predictions(final) == study.predictions(final)
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert not [path for path in files if b"hunter2" in path.read_bytes()]

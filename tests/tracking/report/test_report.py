@@ -7,10 +7,17 @@ from dataclasses import replace
 
 import pytest
 
-from cptree.models.recipes import paper_grid
 from tests.tracking.browser import needs_chromium, open_page
-from tests.tracking.studies import TASK, make_final, make_plan, make_record, search, search_models
-from tracking.report import differences, export, figures, latex, published, text
+from tests.tracking.studies import (
+    TASK,
+    make_final,
+    make_plan,
+    make_record,
+    search,
+    search_models,
+    winner_folder,
+)
+from tracking.report import export, figures, latex, text
 from tracking.report.assembly import assemble
 from tracking.report.closing import closing_report
 from tracking.report.layout import Layout
@@ -39,7 +46,7 @@ def test_a_result_is_the_winners_final_runs(study):
     assert result["parameters"] == {"composition": 1600, "trainable": 2000}
     assert (result["configs_done"], result["configs_planned"], result["best"]) == (4, 4, False)
     [found] = export.document(assemble(study))["comparisons"]
-    assert (found["model"], found["best"], found["significant"]) == ("child-sum", "treenet", True)
+    assert (found["row"], found["against"], found["significant"]) == ("child-sum", "treenet", True)
 
 
 def test_every_format_shows_the_same_figure_and_marks_the_best(study):
@@ -54,11 +61,9 @@ def test_every_format_shows_the_same_figure_and_marks_the_best(study):
     assert float(rows[1]["mean"]) == best["mean"] and float(rows[0]["difference"]) < 0
 
 
-def test_every_format_names_a_recipe_that_is_not_the_papers(study):
-    search_models(study, {"child-sum": 70}, recipe="tuned")
-    report = assemble(study)
-    for write in (text.as_text, text.as_markdown, latex.as_latex, export.as_csv, export.as_json):
-        assert "tuned" in write(report), write.__name__
+def test_a_report_quotes_no_source_unless_its_describer_does(study):
+    search(study, make_plan(task={**TASK, "source": {"notes": ["a private sentence"]}}))
+    assert results(study)["child-sum"]["task"].keys() == {"labels", "splits"}
 
 
 def test_without_final_seeds_the_table_is_of_validation_scores(study):
@@ -128,52 +133,11 @@ def test_a_new_winner_does_not_inherit_the_old_ones_test_scores(study):
 def test_lost_predictions_cost_the_comparison_and_not_the_table(study, damage):
     search_models(study, {"child-sum": 70, "treenet": 90})
     before = results(study)
-    file = study.winner_folder() / "predictions.npz"
+    file = winner_folder(study) / "predictions.npz"
     file.write_bytes(damage(file.read_bytes()))
     assert results(study)["treenet"]["scores"] == before["treenet"]["scores"]
     assert export.document(assemble(study))["comparisons"] == []
     assert "predictions of treenet cannot be read" in assemble(study).notes[0]
-
-
-def test_published_figures_stand_beside_ours_with_the_differences(study):
-    search_models(study, {"invariant-cp": 80, "mine": 70}, dataset="sick-e", strategy="race")
-    found = results(study, paper=True)
-    assert found["invariant-cp"]["published"] == {"mean": 84.2, "std": 0.4}
-    assert found["mine"]["published"] is None
-    shown = text.as_text(assemble(study, Layout(paper=True)))
-    for words in ("published", "84.2 (0.4)", "not GloVe", "balanced", "by race", "2 seeds"):
-        assert words in shown
-    assert "published" not in text.as_text(assemble(study))
-
-
-def test_a_users_file_named_like_a_task_has_no_published_figure(study):
-    search(study, make_plan("trec", task={**TASK, "own": True}))
-    assert results(study, paper=True)["child-sum"]["published"] is None
-
-
-@pytest.mark.parametrize("dataset", published.TASKS)
-def test_a_grid_differs_from_the_papers_by_its_values_too(study, dataset):
-    def about_grids():
-        found = differences.from_paper(assemble(study).results)
-        return [line for line in found if "has values" in line or "also sets" in line]
-
-    for model in ("treenet", "invariant-cp"):
-        axes = paper_grid(dataset, model, None).axes
-        study.save_plan(make_plan(dataset, model, grid=axes))
-    assert about_grids() == []
-    study.save_plan(make_plan(dataset, "invariant-cp", grid={**axes, "d": (32, 64, 128)}))
-    assert about_grids() == [f"{dataset}: the grid has values of d that the paper's lacks."]
-    study.save_plan(make_plan(dataset, "treenet", grid={"d": (32,), "s": (7,)}))
-    assert about_grids() == [f"{dataset}: the grid has values of d, s that the paper's lacks."]
-
-
-@pytest.mark.parametrize(
-    ("strategy", "smaller"), [("grid", True), ("race", True), ("auto", False), ("tpe", False)]
-)
-def test_the_configs_that_a_strategy_drew_are_not_taken_for_its_grid(study, strategy, smaller):
-    study.save_plan(make_plan("trec", "child-sum", grid={"d": (150, 200)}, strategy=strategy))
-    found = differences.from_paper(assemble(study).results)
-    assert any("not the size of the paper's" in line for line in found) == smaller
 
 
 @pytest.mark.slow
@@ -263,7 +227,7 @@ def test_the_page_works_in_a_browser_alone_and_runs_no_users_text(awkward, tmp_p
     best = max(results(study).values(), key=lambda result: result["mean"])
     with open_page(width=420) as (page, blocked):
         page.goto(shutil.copy(closing.page, tmp_path / "alone.html").as_uri())
-        assert page.title() == "Tree encoders on @50%_a&b"
+        assert page.title() == "A comparison of models on @50%_a&b"
         assert page.locator("script").count() == 0
         assert {*page.locator("#scores td:first-child").all_inner_texts()} == {*NAMES}
         assert f"{SCRIPT}, 50% & _more_" in page.locator("dd").all_inner_texts()

@@ -12,7 +12,6 @@ from tracking.errors import StudyError
 from tracking.report.assembly import assemble
 from tracking.report.formats import render, studies_in
 from tracking.report.layout import Layout
-from tracking.report.setting import facts
 from tracking.study.folder import Study
 from tracking.study.predictions import Predictions
 
@@ -109,7 +108,6 @@ def test_a_functions_small_losses_keep_their_digits_and_the_lowest_is_best(study
     text = shown(study)
     assert f"* {good['mean']:.6f}" in text and "loss (lower is better)" in text and "↑" in text
     assert "seeds alone" in text and "composition" not in text
-    assert "Recipe" not in facts(assemble(study).columns[0])
 
 
 @pytest.mark.parametrize(
@@ -207,22 +205,22 @@ def test_no_test_result_vanishes(study):
         [earlier] = document(study)["earlier"]
         assert earlier["scores"] == first["scores"] != cells(study)["a"]["scores"]
         assert f"{first['mean']:.1f} ({first['std']:.1f})" in shown(study)
-        assert ("trees balanced" in shown(study)) == kept_its_plan
+        assert "data data" in shown(study)
+        assert (earlier["metric"] == "accuracy") == kept_its_plan
         for path in study.folder.glob("plans/replaced/*"):
             path.unlink()
 
 
-def test_a_plan_tells_of_its_errors_overrides_and_findings(study):
+def test_a_plan_tells_of_its_errors_and_findings(study):
     findings = {
         "ending": "its trials were spent",
         "trainings": 20,
         "importance": {"d": 0.7, "s": 0},
     }
-    add_row(study, "a", errors=("KeyError: 'lr'",), overridden=("d",), findings=findings)
+    add_row(study, "a", errors=("KeyError: 'lr'",), findings=findings)
     text = shown(study)
     assert not document(study)["complete"] and "KeyError: 'lr'" in text
     assert "20.0 whole trainings" in text and "Its trials were spent." in text and "d 70%." in text
-    assert facts(assemble(study).columns[0])["Recipe"] == "paper, with d overridden"
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.tracking.studies import make_plan, make_record
-from tracking.errors import NewerFormat
+from tracking.errors import StudyError
 from tracking.redaction import redact
 from tracking.study import records, selection
 from tracking.study.records import Plan, TrialRecord
@@ -14,9 +14,13 @@ from tracking.study.records import Plan, TrialRecord
 PARTS = (1, "data", "child-sum", "", {"d": 10, "s": 0}, 0, False)
 
 
+def trial_id(*parts):
+    return records.trial_id_of(records.config_id(*parts[:5]), *parts[5:])
+
+
 def test_a_trial_keeps_its_name_from_release_to_release():
-    assert records.trial_id(*PARTS) == "4e350f78b372a32e8675"
-    assert records.trial_id(*PARTS[:4], {"s": 0, "d": 10}, 0, False) == records.trial_id(*PARTS)
+    assert trial_id(*PARTS) == "4e350f78b372a32e8675"
+    assert trial_id(*PARTS[:4], {"s": 0, "d": 10}, 0, False) == trial_id(*PARTS)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +28,7 @@ def test_a_trial_keeps_its_name_from_release_to_release():
 )
 def test_every_part_renames_a_trial(place, other):
     changed = (*PARTS[:place], other, *PARTS[place + 1 :])
-    assert records.trial_id(*changed) != records.trial_id(*PARTS)
+    assert trial_id(*changed) != trial_id(*PARTS)
 
 
 def test_records_and_plans_survive_json_and_unknown_fields():
@@ -32,8 +36,18 @@ def test_records_and_plans_survive_json_and_unknown_fields():
     for kind, stored in (Plan, plan), (TrialRecord, make_record(plan, next(iter(plan.configs)), 0)):
         data = json.loads(json.dumps(stored.to_json()))
         assert kind.from_json({**data, "added_later": 1}) == stored
-        with pytest.raises(NewerFormat, match="upgrade"):
+        with pytest.raises(StudyError, match="upgrade"):
             kind.from_json({**data, "format": records.FORMAT + 1})
+
+
+@pytest.mark.parametrize("function", [False, True])
+@pytest.mark.parametrize("strategy", ["grid", "race", "tpe", "auto"])
+def test_an_earlier_plan_gets_what_its_model_and_strategy_would_say_now(function, strategy):
+    details = {"recipe": "tuned", "overridden": ["d"], "max_parameters": 9}
+    plan = make_plan(function=function, strategy=strategy, details=details)
+    added = "details size saves_model standard_metric standard_protocol lists_grid stops_early"
+    earlier = {key: value for key, value in plan.to_json().items() if key not in added.split()}
+    assert Plan.from_json(earlier | details) == plan
 
 
 def test_the_best_epoch_is_the_first_with_the_best_score():
@@ -55,7 +69,7 @@ def scored(plan, *groups):
 
 def test_the_best_mean_wins_and_not_the_best_seed():
     plan = make_plan()
-    leader = selection.leader(plan, scored(plan, (90, 60), (80, 80)))
+    leader = selection.chosen(plan, scored(plan, (90, 60), (80, 80)))[0]
     assert (leader.config_id, leader.mean) == (list(plan.configs)[1], 80)
 
 
@@ -66,13 +80,13 @@ def test_a_config_with_a_missing_seed_cannot_win(status):
     lost = found.pop(next(iter(found)))
     if status != "absent":
         found[lost.id] = replace(lost, status=status)
-    assert selection.leader(plan, found).mean == 50
+    assert selection.chosen(plan, found)[0].mean == 50
 
 
 def test_seeds_beyond_the_plan_do_not_count():
     plan = make_plan(seeds=(0, 1, 2))
     found = scored(plan, (80, 80, 0), (70, 70, 70))
-    assert selection.leader(replace(plan, seeds=(0, 1)), found).mean == 80
+    assert selection.chosen(replace(plan, seeds=(0, 1)), found)[0].mean == 80
 
 
 def test_the_saved_winner_is_chosen_on_validation():

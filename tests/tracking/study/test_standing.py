@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.tracking.studies import make_plan, make_record, search
+from tests.tracking.studies import make_plan, make_record, search, winner_run
 from tracking.errors import StudyError
 from tracking.report.assembly import assemble
 from tracking.report.status import as_text, status_of
@@ -23,7 +23,7 @@ def winners(study):
 @pytest.mark.parametrize("change", [{"grid": WIDER}, {"data_hash": "other"}, {"seeds": (0, 1, 2)}])
 def test_a_result_stands_until_an_interrupted_launch_has_its_own(study, change):
     first = search(study, make_plan())
-    run, index = study.winner_run(), winners(study)
+    run, index = winner_run(study), winners(study)
     second = make_plan(**change)
     chosen = replace(second, winner=[*second.configs][-1], final_seeds=(100, 101, 102, 103))
     for unfinished in second, chosen:
@@ -31,7 +31,7 @@ def test_a_result_stands_until_an_interrupted_launch_has_its_own(study, change):
         standing = Standing.of(study.read())
         assert (standing.shown, standing.pending) == ((first,), (unfinished,))
         assert "the earlier one stands" in standing.notes[0]
-        assert (study.winner_run(), winners(study)) == (run, index)
+        assert (winner_run(study), winners(study)) == (run, index)
     second = search(study, second)
     assert Standing.of(study.read()).shown == (second,)
     assert not Standing.of(study.read()).notes
@@ -52,16 +52,16 @@ def test_a_function_with_its_own_data_shares_a_table_with_a_model(study):
     model = search(study, make_plan())
     function = search(study, make_plan(model="train", data_hash="toy", function=True, task={}), 99)
     assert Standing.of(study.read()).shown == (model, function)
-    assert winners(study)["best"] == study.winner_run().model == "child-sum"
+    assert winners(study)["best"] == winner_run(study).model == "child-sum"
     with pytest.raises(StudyError, match="train is a training function"):
-        study.winner_run(model="train")
+        winner_run(study, model="train")
 
 
 def test_rows_of_one_model_have_a_winner_each_and_may_share_trials(study):
     search(study, make_plan(row="small", grid={"d": [10]}))
     search(study, make_plan(row="any", grid={"d": [10, 40]}))
     assert sum(not record.final for record in study.read().records.values()) == 4
-    sizes = {name: study.winner_run(model=name).config["d"] for name in winners(study)["models"]}
+    sizes = {name: winner_run(study, model=name).config["d"] for name in winners(study)["models"]}
     assert sizes == {"small": 10, "any": 40, "child-sum": 40}
     assert winners(study)["best"] == "any"
 
@@ -74,7 +74,7 @@ def test_the_lowest_mean_over_all_folds_wins_where_lower_is_better():
             id_, history = records.trial_id_of(config, 0, False, fold), [(None, 5), (None, score)]
             record = make_record(plan, config, 0, history=history)
             found[id_] = replace(record, id=id_, fold=fold, minimize=True)
-    leader = selection.leader(plan, found)
+    leader = selection.chosen(plan, found)[0]
     assert (leader.config, leader.mean) == ({"d": 2}, pytest.approx(0.35))
 
 
@@ -88,9 +88,9 @@ def test_the_lowest_mean_over_all_folds_wins_where_lower_is_better():
 )
 def test_a_saved_winner_stays_in_reach_whatever_is_launched_later(study, later):
     search(study, make_plan(), 90)
-    run = study.winner_run()
+    run = winner_run(study)
     search(study, make_plan(**later), 50)
-    assert study.winner_run(model="child-sum") == run
+    assert winner_run(study, model="child-sum") == run
     assert winners(study)["models"]["child-sum"] == f"finals/{run.id}"
     assert winners(study)["best"] == ("treenet" if "data_hash" in later else "child-sum")
 
@@ -103,11 +103,11 @@ def test_final_runs_that_timed_out_replace_no_result(study):
     assert Standing.of(study.read()).shown == (first,)
 
 
-@pytest.mark.parametrize("source", [{"vectors": None}, {"coverage": "x"}, {"parser": []}])
-def test_a_study_that_has_lost_a_row_is_not_complete(study, source):
+@pytest.mark.parametrize("task", [{"source": None}, {"score_range": "x"}, {"splits": []}])
+def test_a_study_that_has_lost_a_row_is_not_complete(study, task):
     search(study, make_plan())
     lost = search(study, make_plan(model="treenet"))
-    study.save_plan(replace(lost, task={"source": source}))
+    study.save_plan(replace(lost, task=task))
     study.save_page("")
     report = assemble(study)
     assert [result.row for result in report.results] == ["child-sum"]

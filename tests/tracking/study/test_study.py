@@ -8,8 +8,15 @@ from dataclasses import replace
 
 import pytest
 
-from tests.tracking.studies import make_plan, make_record, search, search_models
-from tracking.errors import NewerFormat, StudyError
+from tests.tracking.studies import (
+    make_plan,
+    make_record,
+    search,
+    search_models,
+    winner_folder,
+    winner_run,
+)
+from tracking.errors import StudyError
 from tracking.mlflow.writer import Bookmark
 from tracking.study.folder import Study
 from tracking.study.live import Live
@@ -99,29 +106,29 @@ def test_an_unwritable_folder_is_refused(tmp_path, name):
 
 def test_a_newer_study_is_neither_read_nor_written(study):
     (study.folder / "study.json").write_text(json.dumps({"format": 99}))
-    with pytest.raises(NewerFormat):
+    with pytest.raises(StudyError, match="upgrade"):
         study.read()
-    with pytest.raises(NewerFormat), study.writing():
+    with pytest.raises(StudyError, match="upgrade"), study.writing():
         pass
 
 
 def test_the_winner_is_the_best_model_unless_one_is_named(study):
     search_models(study, {"weak": 60, "strong": 80})
-    assert study.winner_run().model == "strong"
-    run = study.winner_run("toy", "weak")
-    assert json.loads((study.winner_folder(model="weak") / "model.json").read_text()) == {
+    assert winner_run(study).model == "strong"
+    run = winner_run(study, "toy", "weak")
+    assert json.loads((winner_folder(study, model="weak") / "model.json").read_text()) == {
         "seed": run.seed
     }
     study.save_winners(study.read())
     index = json.loads((study.folder / "winners.json").read_text())["tasks"]["toy"]
     assert (index["best"], index["models"]["weak"]) == ("strong", f"finals/{run.id}")
     with pytest.raises(StudyError, match="it has strong, weak"):
-        study.winner_run(model="other")
+        winner_run(study, model="other")
     search(study, make_plan("second", data_hash="second", final_seeds=()))
     with pytest.raises(StudyError, match="several tasks"):
-        study.winner_run()
+        winner_run(study)
     with pytest.raises(StudyError, match="--final-seeds"):
-        study.winner_run("second")
+        winner_run(study, "second")
 
 
 def test_a_users_own_config_file_is_never_replaced(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from search.cli import execute
 from search.commands import train as command
 from search.errors import SearchError
+from search.models.trees.reporting import TreeDescriber
 from tests.search.scheduling.test_driver import Launch
 from tracking.report.assembly import assemble
 from tracking.report.export import document
@@ -17,7 +18,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reported")
     models = f"child-sum,{folder}/cells.py:Mean"
     study = Launch(folder, models=models, set={"optimizer": "adam", "lr": 0.02}).run().study
-    (folder / "report.json").write_text(json.dumps(document(assemble(study))))
+    report = assemble(study, describer=TreeDescriber())
+    (folder / "report.json").write_text(json.dumps(document(report)))
     return folder
 
 
