@@ -13,19 +13,10 @@ from search.models.trees.reporting import TreeDescriber
 from tracking.mlflow.reader import MlflowStudy
 from tracking.mlflow.writer import catch_up
 from tracking.report.assembly import Source, assemble
-from tracking.report.formats import FORMATS, render, studies_in
+from tracking.report.formats import ENDINGS, FORMATS, render, studies_in
 from tracking.report.layout import STYLES, TABLES, Layout
 from tracking.study.files import write_atomically
 from tracking.study.folder import Study
-
-_ENDINGS = {
-    ".txt": "text",
-    ".md": "markdown",
-    ".tex": "latex",
-    ".csv": "csv",
-    ".json": "json",
-    ".html": "html",
-}
 
 _say = partial(click.echo, err=True)
 
@@ -110,9 +101,9 @@ def command(
 
 def _format_of(output: Path | None) -> str:
     ending = output.suffix.lower() if output else ""
-    if ending and ending not in _ENDINGS:
-        raise click.UsageError(f"--output must end in {', '.join(_ENDINGS)}, or come with --format")
-    return _ENDINGS.get(ending, "text")
+    if ending and ending not in ENDINGS:
+        raise click.UsageError(f"--output must end in {', '.join(ENDINGS)}, or come with --format")
+    return ENDINGS.get(ending, "text")
 
 
 def _sources(

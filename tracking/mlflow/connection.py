@@ -36,6 +36,7 @@ _DEFAULTS = {
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _DRIVERS = ("psycopg", "psycopg2", "pymysql", "pymssql")  # those of mlflow[db]
 _NO_SCHEME = re.compile(r"[^:]*:(\d+(/|$)|[^/]*@)")  # HOST:PORT, or USER:PASSWORD@HOST
+_STATUS = re.compile(r"error code (\d{3})")
 _PASSING = re.compile(
     r"(?i)connection (refused|reset|aborted)|timed out|max retries|is locked|is full|no space"
     r"|starting up|shutting down|closed the connection"
@@ -112,8 +113,7 @@ def is_outage(error: BaseException) -> bool:
     text = str(error)
     if re.search(r"(?i)authentication failed|ssl|does not exist", text):
         return False
-    status = re.search(r"error code (\d{3})", text)
-    if status:
+    if status := _STATUS.search(text):
         return status[1] in ("408", "429") or status[1].startswith("5")
     code = getattr(error, "error_code", "")
     return code == "TEMPORARILY_UNAVAILABLE" or bool(_PASSING.search(text))
@@ -131,7 +131,7 @@ def cause(error: BaseException, uri: str) -> str:
         return f"{text}; MLflow needs it for this store, so install the package that has it"
     if "Invalid Host header" in text:
         return "HTTP 403, invalid Host header; add this name to the server's --allowed-hosts"
-    if status := re.search(r"error code (\d{3})", text):
+    if status := _STATUS.search(text):
         hints = {
             "401": "; set MLFLOW_TRACKING_USERNAME and _PASSWORD, or MLFLOW_TRACKING_TOKEN",
             "404": "; this may not be an MLflow server",

@@ -61,15 +61,11 @@ class Experiment:
     def running(self) -> list[str]:
         """The keys of the runs that this study has left RUNNING."""
         self.flush()
-        return [
-            key
-            for key, known in self._known.items()
-            if known.status == "RUNNING" and known.owner == self._owner
-        ]
+        own = {key: known for key, known in self._known.items() if known.owner == self._owner}
+        return [key for key, known in own.items() if known.status == "RUNNING"]
 
     def remove(self, key: str) -> None:
-        self._delete(self._known[key])
-        del self._known[key]
+        self._delete(self._known.pop(key))
 
     def put(self, run: layout.Run, attach: Attach | None = None) -> None:
         """The run may wait for others, until `flush` at the latest."""

@@ -91,9 +91,8 @@ class _Service:
         if (began := time.monotonic()) >= self._progress_due:
             self._write(self._copier.progress())
             now = time.monotonic()
-            self._progress_due = now + min(
-                max(_LEAST_INTERVAL, (now - began) / _SHARE), _LONGEST_INTERVAL
-            )
+            interval = max(_LEAST_INTERVAL, (now - began) / _SHARE)
+            self._progress_due = now + min(interval, _LONGEST_INTERVAL)
 
     def _write(self, steps: Iterator[int]) -> None:
         for left in steps:
@@ -113,14 +112,13 @@ class _Service:
                 self._take(self._inbox.get_nowait())
 
     def _take(self, message: dict[str, Any]) -> None:
-        if message.get("plans"):
+        if not message:
+            return
+        if message["plans"]:
             self._copier.note_plans()
-        if message:
-            self._copier.note_records(message["records"])
-            self._copier.note_running(
-                message["running"], map(TrialRecord.from_json, message["new"])
-            )
-            self._closing = message["close"]
+        self._copier.note_records(message["records"])
+        self._copier.note_running(message["running"], map(TrialRecord.from_json, message["new"]))
+        self._closing = message["close"]
 
     def _answer(self, event: str, detail: object = "") -> None:
         with contextlib.suppress(OSError):

@@ -76,10 +76,6 @@ class MlflowWriter:
         self._checking = self._abandoned = False
         self._keeper = threading.Thread(target=self._keep, daemon=True)
 
-    @property
-    def complete(self) -> bool:
-        return self._state == "complete"
-
     def __enter__(self) -> MlflowWriter:
         self._earlier = Bookmark.of(self._study)
         self._mark(behind=True)
@@ -193,7 +189,7 @@ class MlflowWriter:
             if self._left:
                 self._notify(f"Sending runs to MLflow, {self._left:,} or more to go.")
             self._keeper.join(10)
-        if self.complete:
+        if self._state == "complete":
             self._mark(behind=False)
         else:
             self._notify(f"MLflow at {self._where} lacks some runs: the next command sends them.")

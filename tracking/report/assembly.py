@@ -149,8 +149,9 @@ def _columns(results: Sequence[Result], layout: Layout) -> list[Column]:
         groups[result.dataset, result.metric, result.minimize, result.plan.folds].append(result)
     ways = Counter(dataset for dataset, *_ in groups)
     columns = []
-    for (dataset, metric, _, folds), own in groups.items():
-        column = Column(dataset, own, _baseline(own, layout), layout.digits)
+    for (dataset, metric, minimize, folds), own in groups.items():
+        baseline = _baseline(own, layout)
+        column = Column(dataset, dataset, metric, minimize, folds, own, baseline, layout.digits)
         if ways[dataset] > 1:
             name = f"{dataset} {metric}"
             column = replace(column, name=f"{name} {folds}-fold" if folds else name)

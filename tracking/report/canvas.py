@@ -13,6 +13,7 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -73,9 +74,12 @@ def label(text: str, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
 
 
-def bars(axes: Axes, places: Sequence[float], spans: Sequence[Span], colour: str) -> None:
-    lows, highs = zip(*spans, strict=True)
-    axes.vlines(places, lows, highs, colour, linewidth=0.8)
+def bars(
+    axes: Axes, places: Sequence[float], spans: Sequence[Span], colour: str, fit: bool = False
+) -> None:
+    """The intervals of a few seeds would flatten all else, so the scale does not `fit` them."""
+    lines = [[(x, low), (x, high)] for x, (low, high) in zip(places, spans, strict=True)]
+    axes.add_collection(LineCollection(lines, colors=colour, linewidths=0.8), autolim=fit)
 
 
 def file_stem(dataset: str, kind: str) -> str:

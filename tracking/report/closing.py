@@ -32,7 +32,7 @@ def closing_report(
     # matplotlib and scipy take a second to import, which a launch need not wait for at its start.
     from tracking.report import assembly, export, figures, page, text
 
-    study.save_winners(study.read())
+    study.update_winners(study.read().records)
     report = assembly.assemble(study, describer=describer)
     pictures = figures.pictures(report)
     figures.remove(report, study.folder / "figures")

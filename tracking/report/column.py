@@ -32,25 +32,13 @@ class Majority:
 @dataclass(frozen=True)
 class Column:
     name: str  # the task's, with what sets it apart if several studies measure the task differently
+    dataset: str
+    metric: str
+    minimize: bool
+    folds: int | None
     results: list[Result]
-    baseline: str | None = None
-    chosen_digits: int | None = None
-
-    @property
-    def dataset(self) -> str:
-        return self.results[0].dataset
-
-    @property
-    def metric(self) -> str:
-        return self.results[0].metric
-
-    @property
-    def minimize(self) -> bool:
-        return self.results[0].minimize
-
-    @property
-    def folds(self) -> int | None:
-        return self.results[0].plan.folds
+    baseline: str | None
+    chosen_digits: int | None
 
     @property
     def standard(self) -> bool:
@@ -71,9 +59,6 @@ class Column:
     @property
     def split(self) -> str:
         return "test" if any(result.finals for result in self.results) else "validation"
-
-    def result(self, row: str) -> Result | None:
-        return next((result for result in self.results if result.row == row), None)
 
     @cached_property
     def ranking(self) -> list[Result]:

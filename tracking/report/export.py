@@ -8,6 +8,7 @@ import json
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from tracking import wording
@@ -97,14 +98,14 @@ def _result(result: Result, describer: Describer) -> dict[str, Any]:
     launch = ("strategy", "budget", "command", "hardware", "protocol", "fingerprint", "function")
     return {
         "dataset": result.dataset,
-        "model": result.model,
+        "model": plan.model,
         "row": result.row,
         "metric": result.metric,
         "minimize": result.minimize,
         "split": result.split,
         **spread(result.scores),
         "seeds": [run.seed for run in result.runs],
-        "folders": result.folders,
+        "folders": [str(Path(plan.folder, "finals", run.id)) for run in result.finals],
         "folds": plan.folds,
         "complete": result.complete,
         "config": dict(result.config),

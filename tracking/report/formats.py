@@ -14,14 +14,16 @@ from tracking.report.describer import Describer
 from tracking.report.layout import Layout, require
 from tracking.study.folder import Study
 
-_TABLES: Mapping[str, Callable[[StudyReport], str]] = {
-    "text": text.as_text,
-    "markdown": text.as_markdown,
-    "latex": latex.as_latex,
-    "csv": export.as_csv,
-    "json": export.as_json,
+# Each format with its files' ending and its writer. The page also needs the figures.
+_TABLES: Mapping[str, tuple[str, Callable[[StudyReport], str]]] = {
+    "text": (".txt", text.as_text),
+    "markdown": (".md", text.as_markdown),
+    "latex": (".tex", latex.as_latex),
+    "csv": (".csv", export.as_csv),
+    "json": (".json", export.as_json),
 }
-FORMATS = (*_TABLES, "html")
+ENDINGS = {ending: form for form, (ending, _) in _TABLES.items()} | {".html": "html"}
+FORMATS = tuple(ENDINGS.values())
 
 
 def render(report: StudyReport, form: str, folder: Path | str | None = None) -> str:
@@ -29,14 +31,16 @@ def render(report: StudyReport, form: str, folder: Path | str | None = None) -> 
     require(form, FORMATS, "format")
     if not report.results:
         raise StudyError(" ".join(["the study has no search to report on yet.", *report.notes]), 1)
-    if form in _TABLES and not folder:
-        return _TABLES[form](report)
-    from tracking.report import figures, page  # matplotlib is slow to import
+    if folder or form == "html":
+        from tracking.report import figures, page  # matplotlib is slow to import
 
-    pictures = figures.pictures(report)
-    if folder:
-        figures.save(pictures, Path(folder))
-    return page.as_html(report, pictures) if form == "html" else _TABLES[form](report)
+        pictures = figures.pictures(report)
+        if folder:
+            figures.save(pictures, Path(folder))
+        if form == "html":
+            return page.as_html(report, pictures)
+    _, write = _TABLES[form]
+    return write(report)
 
 
 def report_of(

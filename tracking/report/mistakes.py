@@ -109,26 +109,23 @@ def _usual(answers: Answers) -> NDArray:
 
 def _worst(answers: Answers) -> Table:
     loss, usual = _loss(answers), _usual(answers)
-    header, doubt = ["example", "true", "answer"], np.zeros(len(loss))
-    known = answers.of_classes and answers.plan.task.get("labels") and answers.has("probabilities")
-    if known:
-        doubt = answers.probabilities[np.arange(len(loss)), answers.targets.astype(int)]
-    wrong = [n for n in np.lexsort([doubt, -loss]) if usual[n] != answers.targets[n]][:EXAMPLES]
-    rows = [
-        [_text([answers], n), *map(answers.label, (answers.targets[n], usual[n]))] for n in wrong
-    ]
+    columns = {
+        "example": lambda n: _text([answers], n),
+        "true": lambda n: answers.label(answers.targets[n]),
+        "answer": lambda n: answers.label(usual[n]),
+    }
     caption = "The largest errors. The answer is the mean over the final seeds."
+    doubt, seeds = np.zeros(len(loss)), len(answers.predictions)
     if answers.of_classes:
-        caption, seeds = "Those that most seeds get wrong.", len(answers.predictions)
-        header.append("seeds wrong")
-        rows = [
-            [*row, f"{loss[n] * seeds:.0f}/{seeds}"] for row, n in zip(rows, wrong, strict=True)
-        ]
-    if known:
+        caption = "Those that most seeds get wrong."
+        columns["seeds wrong"] = lambda n: f"{loss[n] * seeds:.0f}/{seeds}"
+    if answers.of_classes and answers.plan.task.get("labels") and answers.has("probabilities"):
         caption = "Those that most seeds get wrong, and most surely."
-        header.append("probability of true")
-        rows = [[*r, f"{doubt[n]:.1%}"] for r, n in zip(rows, wrong, strict=True)]
-    return Table("worst", "Worst errors", caption, header, "lllrr"[: len(header)], rows)
+        doubt = answers.probabilities[np.arange(len(loss)), answers.targets.astype(int)]
+        columns["probability of true"] = lambda n: f"{doubt[n]:.1%}"
+    wrong = [n for n in np.lexsort([doubt, -loss]) if usual[n] != answers.targets[n]][:EXAMPLES]
+    rows = [[entry(n) for entry in columns.values()] for n in wrong]
+    return Table("worst", "Worst errors", caption, list(columns), "lllrr"[: len(columns)], rows)
 
 
 def _disagreements(rows: dict[str, Answers], row: str, against: str) -> list[Table]:

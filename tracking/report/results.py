@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from tracking import wording
 from tracking.report.answers import Answers
@@ -48,10 +47,6 @@ class Result:
     @property
     def dataset(self) -> str:
         return self.plan.dataset
-
-    @property
-    def model(self) -> str:
-        return self.plan.model
 
     @property
     def metric(self) -> str:
@@ -165,11 +160,6 @@ class Result:
     def _example(self) -> TrialRecord | None:
         """A run of `config`."""
         return min(self.runs, key=lambda run: run.fold not in self.agreeing, default=None)
-
-    @property
-    def folders(self) -> list[str]:
-        """Of the final runs' kept files."""
-        return [str(Path(self.plan.folder, "finals", run.id)) for run in self.finals]
 
     @property
     def parameters(self) -> Values:

@@ -62,7 +62,7 @@ def by_length(column: Column, canvas: Canvas) -> Iterator[Picture]:
             places = [place + 0.05 * (index - (len(rows) - 1) / 2) for place in found]
             means, spans = zip(*found.values(), strict=True)
             axes.plot(places, means, **canvas.style(row))
-            bars(axes, places, spans, canvas.style(row)["color"])
+            bars(axes, places, spans, canvas.style(row)["color"], fit=True)
     names = [str(b.start) if len(b) == 1 else f"{b.start}–{b[-1]}" for b in bins]
     sizes = [np.isin(first.lengths, span).sum() for span in bins]
     axes.set_xticks(range(len(bins)), [f"{s}\n({n:,})" for s, n in zip(names, sizes, strict=True)])

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,11 +48,13 @@ def by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
     if not results:
         return
     [axes] = canvas.panels()
-    bests = {r.row: dict(sorted({_size(r, g): g for g in r.whole[::-1]}.items())) for r in results}
     for result in results:
-        style, best = canvas.style(result.row), bests[result.row]
+        style, leaders = canvas.style(result.row), result.whole[:10]
+        best = dict(sorted({_size(result, group): group for group in result.whole[::-1]}.items()))
         _dots(axes, [(_size(result, group), group.mean) for group in result.whole], style)
         axes.plot(list(best), [group.mean for group in best.values()], **style)
+        spans = [_span(g.scores, [o for o in leaders if o is not g]) for g in best.values()]
+        bars(axes, list(best), spans, style["color"])
     caption = (
         "A dot is a config's mean over its seeds; a line joins the best of each size, with its "
         "95% interval if it has several seeds."
@@ -62,22 +63,12 @@ def by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
         caption += " Hollow marks finished on some seeds only."
     if _stopped_configs(axes, results, canvas):
         caption += " Crosses were stopped early, at that score; poor ones are cut off."
-    _keep_scale(axes)
-    for result in results:
-        best, leaders = bests[result.row], result.whole[:10]
-        spans = [_span(g.scores, [o for o in leaders if o is not g]) for g in best.values()]
-        bars(axes, list(best), spans, canvas.style(result.row)["color"])
     axes.set(xscale="log", xlabel=f"{results[0].plan.size} parameters", ylabel=_label(column))
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.xaxis.set_minor_formatter(EngFormatter(sep="") if high < 3 * low else NullFormatter())
     yield canvas.finish("Validation score against parameter count", caption)
-
-
-def _keep_scale(axes: Axes) -> None:
-    """Before the intervals of a few seeds, which can be wide enough to flatten all else."""
-    axes.set_ylim(axes.get_ylim())
 
 
 def _unfinished_configs(axes: Axes, results: list[Result], canvas: Canvas) -> bool:
@@ -136,7 +127,7 @@ def learning_curves(column: Column, canvas: Canvas) -> Iterator[Picture]:
         bands[style["color"]] = [_span(epoch) for epoch in together]
         mean = [statistics.fmean(epoch) for epoch in together]
         axes.plot(range(1, len(mean) + 1), mean, markevery=[len(mean) - 1], zorder=3, **style)
-    _keep_scale(axes)
+    axes.set_ylim(axes.get_ylim())  # A few seeds' interval would flatten all else.
     for colour, spans in bands.items():
         low, high = np.reshape(spans, (-1, 2)).T
         _band(axes, low, high, colour)
@@ -183,14 +174,10 @@ def effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
     if not varied:
         return
     panels = canvas.panels(len(varied))
-    spans = []
     for axes, (key, results) in zip(panels, sorted(varied.items()), strict=True):
-        spans += _effect(axes, key, results, canvas)
+        _effect(axes, key, results, canvas)
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel(_label(column))
-    _keep_scale(panels[0])
-    for draw in spans:
-        draw()
     yield canvas.finish(
         "The effect of each hyper-parameter",
         "A dot is a config; a line is the mean of the trials that share a value, with its 95% "
@@ -198,12 +185,10 @@ def effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
     )
 
 
-def _effect(axes: Axes, key: str, results: list[Result], canvas: Canvas) -> list[Callable]:
-    """Returns what draws the intervals, which wait until all panels have set their one scale."""
+def _effect(axes: Axes, key: str, results: list[Result], canvas: Canvas) -> None:
     found = {value for result in results for value in _levels(result, key)}
     values = sorted(found, key=lambda value: (isinstance(value, str), value))
     continuous = len(values) > _MOST_LEVELS and not isinstance(values[-1], str)
-    spans: list[Callable] = []
     for index, result in enumerate(results):
         style, levels = canvas.style(result.row), _levels(result, key)
         shift = min(0.07, 0.5 / len(results)) * (index - (len(results) - 1) / 2)
@@ -212,7 +197,7 @@ def _effect(axes: Axes, key: str, results: list[Result], canvas: Canvas) -> list
         scores = [[score for group in levels[v] for score in group.scores] for v in place]
         places, means = list(place.values()), list(map(statistics.fmean, scores))
         axes.plot(places, means, linestyle="" if continuous else "-", **style)
-        spans.append(partial(bars, axes, places, list(map(_span, scores)), style["color"]))
+        bars(axes, places, list(map(_span, scores)), style["color"])
     if not continuous:
         names = [label(wording.value(value), 16) for value in values]
         axes.set_xticks(range(len(values)), names, rotation=90 if len("  ".join(names)) > 24 else 0)
@@ -221,7 +206,6 @@ def _effect(axes: Axes, key: str, results: list[Result], canvas: Canvas) -> list
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel(label(key, 24))
-    return spans
 
 
 def _levels(result: Result, key: str) -> dict[Any, list[Group]]:

@@ -21,7 +21,7 @@ def facts(column: Column, describer: Describer) -> dict[str, str]:
 def changes(earlier: Result, shown: Sequence[Result], describer: Describer) -> str:
     """What sets an earlier result apart from its row as it stands now, or from its task."""
     rivals = [result.plan for result in shown if result.dataset == earlier.dataset]
-    rivals.sort(key=lambda plan: (plan.row != earlier.plan.row, plan.model != earlier.model))
+    rivals.sort(key=lambda plan: (plan.row != earlier.plan.row, plan.model != earlier.plan.model))
     then = _conditions(earlier.plan, describer)
     now = _conditions(rivals[0], describer) if rivals else {}
     changed = {name: value for name, value in then.items() if value and value != now.get(name)}

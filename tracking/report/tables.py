@@ -96,7 +96,8 @@ def _scores(report: StudyReport) -> Table:
     splits = {column.split for column in report.columns}
     parts: list[tuple[str, Sequence[Entry | str]]] = [("model", report.rows)]
     for column in report.columns:
-        results = [column.result(row) for row in report.rows]
+        own = {result.row: result for result in column.results}
+        results = [own.get(row) for row in report.rows]
         odd = len(splits) > 1 and column.split == "validation"
         name = f"{column.name} (validation)" if odd else column.name
         parts.append((name, [_score(report, column, r, with_n=len(counts) > 1) for r in results]))

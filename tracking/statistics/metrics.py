@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,31 +46,21 @@ def _mcc(predictions: Array, targets: Array) -> float:
     )
     count = float(len(targets))
     spread = np.sqrt((count**2 - true @ true) * (count**2 - answered @ answered))
-    return (
-        100 * float((count * (answers == truths).sum() - answered @ true) / spread)
-        if spread
-        else 0.0
-    )
+    covariance = count * (answers == truths).sum() - answered @ true
+    return 100 * float(covariance / spread) if spread else 0.0
 
 
-def _pearson(predictions: Array, targets: Array) -> float:
-    from scipy.stats import pearsonr
-
-    return _correlation(pearsonr, predictions, targets)
-
-
-def _spearman(predictions: Array, targets: Array) -> float:
-    from scipy.stats import spearmanr
-
-    return _correlation(spearmanr, predictions, targets)
-
-
-def _correlation(measure: Callable, predictions: Array, targets: Array) -> float:
+def _correlation(measure: str, predictions: Array, targets: Array) -> float:
     """A constant has no correlation with anything, and scores 0."""
+    from scipy import stats
+
     if np.ptp(predictions) == 0 or np.ptp(targets) == 0:
         return 0.0
     with warnings.catch_warnings(action="ignore"):  # of nearly constant input
-        return 100 * float(measure(predictions, targets).statistic)
+        return 100 * float(getattr(stats, measure)(predictions, targets).statistic)
+
+
+_pearson, _spearman = partial(_correlation, "pearsonr"), partial(_correlation, "spearmanr")
 
 
 def _mse(predictions: Array, targets: Array) -> float:

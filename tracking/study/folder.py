@@ -236,13 +236,10 @@ class Study:
     def predictions(self, trial: str) -> bytes | None:
         return _content(self.final_folder(trial) / predictions.FILE)
 
-    def save_winners(self, snapshot: Snapshot) -> None:
-        """An index of the saved models, for programs that read nothing else of the study."""
-        self.save_json("winners.json", winners.index(snapshot))
-
     def update_winners(self, records: Mapping[str, TrialRecord]) -> None:
-        """During a launch, which has the records at hand."""
-        self.save_winners(replace(self.read(records=False), records=records))
+        """An index of the saved models, for programs that read nothing else of the study."""
+        snapshot = replace(self.read(records=False), records=records)
+        self.save_json("winners.json", winners.index(snapshot))
 
     def save_json(self, name: str, data: Mapping[str, Any]) -> None:
         self._save(name, json.dumps({"format": FORMAT, **data}, default=dict).encode())

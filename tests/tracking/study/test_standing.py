@@ -16,7 +16,7 @@ WIDER = {"d": [10, 20, 40], "s": [0, 50]}
 
 
 def winners(study):
-    study.save_winners(study.read())
+    study.update_winners(study.read().records)
     return json.loads((study.folder / "winners.json").read_text())["tasks"]["toy"]
 
 

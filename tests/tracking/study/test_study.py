@@ -119,7 +119,7 @@ def test_the_winner_is_the_best_model_unless_one_is_named(study):
     assert json.loads((winner_folder(study, model="weak") / "model.json").read_text()) == {
         "seed": run.seed
     }
-    study.save_winners(study.read())
+    study.update_winners(study.read().records)
     index = json.loads((study.folder / "winners.json").read_text())["tasks"]["toy"]
     assert (index["best"], index["models"]["weak"]) == ("strong", f"finals/{run.id}")
     with pytest.raises(StudyError, match="it has strong, weak"):

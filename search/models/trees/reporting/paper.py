@@ -43,21 +43,19 @@ def differences(results: Sequence[Result]) -> list[str]:
     results = [result for result in results if score(result)]
     for result in results:
         column = [other.plan for other in results if other.dataset == result.dataset]
-        for difference in _differences(result, column):
-            tasks.setdefault(difference, {})[result.dataset] = None
-    return [f"{', '.join(names)}: {difference}." for difference, names in tasks.items()]
+        in_grids = _in_grids(result.dataset, column)
+        for fact in (*_in_data(result), *_in_search(result), *in_grids, *_in_training(result)):
+            tasks.setdefault(fact, {})[result.dataset] = None
+    return [f"{', '.join(names)}: {fact}." for fact, names in tasks.items()]
 
 
-def _differences(result: Result, column: list[Plan]) -> Iterator[str]:
-    yield from _in_data(result)
-    yield from _in_search(result)
-    yield from _in_grids(result.dataset, column)
+def _in_training(result: Result) -> Iterator[str]:
     settings = result.settings
     if updates := settings.get("min_updates"):
         yield f"early stopping waits for {updates:,} updates, and the paper's does not"
     if (epochs := settings.get("max_epochs", 100)) != 100:
         yield f"at most {count(epochs, 'epoch')}, not 100"
-    if result.model == "treenet":
+    if result.plan.model == "treenet":
         yield "treenet has the sigmoid on its output gate, which the authors' code leaves out"
     if finals := len(result.plan.final_seeds):
         yield (
@@ -101,7 +99,7 @@ def _in_search(result: Result) -> Iterator[str]:
         yield f"configs were searched by {plan.strategy}, not by training the whole grid"
     elif result.configs_done < plan.configs_planned:
         yield "part of the grid has no result"
-    if plan.lists_grid and plan.configs_planned != (81 if result.model.endswith("-cp") else 27):
+    if plan.lists_grid and plan.configs_planned != (81 if plan.model.endswith("-cp") else 27):
         yield "the grid is not the size of the paper's (27 configs, or 81 for a CP model)"
     if len(plan.seeds) != 3:
         yield f"{count(len(plan.seeds), 'seed')} for each config, not 3"
