@@ -18,6 +18,7 @@ FORBIDDEN = {
     "search": set(),
 }
 ORDER = {
+    "cptree": "trees cells kernels data models engines training inference",
     "search": "spec strategies isolation models experiment scheduling backend cluster commands",
     "tracking": "statistics study mlflow report",
 }
@@ -85,11 +86,11 @@ def test_the_tests_mirror_the_source(package):
 
 
 def test_the_trees_are_one_plug_in():
-    allowed = {"cptree.errors", "search.models.trees.plugin"}
+    allowed = {"cptree.errors", "search.models.trees.plugin", "search.models.trees.reporting"}
     used = {(m, name) for m in GENERAL if m != "search.mlflow_model" for name in imports(m)}
     ours = {(m, name) for m, name in used if name.startswith(("cptree", *TREES))}
     assert {name for _, name in ours} == allowed, {x for x in ours if x[1] not in allowed}
-    for module in (m for m, name in ours if name.endswith("plugin")):
+    for module in (m for m, name in ours if name != "cptree.errors"):
         assert module.count(".") < 2 or module.split(".")[1] in (
             "experiment",
             "cluster",

@@ -9,22 +9,14 @@ from typing import Any
 
 import click
 
+from search.models.trees.reporting import TreeDescriber
 from tracking.mlflow.reader import MlflowStudy
 from tracking.mlflow.writer import catch_up
 from tracking.report.assembly import Source, assemble
-from tracking.report.formats import FORMATS, render, studies_in
+from tracking.report.formats import ENDINGS, FORMATS, render, studies_in
 from tracking.report.layout import STYLES, TABLES, Layout
 from tracking.study.files import write_atomically
 from tracking.study.folder import Study
-
-_ENDINGS = {
-    ".txt": "text",
-    ".md": "markdown",
-    ".tex": "latex",
-    ".csv": "csv",
-    ".json": "json",
-    ".html": "html",
-}
 
 _say = partial(click.echo, err=True)
 
@@ -86,6 +78,7 @@ def command(
     output: Path | None,
     figures: Path | None,
     as_json: bool,
+    paper: bool,
     **layout: Any,
 ) -> None:
     """Write a study's tables and figures. An unfinished study gives a partial report."""
@@ -93,7 +86,8 @@ def command(
         raise click.UsageError(f"--json and --format {form} contradict each other")
     form = "json" if as_json else form or _format_of(output)
     sources = _sources(folders, tracking_uri, names)
-    document = render(assemble(sources, Layout.of(**layout)), form, figures)
+    report = assemble(sources, Layout.of(**layout), describer=TreeDescriber(paper))
+    document = render(report, form, figures)
     if figures:
         _say(f"Wrote the figures to {figures}, as PDF and PNG.")
     if output:
@@ -107,9 +101,9 @@ def command(
 
 def _format_of(output: Path | None) -> str:
     ending = output.suffix.lower() if output else ""
-    if ending and ending not in _ENDINGS:
-        raise click.UsageError(f"--output must end in {', '.join(_ENDINGS)}, or come with --format")
-    return _ENDINGS.get(ending, "text")
+    if ending and ending not in ENDINGS:
+        raise click.UsageError(f"--output must end in {', '.join(ENDINGS)}, or come with --format")
+    return ENDINGS.get(ending, "text")
 
 
 def _sources(

@@ -37,7 +37,7 @@ class Inputs:
     def continuing(self, spec: Spec, plans: Sequence[Plan]) -> Inputs:
         """With what a study knows of its functions: whether they want data, and their names."""
         watched = {model.name: model for *_, model in self.models if model.project}
-        own = [plan for plan in plans if plan.function and plan.model in watched]
+        own = [plan for plan in plans if not plan.saves_model and plan.model in watched]
         prepared = {plan.dataset for plan in own if "splits" in plan.task}
         files = (d.name for d in self.datasets if d.readable and Path(d.name).expanduser().exists())
         wanted = any(d.name in prepared for file in files for d in plugin.find_datasets(file, spec))

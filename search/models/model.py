@@ -28,6 +28,7 @@ class Objective:
     fixed: Values = field(default_factory=dict)  # what it holds beside the axes
     defaults: Values = field(default_factory=dict)  # for a trial by hand
     facts: Mapping[str, Any] = field(default_factory=dict)  # fields of its stored plan
+    details: Mapping[str, Any] = field(default_factory=dict)  # JSON, for its `Describer`
     parameters: Callable[[Config], int] | None = None  # where they are known before training
     least_bytes: Callable[[Config], float] = lambda config: 0.0  # of memory, to train a config
     # Configs with equal keys can train as one job, on the same seed and fold. None: it cannot.

@@ -66,6 +66,8 @@ class Strategy(ABC):
     """The winner is the best config that finished on every repeat, so it must complete one."""
 
     takes_ranges: ClassVar[bool] = False
+    lists_grid: ClassVar[bool] = False  # whether its configs are the whole grid
+    stops_early: ClassVar[bool] = False
     whole_groups: ClassVar[bool] = False  # whether it trains each config's repeats in a row
 
     def __init__(self, problem: Problem) -> None:

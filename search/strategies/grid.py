@@ -6,7 +6,7 @@ from search.strategies.base import Problem, Strategy, Suggestion
 
 
 class WholeGrid(Strategy):
-    whole_groups = True
+    whole_groups = lists_grid = True
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)

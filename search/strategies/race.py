@@ -34,6 +34,8 @@ Rounds = Iterator[list[Suggestion]]
 class Race(Strategy):
     """A step compares all its trials, so meanwhile a free worker goes to another row."""
 
+    lists_grid = stops_early = True
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._order = problem.space.even_order[: problem.samples]

@@ -72,7 +72,8 @@ def _classes(answers: Answers) -> tuple[NDArray, list[int]]:
 
 
 def _only(classes: NDArray) -> str:
-    return f" The {MOST_CLASSES} largest of {len(classes)} classes." * (len(classes) > MOST_CLASSES)
+    many = len(classes) > MOST_CLASSES
+    return f" The {MOST_CLASSES} largest of {len(classes)} classes." if many else ""
 
 
 def _by_class(answers: Answers) -> Table:
@@ -108,22 +109,23 @@ def _usual(answers: Answers) -> NDArray:
 
 def _worst(answers: Answers) -> Table:
     loss, usual = _loss(answers), _usual(answers)
-    header, doubt = ["example", "true", "answer"], np.zeros(len(loss))
-    known = answers.of_classes and answers.plan.task.get("labels") and answers.has("probabilities")
-    if known:
-        doubt = answers.probabilities[np.arange(len(loss)), answers.targets.astype(int)]
-    wrong = [n for n in np.lexsort([doubt, -loss]) if usual[n] != answers.targets[n]][:EXAMPLES]
-    rows = [
-        [_text([answers], n), *map(answers.label, (answers.targets[n], usual[n]))] for n in wrong
-    ]
+    columns = {
+        "example": lambda n: _text([answers], n),
+        "true": lambda n: answers.label(answers.targets[n]),
+        "answer": lambda n: answers.label(usual[n]),
+    }
     caption = "The largest errors. The answer is the mean over the final seeds."
+    doubt, seeds = np.zeros(len(loss)), len(answers.predictions)
     if answers.of_classes:
-        header += ["seeds wrong", *["probability of true"] * bool(known)]
-        seeds = len(answers.predictions)
-        for row, n in zip(rows, wrong, strict=True):
-            row += [f"{loss[n] * seeds:.0f}/{seeds}", *[f"{doubt[n]:.1%}"] * bool(known)]
-        caption = "Those that most seeds get wrong" + ", and most surely" * bool(known) + "."
-    return Table("worst", "Worst errors", caption, header, "lllrr"[: len(header)], rows)
+        caption = "Those that most seeds get wrong."
+        columns["seeds wrong"] = lambda n: f"{loss[n] * seeds:.0f}/{seeds}"
+    if answers.of_classes and answers.plan.task.get("labels") and answers.has("probabilities"):
+        caption = "Those that most seeds get wrong, and most surely."
+        doubt = answers.probabilities[np.arange(len(loss)), answers.targets.astype(int)]
+        columns["probability of true"] = lambda n: f"{doubt[n]:.1%}"
+    wrong = [n for n in np.lexsort([doubt, -loss]) if usual[n] != answers.targets[n]][:EXAMPLES]
+    rows = [[entry(n) for entry in columns.values()] for n in wrong]
+    return Table("worst", "Worst errors", caption, list(columns), "lllrr"[: len(columns)], rows)
 
 
 def _disagreements(rows: dict[str, Answers], row: str, against: str) -> list[Table]:

@@ -16,8 +16,8 @@ from cptree.data.cache import cache_dir, locked
 from cptree.data.download import reachable
 from cptree.data.messages import cause, notice
 from cptree.data.tokens import fixed_tokens
-from cptree.devices import best_device, meaning
-from cptree.errors import InputError
+from cptree.devices import best_device
+from cptree.errors import InputError, meaning
 from cptree.trees.tree import WORD, Tree
 
 PROCESSORS = "tokenize,pos,constituency"

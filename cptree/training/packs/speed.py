@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from cptree.data.task import Task
-from cptree.devices import device_errors, reason
+from cptree.devices import device_errors
 from cptree.engines import engine_device
+from cptree.errors import reason
 from cptree.models.catalogue import Architecture
 from cptree.models.settings import Settings
 from cptree.training.packs.pack import Pack

@@ -35,6 +35,12 @@ from tracking.statistics.metrics import METRICS
 
 _COPIES = 5  # of each weight: itself, its gradient, the optimiser's two, and the best epoch's
 _LSTM_COST = 5  # An epoch with a BiLSTM takes about so many of a tree model's.
+_FACTS = {
+    "standard_metric": True,
+    "standard_protocol": True,
+    "saves_model": True,
+    "size": "composition",
+}
 _HINTS = {
     "swap_label": "It needs pairs with classes, and pairs=ordered.",
     "lr": "For built-in models it needs optimizer=adam; AdaDelta's rate is adadelta_lr.",
@@ -97,7 +103,8 @@ class TreeModel(Model):
             percentages=not METRICS[metric].minimize,
             fixed=fixed,
             defaults=Settings().as_dict(),
-            facts={"recipe": spec.built_in.get("recipe", "paper"), "overridden": overridden},
+            facts=_FACTS,
+            details={"recipe": spec.built_in.get("recipe", "paper"), "overridden": overridden},
             parameters=parameters,
             least_bytes=lambda config: 4.0 * _COPIES * parameters(config),
             pack_key=lambda config: pack_key(self.model, self.model.settings(config.settings)),

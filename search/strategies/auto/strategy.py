@@ -37,7 +37,7 @@ _REFIT = 1.2  # The model's shape is fitted again when the data have grown by th
 
 
 class Auto(Strategy):
-    takes_ranges = True
+    takes_ranges = stops_early = True
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)

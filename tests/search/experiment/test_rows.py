@@ -50,9 +50,9 @@ def test_an_axis_that_some_models_do_not_search_is_pointed_out():
 
 
 def test_what_leaves_the_recipe_is_known():
-    assert planned(dataset="trec")["treenet"].objective.facts["overridden"] == ()
+    assert planned(dataset="trec")["treenet"].objective.details["overridden"] == ()
     values = {"set": {"d": 8, "dropout": 0.5, "r": 3}, "max_epochs": 2, "engine": "fast"}
-    assert planned(dataset="trec", **values)["treenet"].objective.facts["overridden"] == (
+    assert planned(dataset="trec", **values)["treenet"].objective.details["overridden"] == (
         "d",
         "max_epochs",
     )
