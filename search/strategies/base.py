@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from search.spec.space import Config, Space
@@ -15,7 +16,8 @@ class Curve(NamedTuple):
     """A trial's validation score after each epoch, signed such that higher is better."""
 
     scores: Sequence[float] = ()
-    state: Literal["open", "finished", "failed"] = "open"  # an open one can be trained further
+    # An open one can be trained further. A skipped one's config makes no sense, and costs nothing.
+    state: Literal["open", "finished", "failed", "skipped"] = "open"
     resumable: bool = True  # or training it further starts again from its first epoch
 
     def reaches(self, epochs: int | None) -> bool:
@@ -31,8 +33,13 @@ class Curve(NamedTuple):
         return Curve(self.scores[:epochs])
 
     @property
+    def lost(self) -> bool:
+        """Whether its config can no longer win."""
+        return self.state in ("failed", "skipped")
+
+    @property
     def best(self) -> float:
-        return -math.inf if self.state == "failed" else max(self.scores, default=-math.inf)
+        return -math.inf if self.lost else max(self.scores, default=-math.inf)
 
 
 class Suggestion(NamedTuple):
@@ -60,10 +67,22 @@ class Problem:
     epoch_seconds: Callable[[Config], float] = lambda config: 0.0  # 0 while unknown
     workers: Callable[[], int] = lambda: 1
     seed: int = 0  # of the strategy's own draws. Only replays vary it.
+    # A strategy suggests these first, on every repeat. They may lie outside the space.
+    starts: Sequence[Config] = ()
+    # The keys that a config's trials have read so far. None: all.
+    read: Callable[[Config], Collection[str] | None] = lambda config: None
+    # By how much a config misses its bounds, relative to them. It complies at 0. None: unknown.
+    violation: Callable[[Config], float | None] = lambda config: None
+
+    def violates(self, config: Config) -> bool:
+        return (self.violation(config) or 0) > 0
+
+    def group(self, config: Config) -> list[Suggestion]:
+        return [Suggestion(config, repeat) for repeat in range(self.repeats)]
 
 
 class Strategy(ABC):
-    """The winner is the best config that finished on every repeat, so it must complete one."""
+    """It must complete a config that complies: only one that finished every repeat can win."""
 
     takes_ranges: ClassVar[bool] = False
     whole_groups: ClassVar[bool] = False  # whether it trains each config's repeats in a row
@@ -95,12 +114,16 @@ class Strategy(ABC):
 
     def configs(self) -> int | None:
         """How many configs are in play. None where that is decided on the way."""
-        return len(self.problem.space.grid)
+        return len(self._listed)
 
     def known_configs(self) -> Sequence[Config]:
         """Those that are in play before it asks for any."""
-        return self.problem.space.grid
+        return self._listed
 
     def trainings(self) -> float:
         """The expected work without a budget, in trials that run to their end."""
         return (self.configs() or 0) * self.problem.repeats
+
+    @cached_property
+    def _listed(self) -> list[Config]:
+        return list(dict.fromkeys([*self.problem.starts, *self.problem.space.grid]))

@@ -11,9 +11,8 @@ class WholeGrid(Strategy):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         # In this order, a search that is cut short has whole seed groups from all over the grid.
-        self._suggestions = (
-            Suggestion(c, k) for c in problem.space.even_order for k in range(problem.repeats)
-        )
+        configs = dict.fromkeys([*problem.starts, *problem.space.even_order])
+        self._suggestions = (each for config in configs for each in problem.group(config))
 
     def ask(self) -> Suggestion | None:
         return next(self._suggestions, None)

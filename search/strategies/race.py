@@ -14,10 +14,10 @@ from __future__ import annotations
 import math
 import statistics
 from collections import deque
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from itertools import chain, islice
 
-from search.spec.space import Config, Value
+from search.spec.space import Config
 from search.strategies.base import Curve, Problem, Strategy, Suggestion
 
 SHARE = 0.18  # of the grid's epochs: a fifth, less room for misjudging the length of a trial
@@ -36,33 +36,42 @@ class Race(Strategy):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._order = problem.space.even_order[: problem.samples]
+        self._all = list(dict.fromkeys([*problem.starts, *problem.space.even_order]))
+        self._skipped: set[Config] = set()
         self._fewest = problem.samples or FEWEST_ENTRANTS
         self._seeds = range(problem.repeats)
         self._unit = 1.0  # a percentage point, on the scores' scale
         self._seen: dict[tuple[Config, int], Curve] = {}  # only as far as this race has asked
-        self._rungs: dict[Value, int] = {}  # by cohort
+        self._rungs: dict[Hashable, int] = {}  # by cohort
         self._rounds = self._all_rounds()
         self._queue: deque[Suggestion] = deque()
-        self._untold = 0
+        self._untold: set[Suggestion] = set()
 
     def ask(self) -> Suggestion | None:
         if not self._untold:
-            self._queue.extend(next(self._rounds, ()))
-            self._untold = len(self._queue)
+            self._queue.extend(dict.fromkeys(next(self._rounds, ())))
+            self._untold = set(self._queue)
         return self._queue.popleft() if self._queue else None
 
     def tell(self, suggestion: Suggestion) -> None:
-        self._untold -= 1
+        self._untold.discard(suggestion)
 
     def trainings(self) -> float:
         configs, seeds = len(self.problem.space.grid), self.problem.repeats
         entered = min(configs, self._fewest)
-        return min(configs * seeds, max(SHARE * configs * seeds, 0.7 * entered + seeds))
+        least = 0.7 * entered + seeds * (1 + len(self.problem.starts))
+        return min(len(self._all) * seeds, max(SHARE * configs * seeds, least))
+
+    @property
+    def _order(self) -> list[Config]:
+        """The configs that may enter. A skipped one gives its place to the next."""
+        sensible = (config for config in self._all if config not in self._skipped)
+        return list(islice(sensible, self.problem.samples))
 
     def _all_rounds(self) -> Rounds:
         """They depend only on the curves as far as they were asked for, so they repeat exactly."""
         affordable = self.problem.affordable
+        yield from self._train([*chain(*map(self.problem.group, self.problem.starts))])
         yield from self._scout()
         yield from self._run(min(SHARE * self._grid_epochs(), affordable()))
         # A budget with time to spare lets in the configs that a fifth could not pay for.
@@ -72,9 +81,12 @@ class Race(Strategy):
                 return
 
     def _scout(self) -> Rounds:
-        scouts = [cohort[0] for cohort in _cohorts(self._order[:FEWEST_ENTRANTS])]
-        yield from self._train([Suggestion(config, 0) for config in scouts])
-        best = max(self._score(config) for config in scouts)
+        while True:
+            scouts = [cohort[0] for cohort in _cohorts(self._order[:FEWEST_ENTRANTS])]
+            yield from self._train([Suggestion(config, 0) for config in scouts])
+            if self._skipped.isdisjoint(scouts):
+                break
+        best = max(map(self._score, scouts), default=0)
         if not self.problem.percentages:  # Then the scouts' whole climb counts as fifty points.
             climb = [score for curve in self._seen.values() for score in curve.scores] or [0.0]
             self._unit = (max(climb) - min(climb)) / 50
@@ -86,8 +98,12 @@ class Race(Strategy):
                 self._rungs[config.profile.cohort] = rung
 
     def _run(self, allowance: float) -> Rounds:
-        cohorts = _cohorts(self._entrants(allowance * (1 - SEED_SHARE)))
-        yield from self._train([Suggestion(c, 0, self._rung(c)) for c in chain(*cohorts)])
+        while True:
+            entrants = [*chain(*_cohorts(self._entrants(allowance * (1 - SEED_SHARE))))]
+            yield from self._train([Suggestion(c, 0, self._rung(c)) for c in entrants])
+            if self._skipped.isdisjoint(entrants):
+                break
+        cohorts = _cohorts([config for config in entrants if not self.problem.violates(config)])
         promoted = [config for cohort in cohorts for config in self._best(cohort)]
         late = [config for cohort in cohorts for config in self._not_started(cohort)]
         waited_for = [Suggestion(config, 0, config.profile.grace) for config in late]
@@ -101,22 +117,23 @@ class Race(Strategy):
         return any((config, 0) not in self._seen for config in self._order)
 
     def _spent(self) -> int:
-        return sum(len(curve.scores) for curve in self._seen.values())
+        return sum(len(curve.scores) for curve in self._seen.values() if curve.state != "skipped")
 
     def _grid_epochs(self) -> float:
         cohorts = _cohorts(self.problem.space.grid)
         return len(self._seeds) * sum(len(cohort) * self._length(cohort[0]) for cohort in cohorts)
 
     def _entrants(self, allowance: float) -> list[Config]:
-        lengths = {first.profile.cohort: self._length(first) for first, *_ in _cohorts(self._order)}
+        order = self._order
+        lengths = {first.profile.cohort: self._length(first) for first, *_ in _cohorts(order)}
         cost = float(self._spent())
-        for count, config in enumerate(self._order):
+        for count, config in enumerate(order):
             if (config, 0) not in self._seen:
                 rung = self._rung(config)
                 cost += rung + PROMOTED * max(lengths[config.profile.cohort] - rung, 0)
                 if cost > allowance and count >= self._fewest:
-                    return self._order[:count]
-        return self._order
+                    return order[:count]
+        return order
 
     def _add_seeds(self, allowance: float) -> Rounds:
         later = self._seeds[1:]
@@ -131,21 +148,36 @@ class Race(Strategy):
             field = self._ranked(field[:size], done + 1)
 
     def _complete_a_group(self) -> Rounds:
-        """Where failures have emptied the field, go back to the configs that were left behind."""
-        seeds = self._seeds
-        entered = [config for config in self._order if (config, 0) in self._seen]
+        """Where failures or bounds have emptied the field, turn to the configs left behind."""
+        entered = [config for config in self._all if (config, 0) in self._seen]
+        if self._ranked(entered, len(self._seeds)):
+            return
         for config in sorted(entered, key=lambda config: -self._score(config)):
-            if self._ranked(entered, len(seeds)):
+            if (yield from self._completed(config)):
                 return
-            if all(self._seen.get((config, seed), Curve()).state != "failed" for seed in seeds):
-                yield from self._train([Suggestion(config, seed) for seed in seeds])
+        # A bound may hold only for configs that the allowance did not let in.
+        while any(map(self.problem.violates, entered)) and self._can_widen():
+            config = next(config for config in self._order if (config, 0) not in self._seen)
+            yield from self._train([Suggestion(config, 0, self._rung(config))])
+            if (yield from self._completed(config)):
+                return
+
+    def _completed(self, config: Config) -> Generator[list[Suggestion], None, bool]:
+        """Its first seed may show that the others would be wasted."""
+        group = self.problem.group(config)
+        for suggestions in (group[:1], group[1:]):
+            lost = any(self._seen.get((config, seed), Curve()).lost for seed in self._seeds)
+            if lost or self.problem.violates(config):
+                return False
+            yield from self._train(suggestions)
+        return bool(self._ranked([config], len(group)))
 
     def _ranked(self, configs: Sequence[Config], seeds: int) -> list[Config]:
         """Those that finished so many seeds, by their mean on them."""
         means = {}
         for config in configs:
             curves = [self._seen.get((config, seed), Curve()) for seed in self._seeds[:seeds]]
-            if all(curve.state == "finished" for curve in curves):
+            if all(c.state == "finished" for c in curves) and not self.problem.violates(config):
                 means[config] = statistics.fmean(curve.best for curve in curves)
         return sorted(means, key=lambda config: -means[config])
 
@@ -186,10 +218,12 @@ class Race(Strategy):
         for config, seed, epochs in suggestions:
             if not self._seen.get((config, seed), Curve()).reaches(epochs):
                 self._seen[config, seed] = self.problem.curve(config, seed).cut(epochs)
+            if self._seen[config, seed].state == "skipped":
+                self._skipped.add(config)
 
 
 def _cohorts(configs: Sequence[Config]) -> list[list[Config]]:
-    cohorts: dict[Value, list[Config]] = {}
+    cohorts: dict[Hashable, list[Config]] = {}
     for config in configs:
         cohorts.setdefault(config.profile.cohort, []).append(config)
     return list(cohorts.values())

@@ -50,6 +50,7 @@ class Allowance:
         self.left[1] = math.inf
 
     def _seconds(self, vectors: np.ndarray) -> np.ndarray:
+        vectors = np.nan_to_num(vectors, nan=0.5)
         return np.exp(self._level + (vectors - self._middle) @ self._slopes)
 
     def _learn_seconds(self) -> None:
@@ -61,7 +62,7 @@ class Allowance:
         self._timed = {config: value for config, value in seconds if value}
         if not self._timed:
             return
-        vectors = self._candidates.vectors(list(self._timed))
+        vectors = np.nan_to_num(self._candidates.vectors(list(self._timed)), nan=0.5)
         logs = np.log([value / config.profile.weight for config, value in self._timed.items()])
         self._middle, self._level = vectors.mean(axis=0), logs.mean()
         x = vectors - self._middle

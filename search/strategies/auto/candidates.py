@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 from search.spec.space import Config, Space
 from search.strategies.cube import Cube
+from search.strategies.tried import Tried
 
 _LISTED = 2048  # Draws would miss the last untried configs of a space as small as this.
 _DRAWS = 256
@@ -17,18 +18,45 @@ _ATTEMPTS = 16  # times `_DRAWS`, where the space admits few of its configs
 
 
 class Candidates:
-    def __init__(self, space: Space, tried: Collection[Config]) -> None:
+    def __init__(self, space: Space, tried: Tried) -> None:
         self.cube = Cube(space)
         self._space, self._tried = space, tried
-        self._listed = space.grid if space.size <= _LISTED else []
+        listed = space.size <= _LISTED and (not space.ranges or len(space.grid) == space.size)
+        self._listed = space.grid if listed else []
         self._vectors: dict[Config, list[float]] = {}
+        self._unread: list[tuple[int, int, np.ndarray]] = []  # a coordinate, its parent, and when
 
     def vectors(self, configs: Sequence[Config]) -> np.ndarray:
-        known = self._vectors
-        rows = [known.get(c) or known.setdefault(c, self.cube.encode(c)) for c in configs]
-        return np.array(rows).reshape(len(configs), len(self.cube.keys))
+        """Without the axes that each has not read or, if it is new, seems not to."""
+        rows = np.array([self._vector(config) for config in configs])
+        rows = rows.reshape(len(configs), len(self.cube.keys))
+        if not self._unread:
+            return rows
+        known = np.array([config in self._tried.known for config in configs], bool)
+        return np.where(known[:, None], rows, self._without_unread(rows))
+
+    def masked(self, draws: np.ndarray) -> np.ndarray:
+        """As `vectors` would give their configs."""
+        return self._without_unread(self.cube.masked(draws))
+
+    def learn_unread(self) -> None:
+        """For each axis that some configs did not read, find a list whose value tells which."""
+        cube, self._unread = self.cube, []
+        vectors = self.vectors(list(self._tried.known))
+        unread, vectors = np.isnan(vectors), np.fmax(vectors, -1)
+        for axis in np.flatnonzero(unread.any(axis=0)).tolist():
+            if cube.keys[axis] in self._space.conditions:
+                continue
+            off, on = vectors[unread[:, axis]].T, vectors[~unread[:, axis]].T
+            lists = np.flatnonzero(cube.levels).tolist()
+            telling = [k for k in lists if k != axis and not np.isin(off[k], on[k]).any()]
+            if telling:
+                parent = min(telling, key=lambda k: (not cube.words[k], len(set(vectors[:, k]))))
+                self._unread.append((axis, parent, np.unique(off[parent])))
 
     def some(self, random: np.random.Generator, count: int = _SHORTLIST) -> list[Config]:
+        if self._tried.hopeless:
+            return []
         if not self._listed:
             return list(islice(self._new(self.cube.draw(_ATTEMPTS * _DRAWS, random)), count))
         shuffled = (self._listed[k] for k in random.permutation(len(self._listed)).tolist())
@@ -41,23 +69,35 @@ class Candidates:
         random: np.random.Generator,
     ) -> list[Config]:
         """From all over the space, and from around the leaders' vectors."""
-        if self._listed:
+        if self._listed or self._tried.hopeless:
             return self.some(random, _DRAWS)
         vectors = self.cube.draw(_DRAWS, random)
         if len(leaders):
             vectors = np.concatenate([vectors, self.cube.neighbours(leaders, _DRAWS, random)])
         # The best of each part rather than of all, which would be near copies of each other.
-        parts = zip(
-            np.split(vectors, _SHORTLIST), np.split(worth(vectors), _SHORTLIST), strict=True
-        )
+        worths = worth(self.masked(vectors))
+        parts = zip(np.split(vectors, _SHORTLIST), np.split(worths, _SHORTLIST), strict=True)
         bests = [islice(self._new(part[np.argsort(-values)]), 1) for part, values in parts]
         return list(dict.fromkeys(config for best in bests for config in best)) or self.some(random)
 
     def distances(self, configs: Sequence[Config]) -> np.ndarray:
         """From each to the nearest config that has been tried, squared."""
-        gaps = self.cube.gaps(self.vectors(configs), self.vectors(list(self._tried)))
+        gaps = self.cube.gaps(self.vectors(configs), self.vectors(list(self._tried.read)))
         return gaps.sum(axis=0).min(axis=1, initial=len(gaps) + 1)
 
     def _new(self, vectors: np.ndarray) -> Iterator[Config]:
-        configs = map(self.cube.decode, vectors)
+        configs = (self.cube.decode(vector, len(self._tried)) for vector in vectors)
         return (c for c in configs if c not in self._tried and self._space.admits(c))
+
+    def _vector(self, config: Config) -> list[float]:
+        if len(values := self._tried.read.get(config, config.shown)) < len(config.shown):
+            return self.cube.encode(values)
+        if config not in self._vectors:
+            self._vectors[config] = self.cube.encode(values)
+        return self._vectors[config]
+
+    def _without_unread(self, vectors: np.ndarray) -> np.ndarray:
+        masked = vectors.copy()
+        for axis, parent, values in self._unread:
+            masked[np.isin(np.fmax(vectors[:, parent], -1), values), axis] = np.nan
+        return masked

@@ -14,26 +14,32 @@ from scipy.special import ndtr
 from search.spec.space import Config
 from search.strategies.auto.allowance import Allowance
 from search.strategies.auto.candidates import Candidates
+from search.strategies.auto.feasibility import Feasibility
 from search.strategies.auto.forecast import Forecast
 from search.strategies.auto.history import History
 from search.strategies.base import Suggestion
 
 _LEADERS = 5  # around which new configs are looked for
 _AT_ONCE = 0.02  # of what has been spent: so little more would hardly change the forecast
+_NO_WINNER = 3.0  # what it costs to end without one, in deviations of the scores
 _NORMAL_TAIL = 5.0  # deviations, past which a gain falls off slowly, so that it still ranks
 
 
 class Decision:
-    def __init__(self, history: History, forecast: Forecast, allowance: Allowance) -> None:
+    def __init__(
+        self, history: History, forecast: Forecast, allowance: Allowance, feasibility: Feasibility
+    ) -> None:
         self._history, self._forecast, self._allowance = history, forecast, allowance
+        self._feasibility = feasibility
         order = np.argsort(-forecast.tried.mean, kind="stable").tolist()
-        self._ranked = [k for k in order if not forecast.failed[k]]
+        self._ranked = [k for k in order if not history.barred(forecast.configs[k])]
 
     def completion(self) -> list[Suggestion]:
         """All that the best config lacks, of those that lack something and can be paid for."""
         forecast, ranked = self._forecast, self._ranked
         if not self._history.backed():  # Then any winner is better than a fine config that fails.
-            ranked = sorted(ranked, key=(forecast.risks() - forecast.tried.mean).__getitem__)
+            risks = forecast.risks() - _NO_WINNER * np.log(self._feasibility.of(forecast.configs))
+            ranked = sorted(ranked, key=(risks - forecast.tried.mean).__getitem__)
         for config in (forecast.configs[k] for k in ranked):
             idle = self._history.idle(config)
             if idle and self._allowance.covers(self._owed(idle) * self._allowance.prices([config])):
@@ -58,18 +64,25 @@ class Decision:
         history, forecast, allowance = self._history, self._forecast, self._allowance
         tried, ranked = forecast.tried, self._ranked
         top, second = [*tried.mean[ranked[:2]], 0.0, 0.0][:2]
+        feasibility = self._feasibility
+
+        def gaps_if_new(mean: np.ndarray) -> np.ndarray:
+            """One that may turn out unable to win has no lead to lose."""
+            if not feasibility.limited:
+                return mean - top
+            return np.minimum(mean - top, 0) if ranked else np.zeros(len(mean))
 
         def worth_if_new(vectors: np.ndarray) -> np.ndarray:
             mean, news = forecast.of_new(vectors)
-            worth = self._worth(mean - top, news, np.zeros(len(mean))).max(axis=1)
-            return worth / allowance.dearness(vectors)
+            worth = self._worth(gaps_if_new(mean), news, np.zeros(len(mean))).max(axis=1)
+            return worth * feasibility.of_vectors(vectors) / allowance.dearness(vectors)
 
         new = candidates.promising(forecast.vectors[ranked[:_LEADERS]], worth_if_new, random)
         configs: list[Config] = [*(forecast.configs[k] for k in ranked), *new]
         if not configs:
             return []
         untried = forecast.of_new(candidates.vectors(new))
-        gaps = np.concatenate([tried.mean[ranked], untried.mean]) - top
+        gaps = np.concatenate([tried.mean[ranked] - top, gaps_if_new(untried.mean)])
         if ranked:
             gaps[0] = top - second
         idle = [history.idle(config) for config in configs]
@@ -77,7 +90,7 @@ class Decision:
         prices = allowance.prices(configs)
         owed = np.array([self._owed(repeats) for repeats in idle])
         worth = self._worth(gaps, np.concatenate([tried.news[ranked], untried.news]), done)
-        worth /= prices[:, int(allowance.by_time), None]
+        worth *= (feasibility.of(configs) / prices[:, int(allowance.by_time)])[:, None]
         possible = allowance.covers(owed[:, None] * prices) & [bool(repeats) for repeats in idle]
 
         suggestions: list[Suggestion] = []

@@ -25,7 +25,7 @@ class Spreads(NamedTuple):
 
     @classmethod
     def of(cls, history: History, axes: int) -> Spreads:
-        groups = [group for config, group in history.groups.items() if not history.failed(config)]
+        groups = [group for config, group in history.groups.items() if not history.barred(config)]
         firsts = [group[0] for group in groups if 0 in group and group[0].bests]
         finished = _finished(firsts)
         # A few good configs can hide among many that learn nothing, and all score alike.

@@ -27,6 +27,7 @@ class Forecast:
     def __init__(self, history: History, candidates: Candidates, whole: bool = False) -> None:
         """`whole`: see a training as one stage, and so ignore all scores but the final ones."""
         self._cube, self._repeats = candidates.cube, history.problem.repeats
+        self._masked = candidates.masked
         self.ends = history.ends[-1:] if whole else history.ends
         self.configs = _modelled(history)
         self.vectors = candidates.vectors(self.configs)
@@ -68,10 +69,9 @@ class Forecast:
     def importance(self, random: np.random.Generator) -> dict[str, float]:
         """Each axis's share of the change in the forecast when that axis alone is drawn anew."""
         base, other = (self._cube.draw(_IMPORTANCE_DRAWS, random) for _ in range(2))
-        mean, changes = self.of_new(base).mean, {}
-        for axis, key in enumerate(self._cube.keys):
-            moved = base.copy()
-            moved[:, axis] = other[:, axis]
+        mean, changes = self.of_new(self._masked(base)).mean, {}
+        for key in dict.fromkeys(self._cube.keys):
+            moved = self._masked(np.where(np.array(self._cube.keys) == key, other, base))
             changes[key] = float(np.mean((self.of_new(moved).mean - mean) ** 2))
         total = sum(changes.values())
         return {key: round(change / total, 3) for key, change in changes.items() if total}
@@ -105,7 +105,7 @@ class Forecast:
 
 def _modelled(history: History) -> list[Config]:
     """All configs or, of too many, the running ones, the best, and an even sample of the rest."""
-    groups = history.groups
+    groups = {c: group for c, group in history.groups.items() if c not in history.tried.skipped}
     if len(history.trials) <= _MOST_TRIALS:
         return list(groups)
 

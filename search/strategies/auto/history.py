@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from search.spec.space import Config
+from search.spec.values import canonical
 from search.strategies.base import Curve, Problem, Suggestion
+from search.strategies.tried import Tried
 
 _STAGE_GROWTH = 2.5
 _MOST_STAGES = 5
@@ -38,6 +40,10 @@ class History:
         self.problem, self._measured = problem, measured
         self.trials: list[Training] = []
         self.groups: dict[Config, dict[int, Training]] = {}  # by repeat
+        self.tried = Tried(problem)
+        self.violations: dict[Config, float] = {}  # as far as they are known
+        # Starts that lie outside the space cost their trainings, and teach nothing.
+        self._outside = [start for start in problem.starts if not problem.space.contains(start)]
         self.resumable = True
         self._axes = problem.space.signature
         self.earlier = problem.memory if problem.memory.get("axes") == self._axes else {}
@@ -57,7 +63,9 @@ class History:
         trial.epochs, trial.running = epochs, True
 
     def settle(self, suggestion: Suggestion) -> None:
-        trial = self.groups[suggestion.config][suggestion.repeat]
+        trial = self.groups.get(suggestion.config, {}).get(suggestion.repeat)
+        if not (trial and trial.running):
+            return
         trial.running = False
         self._read(trial)
         if trial.curve.state == "finished" and len(self.lengths) < self._measured:
@@ -66,7 +74,7 @@ class History:
 
     def cost(self, trial: Training) -> float:
         """A finished trial is one whole training, and any other its share of one's epochs."""
-        if trial.epochs == 0:
+        if trial.epochs == 0 or trial.curve.state == "skipped":
             return 0.0
         if trial.running:
             share = self._share(trial.epochs)
@@ -82,10 +90,18 @@ class History:
         return self._share(end) - self.resumable * min(done / self.length, 1)
 
     def spent(self) -> float:
-        return sum(map(self.cost, self.trials))
+        outside = (
+            self.problem.curve(c, k) for c in self._outside for k in range(self.problem.repeats)
+        )
+        return sum(map(self.cost, self.trials)) + sum(c.state != "skipped" for c in outside)
 
     def failed(self, config: Config) -> bool:
         return any(t.curve.state == "failed" for t in self.groups.get(config, {}).values())
+
+    def barred(self, config: Config) -> bool:
+        """Whether it cannot win."""
+        violates = self.violations.get(config, 0) > 0
+        return violates or config in self.tried.skipped or self.failed(config)
 
     def complete(self, config: Config) -> bool:
         """Whether it has finished on every repeat, or is training to that end."""
@@ -96,10 +112,12 @@ class History:
 
     def backed(self) -> bool:
         """Whether there is a winner, or will be if the running trials finish."""
-        return any(map(self.complete, self.groups))
+        return any(self.complete(config) and not self.barred(config) for config in self.groups)
 
     def idle(self, config: Config) -> list[tuple[int, int]]:
         """The repeats that could train now, with the epochs that each has, the furthest first."""
+        if self.tried.repeats_another(config):
+            return []
         done = dict.fromkeys(range(self.problem.repeats), 0)
         for repeat, trial in self.groups.get(config, {}).items():
             done[repeat] = len(trial.curve.scores)
@@ -113,10 +131,16 @@ class History:
 
     def _restore(self) -> None:
         problem = self.problem
+        starts = {canonical(start.shown) for start in problem.starts}
+        for start in (start for start in problem.starts if start not in self._outside):
+            for repeat in range(problem.repeats):
+                trial = self._add(start, repeat)
+                trial.epochs, trial.extra, trial.running = None, 0, trial.curve.state == "open"
         for values, repeat, epochs, extra, running in self.earlier.get("trials", ()):
             config = problem.space.nearest(values)
             # A trial that is gone had raised an error, or its code or data have changed since.
             wanted = repeat < problem.repeats and problem.space.admits(config)
+            wanted &= canonical(values) not in starts
             wanted &= repeat not in self.groups.get(config, {})  # It may have lost an axis.
             if wanted and (running or problem.curve(config, repeat).reaches(1)):
                 trial = self._add(config, repeat)
@@ -136,6 +160,7 @@ class History:
 
     def _add(self, config: Config, repeat: int) -> Training:
         trial = Training(config, repeat, Curve())
+        self.tried.add(config)
         self._read(trial)
         trial.extra = -len(trial.curve.scores)
         self.trials.append(trial)
@@ -145,13 +170,16 @@ class History:
     def _read(self, trial: Training) -> None:
         curve = trial.curve = self.problem.curve(trial.config, trial.repeat)
         self.resumable &= curve.resumable or curve.state != "open" or not curve.scores
+        self.tried.update(trial.config)
+        if (violation := self.problem.violation(trial.config)) is not None:
+            self.violations[trial.config] = violation
         self._mark(trial)
 
     def _mark(self, trial: Training) -> None:
         curve = trial.curve
         passed = [end for end in self.ends if end is not None and end <= len(curve.scores)]
         trial.bests = [max(curve.scores[:end]) for end in passed]
-        if curve.state != "open":
+        if curve.state in ("finished", "failed"):
             rest = 1 if curve.state == "failed" else len(self.ends) - len(passed)
             trial.bests += [curve.best] * rest
 

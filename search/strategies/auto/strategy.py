@@ -24,6 +24,7 @@ from search.strategies.auto.allowance import Allowance
 from search.strategies.auto.candidates import Candidates
 from search.strategies.auto.decision import Decision
 from search.strategies.auto.evenness import Spreads
+from search.strategies.auto.feasibility import Feasibility
 from search.strategies.auto.forecast import Forecast
 from search.strategies.auto.history import History
 from search.strategies.auto.process import Shape
@@ -46,16 +47,24 @@ class Auto(Strategy):
                 f"--trials {problem.trials} is too few: the winner alone takes {problem.repeats} "
                 "trainings, one for each seed"
             )
+        if problem.trials is not None and problem.trials < problem.repeats * len(problem.starts):
+            raise InputError(
+                f"--trials {problem.trials} is too few: the configs of --start alone take "
+                f"{problem.repeats * len(problem.starts)} trainings, one for each seed"
+            )
         self._history = history = History(problem, _scouts(problem.trials or math.inf))
-        self._candidates = Candidates(problem.space, history.groups)
+        self._candidates = Candidates(problem.space, history.tried)
         self._axes = len(self._candidates.cube.keys)
-        self._usual = max(20, 10 * self._axes + 3 * problem.repeats)  # without a cap or a budget
+        self._usual = max(20, 10 * len(set(self._candidates.cube.keys)) + 3 * problem.repeats)
+        self._usual += problem.repeats * len(problem.starts)  # without a cap or a budget
         self._reach: float = self._usual  # the trainings that the search will have cost at its end
         self._decisions: int = history.earlier.get("decisions", 0)
         self._checks: int = history.earlier.get("checks", 0)
         self._fitted: int = history.earlier.get("fitted", 0)  # the size of the data at that time
         self._shape: list[float] = history.earlier.get("shape", [])
-        self._queue = deque(trial.suggestion for trial in history.trials if trial.running)
+        starts = (each for start in problem.starts for each in problem.group(start))
+        running = (trial.suggestion for trial in history.trials if trial.running)
+        self._queue = deque(dict.fromkeys([*starts, *running]))
         self._remember()
 
     def ask(self) -> Suggestion | None:
@@ -78,11 +87,11 @@ class Auto(Strategy):
         return None
 
     def known_configs(self) -> Sequence[Config]:
-        return list(self._history.groups)
+        return list(dict.fromkeys([*self.problem.starts, *self._history.groups]))
 
     def trainings(self) -> float:
         cap = self._cap()
-        everything = self.problem.space.size * self.problem.repeats
+        everything = (self.problem.space.size + len(self.problem.starts)) * self.problem.repeats
         return min(cap if cap < math.inf else self._reach, everything)
 
     def findings(self) -> Mapping[str, Any]:
@@ -91,6 +100,7 @@ class Auto(Strategy):
         found = {"ending": self._ending(even), "trainings": round(history.spent(), 2)}
         if even or sum(bool(t.bests) for t in history.trials if not t.repeat) < self._axes + 2:
             return found
+        self._candidates.learn_unread()
         return found | {"importance": self._forecast().importance(self._random())}
 
     def _decide(self) -> list[Suggestion]:
@@ -98,6 +108,8 @@ class Auto(Strategy):
         running = [trial for trial in history.trials if trial.running]
         if sum(map(history.cost, running)) + 1 > max(cap / _WAVES, 2):
             return []
+        self._candidates.learn_unread()
+        self._feasibility = Feasibility(history, self._candidates)
         allowance, random = Allowance(history, self._candidates, cap), self._random()
         if math.isfinite(allowance.trainings):
             self._reach = allowance.spent + allowance.trainings
@@ -106,7 +118,7 @@ class Auto(Strategy):
             return suggestions
         # A table needs a winner, so it is for the schedule to say that there is no time for one.
         allowance.ignore_time()
-        last = history.trials and Decision(history, self._forecast(), allowance).completion()
+        last = self._decision(self._forecast(), allowance).completion() if history.tried else []
         return last or self._far_config(None, allowance, random)
 
     def _opening(self, allowance: Allowance, random: np.random.Generator) -> list[Suggestion]:
@@ -115,7 +127,7 @@ class Auto(Strategy):
         scouts = len(history.lengths) + sum(t.running and not t.epochs for t in history.trials)
         if scouts < _scouts(self._reach):
             return self._far_config(None, allowance, random)
-        few = len(history.groups) < self._axes + 2
+        few = len(history.tried) < self._axes + 2
         return self._far_config(history.ends[0], allowance, random) if few else []
 
     def _far_config(
@@ -125,17 +137,18 @@ class Auto(Strategy):
         if not (configs := self._candidates.some(random)):
             return []
         history, prices = self._history, allowance.prices(configs)
-        k = np.argmax(self._candidates.distances(configs) / prices[:, int(allowance.by_time)])
-        begun = any(not history.failed(config) for config in history.groups)
+        worth = self._candidates.distances(configs) * self._feasibility.of(configs)
+        k = np.argmax(worth / prices[:, int(allowance.by_time)])
+        begun = not all(map(history.barred, history.groups))
         wanted = self.problem.repeats - 1 + (history.step(0, end) if begun else 1)
         return [Suggestion(configs[k], 0, end)] if allowance.covers(wanted * prices[k]) else []
 
     def _informed(self, allowance: Allowance, random: np.random.Generator) -> list[Suggestion]:
         history = self._history
         spreads, backed = Spreads.of(history, self._axes), history.backed()
-        if not history.trials or (spreads.even and backed):
+        if not history.tried or (spreads.even and backed):
             return []
-        decision = Decision(history, self._forecast(), allowance)
+        decision = self._decision(self._forecast(), allowance)
         # A first whole group is a winner to fall back on, should the last seeds fail. Under
         # a budget that could be a dear config, and the schedule keeps time for a winner anyway.
         halfway = allowance.spent >= max(allowance.trainings, 2 * self.problem.repeats)
@@ -147,10 +160,13 @@ class Auto(Strategy):
             self._checks += 1
             final = Forecast(history, self._candidates, whole=True)
             final.condition(final.fit(Shape.prior(self._axes, 1)))
-            check = Decision(history, final, allowance)
+            check = self._decision(final, allowance)
             if suggestions := check.stretches(self._candidates, reserve, random):
                 return suggestions[:1]
         return decision.stretches(self._candidates, reserve, random) or decision.completion()
+
+    def _decision(self, forecast: Forecast, allowance: Allowance) -> Decision:
+        return Decision(self._history, forecast, allowance, self._feasibility)
 
     def _forecast(self) -> Forecast:
         forecast = Forecast(self._history, self._candidates)
@@ -172,8 +188,10 @@ class Auto(Strategy):
 
     def _ending(self, even: bool) -> str:
         history = self._history
+        if history.tried.hopeless:
+            return "It gave up, because nearly every config was skipped."
         if not self._candidates.some(self._random(), 1) and all(
-            history.failed(config) or history.complete(config) for config in history.groups
+            history.barred(config) or not history.idle(config) for config in history.groups
         ):
             return "It trained every config."
         if even:

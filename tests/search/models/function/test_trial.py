@@ -345,7 +345,7 @@ def test_planning_a_search_of_functions_imports_no_torch(folder):
         ("--metric=val_loss", 0, "the lowest val_loss wins"),
         ("--metric=bleu", 0, "the highest bleu wins"),
         ("--folds=3", 0, "split it by trial.fold"),
-        ("--set=x=[1,2]", 2, "with commas alone"),
+        ("--set=x=[1,2", 2, "bracket is not closed"),
         ("--models=mine.py", 2, "it has climb, other"),
     ],
 )
