@@ -13,6 +13,7 @@ from search.scheduling.folds import joined
 from search.scheduling.reuse import Reuse
 from search.scheduling.row_search import RowSearch, Running
 from search.source import code_version
+from search.spec.axes import write_axis
 from search.spec.options import Spec
 from tracking.mlflow.writer import MlflowWriter
 from tracking.study import selection
@@ -134,6 +135,8 @@ class Ledger:
             lists_grid=search.strategy.lists_grid,
             stops_early=search.strategy.stops_early,
             settings=dict(row.space.nearest({}).settings),
+            space={key: write_axis(axis) for key, axis in row.space.axes.items()},
+            space_size=None if row.space.size == math.inf else int(row.space.size),
             configs=distinct,
             trials=renamed,
             unread=search.unread,

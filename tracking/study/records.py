@@ -21,9 +21,10 @@ UNNAMED = "default"
 """The task of a search of functions that names none."""
 
 Values = Mapping[str, Any]
-Status = Literal["finished", "diverged", "out_of_memory", "timed_out", "stopped"]
+Status = Literal["finished", "diverged", "out_of_memory", "timed_out", "stopped", "skipped"]
 """A stopped trial was paused by a strategy or a budget, and one that timed out hung under a
-budget. A later launch may continue either, and replace its record."""
+budget. A later launch may continue either, and replace its record. A skipped one's config makes
+no sense, as its own code has said."""
 
 
 def digest(value: Any) -> str:
@@ -127,6 +128,17 @@ class TrialRecord:
         best = self.validation
         return None if best is None else self.curve.index(best) + 1
 
+    @cached_property
+    def values(self) -> dict[str, float]:
+        """The other numbers that it reported: at its best epoch, or else as last given."""
+        curves = {"loss": [epoch.loss for epoch in self.history], **self.logged}
+        found: dict[str, float | None] = {"parameters": self.parameters.get("trainable")}
+        for name, curve in curves.items():
+            best = curve[(self.best_epoch or 0) - 1 : self.best_epoch]
+            if given := [value for value in (*best, *reversed(curve)) if value is not None]:
+                found[name] = given[0]
+        return {name: value for name, value in found.items() if value is not None}
+
     def to_json(self) -> dict[str, Any]:
         return {**_to_json(self), "validation": self.validation, "best_epoch": self.best_epoch}
 
@@ -185,6 +197,11 @@ class Plan:
     fingerprint: str = ""  # of a user's code
     task: Mapping[str, Any] = field(default_factory=dict)  # JSON, with the keys of _TaskShape
     settings: Values = field(default_factory=dict)  # resolved values that a config's axes override
+    space: Mapping[str, str] = field(default_factory=dict)  # each axis, as `--set` takes it
+    space_size: int | None = None  # its configs; None where a range makes them endless
+    when: tuple[str, ...] = ()  # as `--when` takes them
+    starts: tuple[str, ...] = ()  # as `--start` takes them
+    requirements: tuple[str, ...] = ()  # as `--require` takes them
     strategy: str = ""
     lists_grid: bool = False  # whether `configs` is the whole grid, and not a draw from it
     stops_early: bool = False  # whether the strategy may leave trials of its configs unfinished

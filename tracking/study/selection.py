@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tracking.study.records import Plan, TrialRecord, Values, trial_id_of
+from tracking.study.requirements import violation
 
 Records = Mapping[str, TrialRecord]
 
@@ -47,6 +48,10 @@ class Group:
         """The mean, such that higher is better."""
         return -self.mean if self.records[0].minimize else self.mean
 
+    def complies(self, requirements: Sequence[str]) -> bool:
+        excess = violation(requirements, self.records)
+        return excess is not None and excess <= 0
+
 
 def group(plan: Plan, config: str, records: Records, final: bool = False) -> Group:
     ids = trial_ids(plan, config, final)
@@ -72,14 +77,18 @@ def groups(plan: Plan, records: Records) -> list[Group]:
     return [group(plan, config, records) for config in plan.configs]
 
 
-def ranking(candidates: Iterable[Group]) -> list[Group]:
-    """The whole groups, best first. A tie goes by id, whatever order the trials ran in."""
-    return sorted((g for g in candidates if g.whole), key=lambda g: (-g.merit, g.config_id))
+def ranking(candidates: Iterable[Group], requirements: Sequence[str] = ()) -> list[Group]:
+    """The whole groups that comply, best first. A tie goes by id, in whatever order trials ran."""
+    eligible = (g for g in candidates if g.whole and g.complies(requirements))
+    return sorted(eligible, key=lambda g: (-g.merit, g.config_id))
 
 
 def chosen(plan: Plan, records: Records) -> list[Group | None]:
     """For each of its searches, the winner or else the best whole group so far."""
-    return [winner(p, records) or next(iter(ranking(groups(p, records))), None) for p in plan.parts]
+    return [
+        winner(part, records) or next(iter(ranking(groups(part, records), plan.requirements)), None)
+        for part in plan.parts
+    ]
 
 
 def winner(plan: Plan, records: Records, final: bool = False) -> Group | None:
