@@ -39,6 +39,12 @@ def spread(scores: Sequence[float], digits: int = 1, plus_minus: bool = False) -
     return figure(statistics.fmean(scores), deviation(scores), digits, plus_minus)
 
 
+def amount(given: float) -> str:
+    """Of a reported value, such as a latency or a count."""
+    whole = abs(given) < 1e9 and (abs(given) >= 100 or given == round(given))
+    return f"{given:,.0f}" if whole else number(given, digits_for(given))
+
+
 def span(low: float, high: float, digits: int, sign: str = "") -> str:
     return f"[{number(low, digits, sign)}, {number(high, digits, sign)}]"
 
@@ -46,6 +52,8 @@ def span(low: float, high: float, digits: int, sign: str = "") -> str:
 def value(given: Any) -> str:
     if isinstance(given, bool):
         return str(given).lower()
+    if isinstance(given, list | tuple):  # A study stores both as lists.
+        return f"[{','.join(map(value, given))}]"
     if not isinstance(given, float):
         return str(given)
     # Four digits would show 0.99995 as 1. They do for a value that has no short form.

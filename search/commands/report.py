@@ -54,6 +54,9 @@ _say = partial(click.echo, err=True)
 )
 @click.option("--baseline", metavar="ROW", help="Compare the others with this row, or with best.")
 @click.option("--metric", metavar="NAME", help="Show this metric. The winners stay as they are.")
+@click.option(
+    "--show", multiple=True, metavar="NAME", help="Add a reported value as a column; repeatable."
+)
 @click.option("--order", default="", metavar="ROW,ROW", help="Put these rows first, in this order.")
 @click.option(
     "--rename", nargs=2, multiple=True, metavar="ROW NAME", help="Rename a row; repeatable."

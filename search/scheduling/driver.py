@@ -43,6 +43,7 @@ class Driver:
         self._losses: Counter[str] = Counter()
         self._room = math.inf  # for jobs at once: halved when memory runs out, then regained
         self._consistency = Consistency()
+        ledger.set_tasks(search.row.dataset.name for search in schedule.searches)
         for search in schedule.searches:
             for record in search.recorded.current:
                 trace, project = schedule.reuse.traces.get(record.trace), search.row.model.project
@@ -236,6 +237,7 @@ class Driver:
         if report.status == "refused":
             raise InputError(report.error)
         (search := trial.search).note_crash(trial, report)
+        self._ledger.note_crash(trial, report)
         log = f"; see {self._ledger.study.log_path(trial.id)}" if report.traceback else ""
         self.display.say(search.errors[-1] + log)
         # Some configs may just be invalid, and those fail before a valid one can end.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,6 +25,7 @@ def joined(parts: Sequence[Plan]) -> Plan:
         trials={name: id_ for part in parts for name, id_ in part.trials.items()},
         unread=tuple(key for key in parts[0].unread if all(key in p.unread for p in parts)),
         errors=tuple(error for part in parts for error in part.errors),
+        crashes=tuple(record for part in parts for record in part.crashes),
         findings=_findings([part.findings for part in parts]),
         samples=None,
         memory={},
@@ -36,11 +36,7 @@ def _findings(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     if not all(folds):
         return {}
     endings = distinct((own.get("ending", "") for own in folds), " ")
-    found = {
+    return {
         "ending": f"Each fold had a search of its own. {endings}".rstrip(),
         "trainings": round(sum(own.get("trainings", 0) for own in folds), 2),
     }
-    shares = [own.get("importance", {}) for own in folds]
-    axes = [axis for axis in shares[0] if all(axis in own for own in shares)]
-    importance = {axis: statistics.fmean(own[axis] for own in shares) for axis in axes}
-    return found | {"importance": importance} if importance else found

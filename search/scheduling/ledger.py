@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from search.experiment.rows import Row
+from search.isolation.hashes import ABSENT, of_library
 from search.models.messages import Report, Request
 from search.scheduling.folds import joined
 from search.scheduling.reuse import Reuse
@@ -35,12 +36,28 @@ class Ledger:
         self._about: dict[str, Any] = {"budget": spec.budget, "baseline": spec.baseline}
         self._about |= {"strategy": spec.search, "code_version": code_version(), "command": command}
         self._hardware = {plan.key: plan.hardware for plan in snapshot.plans}
+        self._libraries = {plan.key: plan.libraries for plan in snapshot.plans}
+        self._crashes: dict[RowSearch, list[TrialRecord]] = {}
         self._saved: dict[RowSearch, object] = {}
         self._parts: dict[RowSearch, Plan] = {}
         self._paused: dict[str, tuple[Running, int]] = {}  # with the size of its checkpoint
 
     def set_hardware(self, words: str) -> None:
         self._about["hardware"] = words
+
+    def set_tasks(self, names: Iterable[str]) -> None:
+        self._about["tasks"] = tuple(dict.fromkeys(names))
+
+    def note_crash(self, trial: Running, report: Report) -> None:
+        """It goes with the plan, where no later launch takes it for an outcome."""
+        record = replace(trial.record(report), test=None, trace="")
+        self._crashes.setdefault(trial.search, []).append(record)
+        if not report.traceback:
+            self._log_error(record)
+
+    def _log_error(self, record: TrialRecord) -> None:
+        """So that every failure has a log."""
+        self.study.append_log(record.id, f"{record.error}\n".encode(errors="replace"))
 
     def completed(self, request: Request) -> Request:
         """With what the study has of its trial, and wants of it."""
@@ -68,6 +85,8 @@ class Ledger:
             self.study.save_trace(self._traces.setdefault(record.trace, report.trace))
         if report.trace and (record.final or self.keeps_all):
             record = replace(record, files=self.study.keep_parts(record.id, record.final))
+        if record.failed:
+            self._log_error(record)
         self.study.save_record(record, report.files)
         self.records[record.id] = record
         self.mirror.add_record(record)
@@ -146,11 +165,19 @@ class Ledger:
             folds=row.folds,
             winner=search.configs[search.winner] if search.winner else None,
             errors=tuple(search.errors),
+            crashes=tuple(self._crashes.get(search, ())),
+            libraries=self._libraries_of(row),
             findings=search.findings,
             memory=search.strategy.memory,
             # A launch that trains nothing has no hardware of its own.
             **{"hardware": self._hardware.get(row.key, ""), **self._about},
         )
+
+    def _libraries_of(self, row: Row) -> tuple[str, ...]:
+        """Of the last launch that trained. Those of watched code come from its traces."""
+        if "hardware" not in self._about or row.model.project:
+            return self._libraries.get(row.key, ())
+        return _releases(of_library(name.partition(".")[0]) for name in row.model.libraries)
 
     def _with_inputs(self, plan: Plan, row: Row, reuse: Reuse) -> Plan:
         project = row.model.project
@@ -160,18 +187,20 @@ class Ledger:
                 cause for id_ in selection.trials(plan) for cause in reuse.accepted.get(id_, ())
             }
             plan = replace(plan, reused=tuple(sorted(causes)))
-        if not plan.winner or plan.reused:
+        if not plan.winner:
             return plan
         groups = filter(
             None, (selection.winner(plan, self.records, final) for final in (False, True))
         )
         ids = {record.trace for group in groups for record in group.records}
         traces = filter(None, (self._traces.get(id_) or reuse.traces.get(id_) for id_ in ids))
-        read = {k: v for trace in traces for k, v in trace.read.items() if k.startswith("file")}
+        read = {k: v for trace in traces for k, v in trace.read.items()}
+        files = {k: v for k, v in read.items() if k.startswith("file") and not plan.reused}
         return replace(
             plan,
+            libraries=_releases(v for k, v in read.items() if k.startswith("library")),
             data_files={
-                digest([k.partition(":")[0], project.locate(k)]): v for k, v in read.items()
+                digest([k.partition(":")[0], project.locate(k)]): v for k, v in files.items()
             },
         )
 
@@ -189,3 +218,7 @@ class Ledger:
     def _drop_checkpoint(self, trial: str) -> None:
         self._paused.pop(trial, None)
         self.study.drop_checkpoint(trial)
+
+
+def _releases(found: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({release for own in found for release in own.split(", ")} - {ABSENT}))

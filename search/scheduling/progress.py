@@ -110,5 +110,15 @@ def _row(folds: Sequence[RowSearch], now: float) -> LiveRow:
             str(statistics.mode(f.leading_config for f in folds)),
             statistics.fmean(means),
         )
-    phase = min((fold.phase for fold in folds), key=get_args(Phase).index)
+    phase: str = min((fold.phase for fold in folds), key=get_args(Phase).index)
+    if phase == "done" and not all(fold.winner for fold in folds):
+        phase = "no winner"
+    elif phase == "done" and not all(map(_has_final_runs, folds)):
+        phase = "final runs failed"
     return LiveRow(*row.key, phase, sum(f.finished for f in folds), planned, leader, score, trials)
+
+
+def _has_final_runs(search: RowSearch) -> bool:
+    assert search.winner
+    repeats = range(len(search.row.final_seeds))
+    return all(search.curve(search.winner, k, final=True).state == "finished" for k in repeats)

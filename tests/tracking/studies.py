@@ -54,7 +54,7 @@ def make_record(plan, config_id, seed, final=False, level=70.0, epochs=6, **chan
     size = config.get("d", 10) ** 2
     fields = {
         "status": "finished",
-        "history": [(1 / n, top * (1 - 0.5**n), 0.5, 0.1) for n in range(1, epochs + 1)],
+        "history": [(1 / n, top * (1 - 0.5 ** min(n, 5)), 0.5, 0.1) for n in range(1, epochs + 1)],
         "parameters": {"composition": 4 * size, "trainable": 5 * size},
         "seconds": 0.6 * epochs,
     }
@@ -153,4 +153,5 @@ def assert_mirrored(study, uri):
     assert "RUNNING" not in {run.info.status for run in runs}
     assert len({run.data.tags[KEY_TAG] for run in runs}) == len(runs)
     trials = [run.data.tags["trial_id"] for run in runs if "trial_id" in run.data.tags]
-    assert sorted(trials) == sorted(snapshot.records)
+    crashes = [record.id for plan in snapshot.plans for record in plan.crashes]
+    assert sorted(trials) == sorted([*snapshot.records, *crashes])

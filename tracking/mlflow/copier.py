@@ -86,6 +86,7 @@ class Copier:
             self._study_changed = False
             self._put_study()
             yield 0
+            yield from self._put_crashes()
         for record in self._running.values():
             if self._is_running(record.id):
                 self._experiment.put(self._runs.running(record))
@@ -119,7 +120,7 @@ class Copier:
     def _end_runs(self) -> Iterator[int]:
         """A trial that no longer runs is in MLflow as it is in the study, or not at all."""
         running = {layout.trial_key(trial) for trial in self._running if self._is_running(trial)}
-        for key in self._experiment.running():
+        for key in self._experiment.keys("RUNNING"):
             kind, _, trial = key.partition("/")
             if key in running:
                 continue
@@ -153,6 +154,17 @@ class Copier:
     def _put_trial(self, record: TrialRecord) -> None:
         attach = partial(self._artifacts.of_trial, record.id)
         self._experiment.put(self._runs.trial(record), attach)
+
+    def _put_crashes(self) -> Iterator[int]:
+        """Those of the latest launch, which has tried the earlier ones again."""
+        crashes = {record.id: record for plan in self._snapshot.plans for record in plan.crashes}
+        for key in self._experiment.keys("FAILED"):
+            kind, _, trial = key.partition("/")
+            if kind == layout.CRASH and trial not in crashes:
+                self._experiment.remove(key)
+        for record in crashes.values():
+            self._put_trial(record)
+            yield 0
 
     def _summarise(self, record: TrialRecord) -> None:
         for plan in self._snapshot.plans:

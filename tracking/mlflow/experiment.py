@@ -58,11 +58,11 @@ class Experiment:
         for run in sorted(all_runs(client, experiment), key=lambda r: r.info.status == "RUNNING"):
             self._learn(run)
 
-    def running(self) -> list[str]:
-        """The keys of the runs that this study has left RUNNING."""
+    def keys(self, status: str) -> list[str]:
+        """Of this study's runs that have this status."""
         self.flush()
         own = {key: known for key, known in self._known.items() if known.owner == self._owner}
-        return [key for key, known in own.items() if known.status == "RUNNING"]
+        return [key for key, known in own.items() if known.status == status]
 
     def remove(self, key: str) -> None:
         self._delete(self._known.pop(key))

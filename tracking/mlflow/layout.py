@@ -28,8 +28,8 @@ REVISION_TAG = f"{HIDDEN}cptree.revision"
 LINEAGE_TAG = f"{HIDDEN}cptree.lineage"
 CURVE_TAG = f"{HIDDEN}cptree.curve"
 STORED_TAG = f"{HIDDEN}cptree.data.stored"
+CRASH, VIOLATES = "crash", "violates"
 _TEXT_LENGTH = 4900  # older servers take 5,000 characters
-_STATUS = {"finished": "FINISHED", "stopped": "KILLED"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,11 +83,14 @@ class RunBuilder:
         params = _params(record, {**record.settings, **record.config}) | repeat
         tags = {"outcome": record.status, "trial_id": record.id, "device": record.device}
         tags |= {"host": record.host, "error": record.error, "attempt": str(record.attempt or "")}
+        tags |= measure(plan) if plan else {}
+        crashed = record.status == "crashed"
         logged = {names.metric(name): curve for name, curve in record.logged.items()}
         return Run(
-            key=trial_key(record.id),
+            # A trial that crashed as it went on still has its earlier record, and that one's run.
+            key=f"{CRASH}/{record.id}" if crashed else trial_key(record.id),
             name=names.run(label, f"final {which}" if record.final else which, row, record.dataset),
-            status=_STATUS.get(record.status, "FAILED"),
+            status="FAILED" if record.failed else "FINISHED",  # The UI marks KILLED as a failure.
             started_at=record.ended_at - record.seconds,
             ended_at=record.ended_at,
             params=_texts(params),
@@ -104,7 +107,7 @@ class RunBuilder:
             },
             curves={**logged, "loss": [e.loss for e in record.history], "validation": record.curve},
             lineage=digest(params),
-            stored=_plain(record.to_json()),
+            stored=None if crashed else _plain(record.to_json()),
         )
 
     def running(self, record: TrialRecord) -> Run:
@@ -117,8 +120,13 @@ class RunBuilder:
         key = group.config_id if plan.row == plan.model else f"{group.config_id}/{digest(plan.key)}"
         # A setting that only other rows search would put this one in their charts.
         settings = {k: v for k, v in group.finished[0].settings.items() if k not in self._axes}
-        scores = _spread("validation", group.scores)
-        return self._group("summary", key, plan, group, settings, scores)
+        run = self._group(
+            "summary", key, plan, group, settings, _spread("validation", group.scores)
+        )
+        outcome = "finished" if group.whole else "partial"
+        tags = {"outcome": outcome if group.complies(plan.requirements) else VIOLATES}
+        status = run.status if any(record.failed for record in group.records) else "FINISHED"
+        return replace(run, status=status, tags={**run.tags, **tags})
 
     def winner(self, plan: Plan, search: selection.Group, finals: selection.Group) -> Run:
         tests = [run.test for run in finals.finished if run.test is not None]
@@ -143,6 +151,11 @@ class RunBuilder:
             name: [_mean([getattr(seed, name) for seed in epoch]) for epoch in epochs]
             for name in ("loss", "validation")
         }
+        values = {
+            f"{names.metric(k)}_mean": _mean(v)
+            for k, v in group.values.items()
+            if k in runs[0].logged
+        }
         return Run(
             key=f"{kind}/{key}",
             name=names.run(label, "winner" if kind == "winner" else "", plan.row, plan.dataset),
@@ -150,8 +163,10 @@ class RunBuilder:
             started_at=min(run.ended_at - run.seconds for run in runs),
             ended_at=max(run.ended_at for run in runs),
             params=_texts({**params, "row": plan.row}),
-            tags=_texts({**_tags(kind, runs[0], plan.row), "dataset": plan.dataset}),
-            metrics={**scores, "n": len(runs), **_parameters(runs[0])},
+            tags=_texts(
+                {**_tags(kind, runs[0], plan.row), "dataset": plan.dataset, **measure(plan)}
+            ),
+            metrics={**values, **scores, "n": len(runs), **_parameters(runs[0])},
             curves=curves,
             lineage=digest([params, [run.id for run in runs]]),
         )
@@ -160,6 +175,14 @@ class RunBuilder:
         if id(plan) not in self._labels:
             self._labels[id(plan)] = names.labels(plan)
         return self._labels[id(plan)][config]
+
+
+def measure(plan: Plan) -> dict[str, str]:
+    """The tags that say what its scores are. They are safe within a search filter."""
+    return {
+        "metric": names.allowed(plan.metric),
+        "direction": "minimize" if plan.minimize else "maximize",
+    }
 
 
 def trial_key(trial: str) -> str:

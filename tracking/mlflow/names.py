@@ -48,15 +48,15 @@ def run(config: str, which: str, row: str, dataset: str) -> str:
 
 
 def param(key: str) -> str:
-    return f"config.{key}" if key in _OWN_PARAMS else _allowed(key)
+    return f"config.{key}" if key in _OWN_PARAMS else allowed(key)
 
 
 def metric(key: str) -> str:
     """Of something that a training function logged."""
-    return f"logged.{key}" if _OWN_METRICS.fullmatch(key) else _allowed(key)
+    return f"logged.{key}" if _OWN_METRICS.fullmatch(key) else allowed(key)
 
 
-def _allowed(key: str) -> str:
+def allowed(key: str) -> str:
     return key if _ALLOWED.fullmatch(key) else f"{slug(key)}_{digest(key)[:4]}"
 
 

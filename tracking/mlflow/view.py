@@ -4,32 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tracking.mlflow import names
+from tracking.mlflow import layout, names
 from tracking.mlflow.internals import SavedView
 from tracking.study.records import Plan
+from tracking.study.standing import task_order
 
 CONFIGS, TRIALS = "configs", "trials"
 _MOST_CHARTS = 3  # older servers take 5,000 characters for a view
 
 
 def views(plans: Sequence[Plan]) -> list[SavedView]:
-    created_at = min(plan.created_at for plan in plans)
-    size = next((plan.size for plan in plans if plan.size), "trainable")
-    configs = SavedView(
-        key=CONFIGS,
-        title="Configs, best first",
-        created_at=created_at,
-        where="tags.kind = 'summary'",
-        order="metrics.`validation_mean`",
-        ascending=all(plan.minimize for plan in plans),
-        metrics=["validation_mean", "validation_std", "n", f"{size}_parameters"],
-        parallel=_parallel(plans),
-        curves=["validation"],
-    )
+    """Scores by different metrics have no common order, so each metric has its own configs."""
+    by_metric: dict[tuple[str, bool], list[Plan]] = {}
+    tasks = task_order(plans)
+    for plan in sorted(plans, key=lambda plan: tasks.index(plan.dataset)):
+        by_metric.setdefault((plan.metric, plan.minimize), []).append(plan)
+    configs = [
+        _configs(own, f"{CONFIGS}-{place}" if place else CONFIGS, alone=len(by_metric) == 1)
+        for place, own in enumerate(by_metric.values())
+    ]
     trials = SavedView(
         key=TRIALS,
         title="Trials, newest first",
-        created_at=created_at,
+        created_at=min(plan.created_at for plan in plans),
         where="tags.trial_id LIKE '%'",
         order="attributes.start_time",
         ascending=False,
@@ -37,7 +34,29 @@ def views(plans: Sequence[Plan]) -> list[SavedView]:
         parallel=[],
         curves=["validation", "loss"],
     )
-    return [configs, trials]
+    return [*configs, trials]
+
+
+def _configs(plans: Sequence[Plan], key: str, alone: bool) -> SavedView:
+    size = next((plan.size for plan in plans if plan.size), "trainable")
+    measure, title = layout.measure(plans[0]), "Configs, best first"
+    where = ["tags.kind = 'summary'"]
+    if not alone:
+        title += f" by {measure['metric']}"
+        where += [f"tags.{name} = '{value}'" for name, value in measure.items()]
+    if any(plan.requirements for plan in plans):
+        where.append(f"tags.outcome != '{layout.VIOLATES}'")
+    return SavedView(
+        key=key,
+        title=title,
+        created_at=min(plan.created_at for plan in plans),
+        where=" and ".join(where),
+        order="metrics.`validation_mean`",
+        ascending=plans[0].minimize,
+        metrics=["validation_mean", "validation_std", "n", f"{size}_parameters"],
+        parallel=_parallel(plans),
+        curves=["validation"],
+    )
 
 
 def _parallel(plans: Sequence[Plan]) -> list[list[str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from tracking.errors import StudyError
 from tracking.mlflow.reader import MlflowStudy
@@ -12,11 +13,12 @@ from tracking.report.answers import Answers
 from tracking.report.column import Column
 from tracking.report.describer import Describer
 from tracking.report.layout import BEST, Layout
-from tracking.report.notes import Note, column_notes, study_notes
+from tracking.report.notes import Note, column_notes, failures, study_notes
 from tracking.report.results import Result, lost_plans
+from tracking.report.summary import Summary
 from tracking.study.folder import Study
 from tracking.study.records import UNNAMED, Plan
-from tracking.study.standing import Standing
+from tracking.study.standing import Standing, task_order
 
 Source = Study | MlflowStudy
 
@@ -30,10 +32,15 @@ class StudyReport:
     pending: bool  # whether a launch has yet to replace a result that is shown, or a damaged plan
     layout: Layout
     describer: Describer
+    failures: list[str]  # a line for each trial
 
     @property
     def results(self) -> list[Result]:
         return [result for column in self.columns for result in column.results]
+
+    @cached_property
+    def summary(self) -> Summary | None:
+        return Summary.of(self.columns, self.rows)
 
     @property
     def notes(self) -> list[str]:
@@ -53,46 +60,56 @@ def assemble(
 ) -> StudyReport:
     """Of one study, or of several by name. `only` keeps some results, given as (dataset, row)."""
     studies = source if isinstance(source, Mapping) else {"": source}
-    results, earlier, notes, pending = [], [], [], False
+    results, earlier, notes, failed, pending = [], [], [], [], False
     for name, study in studies.items():
         snapshot = study.read()
         standing = Standing.of(snapshot)
         shown = [p for p in _ordered(standing.shown, describer) if only is None or p.key in only]
-        for result in (Result.of(plan, snapshot) for plan in shown):
+        waiting = [
+            Result.of(p, snapshot) for p in standing.pending if only is None or p.key in only
+        ]
+        own = [Result.of(plan, snapshot) for plan in shown]
+        for result in own:
             stored = [study.predictions(run.id) for run in result.finals]
             answers = Answers.of(result.plan, stored, result.whole_seeds)
             results.append(replace(result, answers=answers, study=name))
         gone = [*standing.earlier, *lost_plans([*standing.shown, *standing.earlier], snapshot)]
         earlier += [
             replace(Result.of(plan, snapshot), row=layout.name(_qualified(plan.row, name)))
-            for plan in sorted(gone, key=lambda plan: _place(plan.dataset, describer.tasks))
+            for plan in gone
             if only is None or plan.dataset in {other.dataset for other in shown}
         ]
-        notes += [note.about(name) for note in study_notes(snapshot, standing)]
-        pending |= any(only is None or plan.key in only for plan in standing.pending)
-        pending |= only is None and snapshot.lacks_rows
+        notes += [note.about(name) for note in study_notes(snapshot, standing, waiting)]
+        failed += [line for result in (*own, *waiting) for line in failures(result, name)]
+        pending |= bool(waiting) or (only is None and snapshot.lacks_rows)
     results = _told_apart(results)
     rows = _rows(results)
     if results:
-        layout.check(rows, {result.metric for result in results})
+        values = sorted({name for result in results if layout.show for name in result.reported})
+        layout.check(rows, {result.metric for result in results}, values)
         results = _rescored(results, layout.metric) if layout.metric else results
     rows = list(dict.fromkeys(map(layout.name, [*layout.order, *rows])))
     results = [replace(result, row=layout.name(result.row)) for result in results]
-    results.sort(key=lambda r: (_place(r.dataset, describer.tasks), rows.index(r.row)))
+    tasks = task_order([result.plan for result in results], describer.tasks)
+    results.sort(key=lambda r: (tasks.index(r.dataset), rows.index(r.row)))
+    earlier.sort(key=lambda result: _place(result.dataset, tasks))
     columns = _columns(results, layout)
     notes = [*(note for column in columns for note in column_notes(column, describer)), *notes]
-    return StudyReport(columns, rows, earlier, notes, pending, layout, describer)
+    return StudyReport(
+        columns, rows, earlier, notes, pending, layout, describer, list(dict.fromkeys(failed))
+    )
 
 
 def _ordered(plans: Sequence[Plan], describer: Describer) -> list[Plan]:
     """By task, then launch by launch, each in the order that it was given."""
+    tasks = task_order(plans, describer.tasks)
     began: dict[str, float] = {}
     for plan in sorted(plans, key=lambda plan: plan.created_at):
         began.setdefault(plan.command, plan.created_at)
 
     def key(plan: Plan) -> tuple:
         given = () if plan.place is None else (began[plan.command], plan.place)
-        return _place(plan.dataset, describer.tasks), given, _place(plan.row, describer.rows)
+        return tasks.index(plan.dataset), given, _place(plan.row, describer.rows)
 
     return sorted(plans, key=key)
 

@@ -74,17 +74,14 @@ def label(text: str, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
 
 
-def bars(
-    axes: Axes, places: Sequence[float], spans: Sequence[Span], colour: str, fit: bool = False
-) -> None:
-    """The intervals of a few seeds would flatten all else, so the scale does not `fit` them."""
+def bars(axes: Axes, places: Sequence[float], spans: Sequence[Span], colour: str) -> None:
     lines = [[(x, low), (x, high)] for x, (low, high) in zip(places, spans, strict=True)]
-    axes.add_collection(LineCollection(lines, colors=colour, linewidths=0.8), autolim=fit)
+    axes.add_collection(LineCollection(lines, colors=colour, linewidths=0.8))
 
 
-def file_stem(dataset: str, kind: str) -> str:
-    task = slug(dataset)
-    return f"{task}-{kind}" if task == dataset else f"{task}-{digest(dataset)[:4]}-{kind}"
+def file_stem(*parts: str) -> str:
+    """Of a task and a kind of figure."""
+    return "-".join(p if slug(p) == p else f"{slug(p)}-{digest(p)[:4]}" for p in parts if p)
 
 
 class Canvas:

@@ -65,12 +65,16 @@ class Column:
         """Best first, and partial ones last. No validation score is set against a test score."""
         rivals = [r for r in self.results if r.split == self.split and r.scores]
         sign = 1 if self.minimize else -1
-        return sorted(rivals, key=lambda r: (r.partial, sign * statistics.fmean(r.scores)))
+        return sorted(rivals, key=lambda r: (not r.ranked, sign * statistics.fmean(r.scores)))
+
+    @cached_property
+    def merits(self) -> dict[str, float]:
+        """The means of the rows that can be ranked, such that higher is better."""
+        sign = -1 if self.minimize else 1
+        return {r.row: sign * statistics.fmean(r.scores) for r in self.ranking if r.ranked}
 
     def is_best(self, result: Result) -> bool:
-        rivals = [rival for rival in self.ranking if not rival.partial]
-        entered = result.split == self.split and not result.partial
-        return len(rivals) > 1 and entered and result.mean == rivals[0].mean
+        return len(self.merits) > 1 and self.merits.get(result.row) == max(self.merits.values())
 
     def metrics(self, result: Result) -> dict[str, float]:
         """Means over the runs behind the row's figure."""
@@ -186,7 +190,7 @@ class Column:
         )
 
     def _sample(self, result: Result) -> Sample | None:
-        if result.partial or self.ignores_fold(result):
+        if not result.ranked or self.ignores_fold(result):
             return None
         scores, answers = np.array(result.scores), result.answers
         if self.folds and result.whole_seeds:

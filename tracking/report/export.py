@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from tracking import wording
+from tracking.report import space
 from tracking.report.assembly import StudyReport
 from tracking.report.column import Column
 from tracking.report.describer import Describer
 from tracking.report.results import Result
+from tracking.report.summary import Summary
 from tracking.statistics.metrics import METRICS
-from tracking.study.records import TrialRecord
+from tracking.study.folder import LOG
+from tracking.study.records import Plan, TrialRecord
 from tracking.terminal import one_line
 
 FORMAT = 1
@@ -42,6 +45,7 @@ def document(report: StudyReport) -> dict[str, Any]:
             for column in report.columns
             for comparison in _comparisons(column).values()
         ],
+        **_summary(report.summary),
         "earlier": [_result(result, describer) for result in report.earlier],
         "notes": report.notes,
         **{key: lines for key, _, lines in describer.remarks(report.results)},
@@ -59,12 +63,14 @@ def as_csv(report: StudyReport) -> str:
         names.insert(names.index(after) + 1, name)
     if report.describer.citation:
         names += ["published_mean", "published_std"]
-    writer = csv.DictWriter(text, names, extrasaction="ignore", lineterminator="\n")
-    writer.writeheader()
+    shown = {f"values.{name}" if name in names else name: name for name in report.layout.show}
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(inert, [*names, *shown]))
     for column in report.columns:
         for result in column.results:
             row = _row(result, column, report.describer)
-            writer.writerow({key: inert(entry) for key, entry in row.items()})
+            entries = [*map(row.get, names), *map(result.values.get, shown.values())]
+            writer.writerow(map(inert, entries))
     return text.getvalue()
 
 
@@ -73,8 +79,26 @@ def spread(scores: Sequence[float]) -> dict[str, Any]:
     return {"mean": mean, "std": std, "n": len(scores), "scores": list(scores)}
 
 
-def failure(record: TrialRecord) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in ("config", "seed", "final", "status", "error")}
+def failure(record: TrialRecord, plan: Plan) -> dict[str, Any]:
+    names = ("id", "config", "seed", "fold", "final", "status", "error")
+    log = str(Path(plan.folder, LOG.format(record.id)))
+    return {**{name: getattr(record, name) for name in names}, "log": log}
+
+
+def _summary(summary: Summary | None) -> dict[str, Any]:
+    if summary is None:
+        return {"summary": [], "rank_test": None}
+    entries = [
+        {
+            "row": row,
+            "rank": rank,
+            "wins": summary.wins[row],
+            "better_than": summary.better_than(row),
+        }
+        for row, rank in summary.mean_ranks.items()
+    ]
+    test = summary.test and {k: v and _rounded(v) for k, v in asdict(summary.test).items()}
+    return {"summary": [{**e, "tasks": summary.tasks} for e in entries], "rank_test": test}
 
 
 def _cell(result: Result, column: Column, describer: Describer) -> dict[str, Any]:
@@ -84,6 +108,7 @@ def _cell(result: Result, column: Column, describer: Describer) -> dict[str, Any
         "best": column.is_best(result),
         "metrics": column.metrics(result),
         "interval": interval and [_rounded(end) for end in interval],
+        "importance": {axis: own and own._asdict() for axis, own in result.importance.items()},
         "majority": column.majority and asdict(column.majority),
     }
     if describer.citation:
@@ -116,9 +141,17 @@ def _result(result: Result, describer: Describer) -> dict[str, Any]:
         "configs_done": result.configs_done,
         "configs_tried": result.configs_tried,
         "configs_planned": plan.configs_planned,
-        "failures": [failure(record) for record in result.failures],
+        "values": result.values,
+        "space": space.axes(plan),
+        "space_size": plan.space_size,
+        **{
+            name: list(getattr(plan, name))
+            for name in ("when", "starts", "requirements", "libraries")
+        },
+        "failures": [failure(record, plan) for record in result.failures],
+        "crashes": [failure(record, plan) for record in plan.crashes],
         "errors": list(plan.errors),
-        "findings": dict(plan.findings),
+        "findings": {key: own for key, own in plan.findings.items() if key != "importance"},
         "best_epochs": [run.best_epoch for run in result.runs],
         "settings": dict(result.settings),
         **{name: getattr(plan, name) for name in launch},

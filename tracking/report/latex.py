@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
+from tracking.report import appendix
 from tracking.report.assembly import StudyReport
 from tracking.report.tables import Entry, Table, remarks, tables
 from tracking.terminal import one_line
@@ -37,16 +38,26 @@ _SPECIAL = {
     "↓": r"$\downarrow$",
     "↑": r"$\uparrow$",
     "–": "--",
+    "…": r"\ldots{}",
+    '"': r"\texttt{\char34}",
 }
+_LONGEST_ENTRY = 60  # characters on one line of a table
 _ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u0327"
 
 
 def as_latex(report: StudyReport) -> str:
     blocks = [_OPENING, *map(_table, tables(report))]
-    for heading, lines in remarks(report, advise=False).items():
-        items = "\n".join(rf"  \item[--] {escape(line)}" for line in lines)
-        blocks.append(f"\\paragraph{{{heading}}}\n\\begin{{itemize}}\n{items}\n\\end{{itemize}}")
+    blocks += [_list(heading, lines) for heading, lines in remarks(report, advise=False).items()]
+    if report.layout.shows("appendix"):
+        blocks.append(_list(appendix.HEADING, appendix.lines(report)))
+        blocks += map(_table, appendix.tables(report))
     return "\n\n".join([*blocks, r"\cptreeend"]) + "\n"
+
+
+def _list(heading: str, lines: list[str]) -> str:
+    items = (rf"  \item[--] {escape(line)}" for line in lines)
+    opening = [rf"\paragraph{{{heading}}}", r"\begin{itemize}\raggedright"]
+    return "\n".join([*opening, *items, r"\end{itemize}"])
 
 
 def escape(text: str) -> str:
@@ -70,6 +81,8 @@ def _entry(entry: Entry, side: str) -> str:
     text = escape(entry.text)
     if side == "r":
         text = re.sub(r"(?<![\w}])-(?=\d)", "$-$", text)
+    elif len(entry.text) > _LONGEST_ENTRY and max(map(len, entry.text.split()), default=0) < 30:
+        text = rf"\parbox[t]{{24em}}{{\raggedright {text}\strut}}"
     text = rf"\textbf{{{text}}}" if entry.best else text
     return rf"{text}\rlap{{\,{escape(entry.marks)}}}" if entry.marks else text
 

@@ -13,7 +13,7 @@ from tracking.statistics.metrics import METRICS
 from tracking.terminal import one_line
 
 STYLES = ("parentheses", "plus-minus")
-TABLES = ("scores", "winners", "comparisons", "metrics", "earlier", "notes")
+TABLES = ("scores", "summary", "winners", "comparisons", "metrics", "earlier", "notes", "appendix")
 BEST = "best"
 """As a baseline, it sets aside the one that the launch named."""
 
@@ -27,6 +27,7 @@ class Layout:
     order: Sequence[str] = ()  # these rows come first
     rename: Mapping[str, str] = field(default_factory=dict)
     tables: Sequence[str] = ()  # all of them if empty
+    show: Sequence[str] = ()  # reported values, each as a further column
     style: str = STYLES[0]
     digits: int | None = None
 
@@ -37,6 +38,10 @@ class Layout:
             require(name, [item.name for item in fields(cls)], "option")
             if name in ("order", "tables") and isinstance(value, str):
                 given[name] = [part.strip() for part in value.split(",") if part.strip()]
+            elif name == "show":
+                given[name] = list(
+                    dict.fromkeys([value] if isinstance(value, str) else value or ())
+                )
         return cls(rename=dict(rename or {}), **given)
 
     def __post_init__(self) -> None:
@@ -61,8 +66,12 @@ class Layout:
     def name(self, row: str) -> str:
         return self.rename.get(row, row)
 
-    def check(self, rows: Sequence[str], metrics: Collection[str]) -> None:
-        """Against the rows and the metrics that the studies have."""
+    def check(self, rows: Sequence[str], metrics: Collection[str], values: Sequence[str]) -> None:
+        """Against the rows, the metrics and the reported values that the studies have."""
+        if self.show and not values:
+            raise StudyError(f"cannot show {self.show[0]!r}: the trials reported only their scores")
+        for name in self.show:
+            require(name, values, "reported value")
         for row in self.rename:
             require(row, rows, "row")
         names = [self.name(row) for row in rows]

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from tracking.report import space
 from tracking.report.column import Column
 from tracking.report.describer import Describer
 from tracking.report.results import Result
 from tracking.statistics.direction import means_loss
+from tracking.statistics.importance import Share
 from tracking.statistics.metrics import METRICS
+from tracking.study.folder import LOG
 from tracking.study.records import Plan, Snapshot
+from tracking.study.requirements import Requirement
 from tracking.study.standing import Standing
-from tracking.wording import count, distinct, number, outcome
+from tracking.wording import amount, axes, count, distinct, number, outcome
 
-_SMALL_SHARE = 0.05  # of an axis, below which it is not worth naming
-_OF_SCORES = ("scores", "comparisons", "metrics")
+_FAILURES_SHOWN = 10
+_OF_SCORES = ("scores", "summary", "comparisons", "metrics")
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,13 @@ class Note:
         return f"{self.fact}{self.advice}." if advise else f"{self.fact}."
 
 
-def study_notes(snapshot: Snapshot, standing: Standing) -> Iterator[Note]:
+def study_notes(
+    snapshot: Snapshot, standing: Standing, pending: Sequence[Result]
+) -> Iterator[Note]:
     yield from (Note(line.removesuffix(".")) for line in standing.notes)
-    for plan in standing.pending:
-        yield from (Note(fact).about(f"{plan.dataset}, {plan.row}") for fact in _errors(plan))
+    for result in pending:
+        for fact in (*_errors(result.plan), *of_requirements(result)):
+            yield Note(fact).about(f"{result.dataset}, {result.row}")
     for line in snapshot.damaged:
         fact, joint, remedy = line.rpartition("; ")
         yield Note(fact, joint + remedy) if fact else Note(line)
@@ -54,6 +62,64 @@ def column_notes(column: Column, describer: Describer) -> Iterator[Note]:
     ):
         notes = (Note(note) if isinstance(note, str) else note for note in found)
         yield from (replace(note, tables=tables).about(column.name) for note in notes)
+    for result in column.results:
+        yield from (note.about(f"{column.name}, {result.row}") for note in _of_search(result))
+
+
+def failures(result: Result, folder: str = "") -> Iterator[str]:
+    """Each with its id, and its log in the study's `folder`."""
+    plan = result.plan
+    if not plan.crashes:  # Before format 3 a plan had only their lines.
+        yield from plan.errors
+    for record in (*plan.crashes, *result.failures):
+        trial = f"{plan.dataset} {plan.row} {axes(record.config)}".rstrip()
+        seed = f"{'final seed' if record.final else 'seed'} {record.seed}"
+        fold = "" if record.fold is None else f", fold {record.fold}"
+        error = f" ({record.error[:200]})" if record.error else ""
+        where = f"trial {record.id}, log {Path(folder, LOG.format(record.id))}"
+        yield f"{trial}, {seed}{fold}: {outcome(record.status)}{error}; {where}"
+
+
+def shortened(failed: Sequence[str]) -> list[str]:
+    more = len(failed) - _FAILURES_SHOWN
+    rest = [f"and {more:,} more, which --json lists"] if more > 0 else []
+    return [*failed[:_FAILURES_SHOWN], *rest]
+
+
+def of_requirements(result: Result) -> Iterator[str]:
+    if not (required := result.plan.requirements):
+        return
+    words, bounds = " and ".join(required), list(map(Requirement.of, required))
+    whole = [group for search in result.searches for group in search if group.whole]
+    breaking = [group for group in whole if not group.complies(required)]
+    if len(breaking) < len(whole):
+        out = f"{len(breaking):,} of the {len(whole):,} that finished"
+        yield f"only a config with {words} could win, which ruled out {out}"
+    elif not whole:
+        yield f"only a config with {words} can win"
+    else:
+        yield f"no config that finished complies with {words}"
+        for bound in bounds:
+            means = [mean for g in whole if (mean := bound.mean(g.records)) is not None]
+            if not means:
+                yield f"no trial reported {bound.name}"
+            elif bound.excess(nearest := min(means, key=bound.excess)) > 0:
+                yield f"the nearest {bound.name} was {amount(nearest)}"
+    if result.violates:
+        yield f"the winner does not comply with {words}, so it is neither ranked nor compared"
+    for bound in bounds:
+        if (mean := bound.mean(result.finals)) is not None and bound.excess(mean) > 0:
+            yield f"the final runs break {bound}, with a mean of {amount(mean)}"
+
+
+def share_in_words(share: Share | None) -> str:
+    return f"{share.share:.0%} [{share.low:.0%}, {share.high:.0%}]" if share else "no clear effect"
+
+
+def importance_basis(result: Result) -> str:
+    epochs, fold = result.common_epochs, " in the first fold" if result.plan.by_fold else ""
+    within = f" after {count(epochs, 'epoch')}" if epochs else ""
+    return f"the variation in the configs' ranks{within}{fold}"
 
 
 def kept_files(column: Column) -> Iterator[str]:
@@ -67,29 +133,44 @@ def kept_files(column: Column) -> Iterator[str]:
 
 
 def findings(column: Column, advise: bool) -> Iterator[str]:
-    """What the strategy says about each winner."""
+    """What the strategy says about each winner, and what its trials say about the axes."""
     for result in column.results:
-        if not (found := result.plan.findings):
-            continue
-        effort = f"{result.plan.strategy} tried {count(result.configs_tried, 'config')}"
-        if result.plan.by_fold:
-            effort += " or fewer in each fold"
-        if cost := found.get("trainings"):
-            effort += f" for the cost of {cost:,.1f} whole trainings"
-        trials = count(len(result.validation_scores), "finished trial")
-        parts = [f"{effort}, and the winner has {trials}"]
-        if ending := (found.get("ending") or "").rstrip("."):
-            ending = ending if advise else ending.partition(", so raise --")[0]
-            parts.append(ending[0].upper() + ending[1:])
-        shares = sorted((found.get("importance") or {}).items(), key=lambda item: -item[1])
-        if named := [f"{axis} {share:.0%}" for axis, share in shares if share >= _SMALL_SHARE]:
-            parts.append(f"The axes that mattered, by share of the variation: {', '.join(named)}")
-        yield f"{column.name}, {result.row}: {'. '.join(parts)}."
+        if parts := [*_of_strategy(result, advise), *_of_importance(result)]:
+            yield f"{column.name}, {result.row}: {'. '.join(parts)}."
+
+
+def _of_strategy(result: Result, advise: bool) -> Iterator[str]:
+    if not (found := result.plan.findings):
+        return
+    effort = f"{result.plan.strategy} tried {count(result.configs_tried, 'config')}"
+    if result.plan.by_fold:
+        effort += " or fewer in each fold"
+    if result.plan.space_size:
+        effort += f", of {result.plan.space_size:,} in its space,"
+    if cost := found.get("trainings"):
+        effort += f" for the cost of {cost:,.1f} whole trainings"
+    trials = count(len(result.validation_scores), "finished trial")
+    yield f"{effort.rstrip(',')}, and the winner has {trials}"
+    if ending := (found.get("ending") or "").rstrip("."):
+        ending = ending if advise else ending.partition(", so raise --")[0]
+        yield ending[0].upper() + ending[1:]
+
+
+def _of_importance(result: Result) -> Iterator[str]:
+    clear = {axis: share for axis, share in result.importance.items() if share}
+    if clear:
+        ordered = sorted(clear, key=clear.__getitem__, reverse=True)
+        shares = ", ".join(f"{axis} {share_in_words(clear[axis])}" for axis in ordered)
+        basis = importance_basis(result)
+        yield f"Each axis's own share of {basis}, with its 95% interval: {shares}"
+    if unclear := distinct(axis for axis in result.importance if axis not in clear):
+        yield f"No clear effect was found for {unclear}"
 
 
 def _of_result(result: Result) -> Iterator[str]:
     if result.chosen is None:
-        yield "no config has finished on every seed"
+        if not (result.plan.requirements and result.configs_done):
+            yield "no config has finished on every seed"
     elif result.plan.winner and not result.plan.decided:
         decided = sum(bool(part.winner) for part in result.plan.parts)
         yield f"the search has found a winner in only {decided} of {result.plan.folds} folds"
@@ -100,6 +181,7 @@ def _of_result(result: Result) -> Iterator[str]:
         yield f"{done}, so their mean is neither ranked nor compared" if result.partial else done
     if result.plan.winner and result.lacking:
         yield f"no result for {count(result.lacking, 'trial')}, so the winner may still change"
+    yield from of_requirements(result)
     yield from _errors(result.plan)
     for status, failed in sorted(Counter(run.status for run in result.failures).items()):
         yield f"{count(failed, 'trial')} {outcome(status)}"
@@ -115,6 +197,30 @@ def _of_result(result: Result) -> Iterator[str]:
         yield f"--reuse kept trials that may no longer hold, because of {causes}"
     if means_loss(result.plan.metric) and not result.plan.minimize:
         yield f"the highest {result.plan.metric} won, although that name means a loss"
+
+
+def _of_search(result: Result) -> Iterator[Note]:
+    """They bear on the choice of a config, and not on the truth of its score."""
+    plan, own = result.plan, ("winners",)
+    if skipped := [r for g in result.groups for r in g.records if r.status == "skipped"]:
+        configs, reason = len({r.config_id for r in skipped}), skipped[0].error.rstrip(".")[:200]
+        yield Note(f"its code skipped {count(configs, 'config')}, such as for: {reason}", "", own)
+    if not plan.winner:
+        return
+    edges = []
+    for axis, values in space.axes(plan).items():
+        if axis not in plan.unread and (end := space.edge(values, result.config.get(axis))):
+            idle = axis in result.importance and not result.importance[axis]
+            remark = ", but with no clear effect" if idle else ""
+            edges.append(f"{axes({axis: result.config[axis]})} ({end} end{remark})")
+    if edges:
+        fact = f"the winner lies at the edge of what was searched, with {', '.join(edges)}"
+        yield Note(fact, "; a wider range may do better", own)
+    last = sum(len(run.history) > 1 and run.best_epoch == len(run.history) for run in result.runs)
+    if 2 * last >= len(result.runs) > 0:
+        runs = count(len(result.runs), "run")
+        fact = f"the best epoch was the last in {last} of the winner's {runs}"
+        yield Note(fact, "; more epochs may do better", own)
 
 
 def _errors(plan: Plan) -> Iterator[str]:
@@ -181,7 +287,7 @@ def _of_comparisons(column: Column) -> Iterator[str | Note]:
         yield Note(
             f"the comparison of {plain} with {column.reference} allows for the seeds alone, and "
             "not for the choice of test examples",
-            ". For that, a function must give report_test the predictions and targets behind its "
+            ". For that, your code must give report_test the predictions and targets behind its "
             "score",
         )
 

@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tracking import wording
+from tracking.report import appendix
 from tracking.report.assembly import StudyReport
 from tracking.report.canvas import Picture
 from tracking.report.mistakes import mistakes
@@ -35,6 +36,7 @@ def as_html(report: StudyReport, pictures: list[Picture]) -> str:
         tables=tables(report),
         remarks=remarks(report),
         pictures=pictures,
+        appendix=appendix,
         facts=facts,
         mistakes=mistakes,
         best_configs=_best_configs,
@@ -61,7 +63,7 @@ def _best_configs(result: Result) -> Table:
         [
             wording.axes(run.config),
             wording.outcome(run.status),
-            f"seed {run.seed}: {run.error:.120}",
+            f"seed {run.seed}: {run.error:.120} (trial {run.id})",
         ]
         for run in result.failures[:20]
     ]

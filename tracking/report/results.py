@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tracking import wording
+from tracking.report import space
 from tracking.report.answers import Answers
+from tracking.statistics.importance import Share, importance
 from tracking.statistics.metrics import METRICS
 from tracking.study import selection
 from tracking.study.records import Plan, Snapshot, TrialRecord, Values, trial_id_of
@@ -117,6 +120,16 @@ class Result:
         return self.chosen is not None and not self.chosen.whole
 
     @property
+    def violates(self) -> bool:
+        """Whether its config breaks a requirement."""
+        return not all(pick.complies(self.plan.requirements) for pick in self.picks if pick)
+
+    @property
+    def ranked(self) -> bool:
+        """Whether it may be set against other rows."""
+        return not (self.partial or self.violates)
+
+    @property
     def complete(self) -> bool:
         searched = self.plan.decided and self.chosen is not None and self.chosen.whole
         owed = self.lacking or self.plan.errors
@@ -127,7 +140,7 @@ class Result:
         """Search trials with no outcome, as after an error. Some searches owe none."""
         if self.plan.budget or self.plan.stops_early:
             return 0
-        groups = [group for search in self.searches for group in search]
+        groups = [group for search in self.searches for group in search if not group.skipped]
         ended = sum(record.status != "stopped" for group in groups for record in group.records)
         return sum(group.planned for group in groups) - ended
 
@@ -166,9 +179,49 @@ class Result:
         return self._example.parameters if self._example else {}
 
     @cached_property
+    def values(self) -> dict[str, float]:
+        """Means of the winner's other reported values: in its final runs, or else in the search."""
+        finals = Group("", {}, 0, tuple(self.finals))
+        found = (self.chosen.values if self.chosen else {}) | finals.values
+        return {name: statistics.fmean(values) for name, values in found.items()}
+
+    @cached_property
+    def reported(self) -> list[str]:
+        """The names of the values that any of its trials has."""
+        return sorted({name for record in self.records for name in record.values})
+
+    @cached_property
     def whole(self) -> list[Group]:
-        """The configs that finished on every seed, best first."""
-        return selection.ranking(self.groups)
+        """The configs that finished on every seed and comply, best first."""
+        return selection.ranking(self.groups, self.plan.requirements)
+
+    @property
+    def exhaustive(self) -> bool:
+        """Whether its search took every config of a grid to its end."""
+        ended = (g.whole or g.skipped or any(r.failed for r in g.records) for g in self.groups)
+        return self.plan.lists_grid and all(ended)
+
+    @cached_property
+    def _first_trials(self) -> list[TrialRecord]:
+        """Each config's, on one seed and fold: a strategy gives its favourites more of them."""
+        firsts = (r for group in self.searches[0] for r in group.records[:1])
+        return [r for r in firsts if r.status == "diverged" or (r.history and not r.failed)]
+
+    @property
+    def common_epochs(self) -> int | None:
+        """How far all its configs were trained, if some were stopped."""
+        stopped = (len(r.history) for r in self._first_trials if r.status == "stopped")
+        return min(stopped, default=None)
+
+    @cached_property
+    def importance(self) -> dict[str, Share | None]:
+        """By the scores within `common_epochs`, since a stopped trial might have got better."""
+        sign, epochs = -1 if self.plan.minimize else 1, self.common_epochs
+        merits = [
+            -math.inf if r.failed else max(sign * score for score in r.curve[:epochs])
+            for r in self._first_trials
+        ]
+        return importance([space.read_by(r, self.plan) for r in self._first_trials], merits)
 
     @property
     def configs_done(self) -> int:
@@ -180,9 +233,13 @@ class Result:
         return max(sum(bool(group.records) for group in search) for search in self.searches)
 
     @cached_property
+    def trials(self) -> list[TrialRecord]:
+        """Those of the search."""
+        return list({r.id: r for group in self.groups for r in group.records}.values())
+
+    @property
     def records(self) -> list[TrialRecord]:
-        searched = {record.id: record for group in self.groups for record in group.records}
-        return [*searched.values(), *self.final_records]
+        return [*self.trials, *self.final_records]
 
     @property
     def failures(self) -> list[TrialRecord]:

@@ -6,12 +6,15 @@ import statistics
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from tracking.report import mistakes
 from tracking.report.answers import Answers
 from tracking.report.canvas import Canvas, Picture, Span, bars, label
 from tracking.report.column import Column
+from tracking.report.summary import Summary
 from tracking.statistics import jackknife
 from tracking.statistics.metrics import METRICS
 from tracking.statistics.significance import Sample, interval
@@ -47,6 +50,36 @@ def scores(column: Column, canvas: Canvas) -> Iterator[Picture]:
     yield canvas.finish("Test scores with their intervals", caption)
 
 
+def mean_ranks(summary: Summary | None, canvas: Canvas) -> Iterator[Picture]:
+    """Demšar's critical-difference diagram, with a line for each row."""
+    if summary is None or summary.test is None:
+        return
+    rows = sorted(summary.rows, key=summary.mean_ranks.__getitem__)
+    ranks, test = [summary.mean_ranks[row] for row in rows], summary.test
+    [axes] = canvas.panels(height=1.2 + 0.28 * len(rows))
+    reached = 0
+    for place, (row, rank) in enumerate(zip(rows, ranks, strict=True)):
+        axes.plot([rank], [place], markersize=5, zorder=3, **canvas.style(row, in_legend=False))
+        last = max(n for n in range(place, len(rows)) if not test.separates(rank, ranks[n]))
+        if last > max(place, reached):
+            corner, reached = (rank - 0.07, place - 0.3), last
+            size = ranks[last] - rank + 0.14, last - place + 0.6
+            axes.add_patch(
+                Rectangle(corner, *size, facecolor="#00000014", edgecolor="#777777", linewidth=0.6)
+            )
+    critical = test.critical_difference
+    axes.plot([1, 1 + critical], [-0.9, -0.9], color="black", marker="|", linewidth=1)
+    axes.text(1, -1.15, f"critical difference {critical:.2f}", size=8)
+    axes.set_yticks(range(len(rows)), [label(row, 30) for row in rows])
+    axes.set(xlim=(0.8, len(rows) + 0.2), ylim=(len(rows) - 0.4, -1.8))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_xlabel(f"mean rank on {len(summary.tasks)} tasks (1 is best)")
+    yield canvas.finish(
+        "Mean ranks and their critical difference",
+        "The tests cannot tell apart the models that share a box.",
+    )
+
+
 def by_length(column: Column, canvas: Canvas) -> Iterator[Picture]:
     rows = {row: answers for row, answers in column.labelled.items() if answers.has("lengths")}
     if not rows:
@@ -62,7 +95,7 @@ def by_length(column: Column, canvas: Canvas) -> Iterator[Picture]:
             places = [place + 0.05 * (index - (len(rows) - 1) / 2) for place in found]
             means, spans = zip(*found.values(), strict=True)
             axes.plot(places, means, **canvas.style(row))
-            bars(axes, places, spans, canvas.style(row)["color"], fit=True)
+            bars(axes, places, spans, canvas.style(row)["color"])
     names = [str(b.start) if len(b) == 1 else f"{b.start}–{b[-1]}" for b in bins]
     sizes = [np.isin(first.lengths, span).sum() for span in bins]
     axes.set_xticks(range(len(bins)), [f"{s}\n({n:,})" for s, n in zip(names, sizes, strict=True)])

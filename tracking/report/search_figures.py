@@ -1,28 +1,29 @@
-"""The figures of validation scores: how the search went."""
+"""The figures of validation scores: what the configs and the winners reached."""
 
 from __future__ import annotations
 
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from tracking import wording
 from tracking.report.canvas import Canvas, Picture, Span, bars, label
 from tracking.report.column import Column
 from tracking.report.results import Result
-from tracking.statistics.metrics import METRICS, Array
+from tracking.statistics.direction import means_gain
+from tracking.statistics.metrics import METRICS
 from tracking.statistics.significance import Sample, interval
-from tracking.statistics.summaries import expected_best
+from tracking.statistics.summaries import expected_best, front
+from tracking.study.requirements import Requirement
 from tracking.study.selection import Group
 
 _BEYOND_FINISHED = 0.04  # of the score: how far a stopped config may stretch the scale
-_MOST_LEVELS = 7  # a numeric axis with more values than this is drawn as continuous
+_WIDE = 20  # the ratio of values that needs a log scale
 
 
 def _label(column: Column, split: str = "validation") -> str:
@@ -32,15 +33,21 @@ def _label(column: Column, split: str = "validation") -> str:
     return label(f"{split} {METRICS[plans[0].metric].label if standard else plans[0].metric}", 50)
 
 
+def is_wide(values: Sequence[float]) -> bool:
+    return 0 < _WIDE * min(values) < max(values)
+
+
+def scale_scores(axes: Axes, column: Column, scores: Sequence[float]) -> None:
+    """A few large losses would flatten all else."""
+    if column.results[0].plan.minimize and is_wide(scores):
+        axes.set_yscale("log")
+    if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+        axes.set_ylabel(_label(column))
+
+
 def _span(scores: Sequence[float], like: Sequence[Group] = ()) -> Span:
     others = [Sample(np.array(group.scores)) for group in like if len(group.scores) > 1]
     return interval(Sample(np.array(scores)), others)
-
-
-def _selected(column: Column) -> str:
-    if all(r.plan.lists_grid and r.configs_done == r.plan.configs_planned for r in column.results):
-        return ""
-    return " Only configs that finished on every seed count, and they are not a whole grid."
 
 
 def by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
@@ -112,106 +119,87 @@ def _dots(axes: Axes, points: list[tuple[Any, float]], style: dict[str, Any]) ->
     axes.scatter(x, y, s=9, color=style["color"], alpha=0.4, linewidths=0)
 
 
+def against_value(column: Column, canvas: Canvas, name: str) -> Iterator[Picture]:
+    """The front is that of all rows together."""
+    points = [
+        (result, group, statistics.fmean(values))
+        for result in column.results
+        for group in result.groups
+        if (values := group.values.get(name)) and group.scores
+    ]
+    if len(points) < 2:
+        return
+    [axes] = canvas.panels()
+    for result, whole in product(column.results, (False, True)):
+        if own := [(x, g.mean) for r, g, x in points if r is result and g.whole == whole]:
+            style = canvas.style(result.row) | ({} if whole else {"markerfacecolor": "none"})
+            axes.plot(
+                *zip(*own, strict=True), linestyle="", alpha=0.7, markeredgewidth=0.7, **style
+            )
+    required = (Requirement.of(text) for r in column.results for text in r.plan.requirements)
+    bounds = sorted({bound for bound in required if bound.name == name})
+    higher = all(">" in bound.sign for bound in bounds) if bounds else means_gain(name)
+    done = [(x, group) for _, group, x in points if group.whole]
+    best = [
+        done[n] for n in front([-x if higher else x for x, _ in done], [g.merit for _, g in done])
+    ]
+    ring: dict[str, Any] = {"marker": "o", "markersize": 8, "markerfacecolor": "none"}
+    x, y = [x for x, _ in best], [group.mean for _, group in best]
+    axes.plot(x, y, color="#333333", linewidth=0.8, drawstyle="steps-post", **ring)
+    caption = (
+        "A mark is a config's mean over its seeds. Rings mark the front: no config has both a "
+        f"better score and a {'higher' if higher else 'lower'} {name}."
+    )
+    if len(done) < len(points):
+        caption += " Hollow marks finished on some seeds only, and cannot be on it."
+    for bound in bounds:
+        axes.axvline(bound.bound, color="#777777", linestyle="--", linewidth=0.8)
+        caption += f" A dashed line is the requirement {bound}."
+    if is_wide([x for *_, x in points] + [bound.bound for bound in bounds]):
+        axes.set_xscale("log")
+    axes.set_xlabel(label(name))
+    scale_scores(axes, column, [group.mean for _, group, _ in points])
+    yield canvas.finish(f"Validation score against {name}", caption)
+
+
 def learning_curves(column: Column, canvas: Canvas) -> Iterator[Picture]:
     results = [result for result in column.results if any(len(r.curve) > 1 for r in result.runs)]
     if not results:
         return
     [axes] = canvas.panels()
-    bands = {}
     for result in results:
         style = canvas.style(result.row)
         for run in result.runs:
             epochs = range(1, len(run.curve) + 1)
-            axes.plot(epochs, run.curve, color=style["color"], linewidth=0.5, alpha=0.3)
-        together = list(zip(*(run.curve for run in result.runs), strict=False))
-        bands[style["color"]] = [_span(epoch) for epoch in together]
+            axes.plot(epochs, run.curve, color=style["color"], linewidth=0.5, alpha=0.4)
+        together = zip(*(run.curve for run in result.runs), strict=False)
         mean = [statistics.fmean(epoch) for epoch in together]
         axes.plot(range(1, len(mean) + 1), mean, markevery=[len(mean) - 1], zorder=3, **style)
-    axes.set_ylim(axes.get_ylim())  # A few seeds' interval would flatten all else.
-    for colour, spans in bands.items():
-        low, high = np.reshape(spans, (-1, 2)).T
-        _band(axes, low, high, colour)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.set(xlabel="epoch", ylabel=_label(column))
     yield canvas.finish(
         "The winners' learning curves",
-        "Thin lines are runs. A thick one is their mean, with its 95% interval, up to where the "
-        "first run stopped.",
+        "Thin lines are runs. A thick one is their mean, up to where the first run stopped.",
     )
 
 
-def _band(axes: Axes, low: Array, high: Array, colour: str) -> None:
-    axes.fill_between(range(1, len(low) + 1), low, high, color=colour, alpha=0.1, linewidth=0)
-
-
 def tuning(column: Column, canvas: Canvas) -> Iterator[Picture]:
-    if all(len(result.whole) < 2 for result in column.results):
+    """Of whole grids only: the configs that a strategy lets finish are no fair sample."""
+    results = [result for result in column.results if result.exhaustive and result.whole]
+    if all(len(result.whole) < 2 for result in results):
         return
     [axes] = canvas.panels()
-    for result in column.results:
-        if count := len(result.whole):
-            sign = -1 if result.plan.minimize else 1
-            expected, low, high = sign * np.array(expected_best([g.merit for g in result.whole]))
-            style = canvas.style(result.row)
-            axes.plot(range(1, count + 1), expected, markevery=[0, count - 1], **style)
-            _band(axes, low, high, style["color"])
+    for result in results:
+        sign, counts = -1 if result.plan.minimize else 1, range(1, len(result.whole) + 1)
+        expected, low, high = sign * np.array(expected_best([g.merit for g in result.whole]))
+        style = canvas.style(result.row)
+        axes.plot(counts, expected, markevery=[0, len(counts) - 1], **style)
+        axes.fill_between(counts, low, high, color=style["color"], alpha=0.1, linewidth=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.set(xlabel="configs tried", ylabel=_label(column, "best validation"))
     yield canvas.finish(
         "Expected best score against configs tried",
-        "The best validation score to expect from that many configs drawn at random, and the "
-        "band that holds 95% of draws. Read it at one count to compare models at equal tuning."
-        + _selected(column),
+        "The best validation score to expect from that many configs drawn at random from those "
+        "that could win, and the band that holds 95% of draws. Read it at one count to compare "
+        "models at equal tuning.",
     )
-
-
-def effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
-    varied: dict[str, list[Result]] = defaultdict(list)
-    for result in column.results:
-        for key in sorted({key for group in result.whole for key in group.config}):
-            if len(_levels(result, key)) > 1:
-                varied[key].append(result)
-    if not varied:
-        return
-    panels = canvas.panels(len(varied))
-    for axes, (key, results) in zip(panels, sorted(varied.items()), strict=True):
-        _effect(axes, key, results, canvas)
-        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-            axes.set_ylabel(_label(column))
-    yield canvas.finish(
-        "The effect of each hyper-parameter",
-        "A dot is a config; a line is the mean of the trials that share a value, with its 95% "
-        "interval if there are several." + _selected(column),
-    )
-
-
-def _effect(axes: Axes, key: str, results: list[Result], canvas: Canvas) -> None:
-    found = {value for result in results for value in _levels(result, key)}
-    values = sorted(found, key=lambda value: (isinstance(value, str), value))
-    continuous = len(values) > _MOST_LEVELS and not isinstance(values[-1], str)
-    for index, result in enumerate(results):
-        style, levels = canvas.style(result.row), _levels(result, key)
-        shift = min(0.07, 0.5 / len(results)) * (index - (len(results) - 1) / 2)
-        place = {v: v if continuous else n + shift for n, v in enumerate(values) if v in levels}
-        _dots(axes, [(place[v], group.mean) for v in place for group in levels[v]], style)
-        scores = [[score for group in levels[v] for score in group.scores] for v in place]
-        places, means = list(place.values()), list(map(statistics.fmean, scores))
-        axes.plot(places, means, linestyle="" if continuous else "-", **style)
-        bars(axes, places, list(map(_span, scores)), style["color"])
-    if not continuous:
-        names = [label(wording.value(value), 16) for value in values]
-        axes.set_xticks(range(len(values)), names, rotation=90 if len("  ".join(names)) > 24 else 0)
-        axes.set_xlim(-0.4, len(values) - 0.6)
-    elif 0 < 20 * values[0] < values[-1]:
-        axes.set_xscale("log")
-        axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlabel(label(key, 24))
-
-
-def _levels(result: Result, key: str) -> dict[Any, list[Group]]:
-    """The configs that have each value of `key`."""
-    levels = defaultdict(list)
-    for group in result.whole:
-        if group.config.get(key) is not None:
-            levels[group.config[key]].append(group)
-    return levels

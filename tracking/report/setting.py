@@ -13,7 +13,7 @@ from tracking.study.records import Plan
 
 def facts(column: Column, describer: Describer) -> dict[str, str]:
     """What a methods section needs."""
-    found = [_facts(result, describer) for result in column.results]
+    found = [facts_of(result, describer) for result in column.results]
     joined = {name: wording.distinct((own[name] for own in found), "; ") for name in found[0]}
     return {name: fact for name, fact in joined.items() if fact}
 
@@ -47,10 +47,12 @@ def _conditions(plan: Plan, describer: Describer) -> dict[str, str]:
     }
 
 
-def _facts(result: Result, describer: Describer) -> dict[str, str]:
+def facts_of(result: Result, describer: Describer) -> dict[str, str]:
     plan, task = result.plan, result.plan.task
     examples = ", ".join(f"{size:,} {name}" for name, size in task.get("splits", {}).items())
     search = f"{plan.strategy}, {wording.count(len(plan.seeds), 'seed')} a config"
+    if plan.stops_early:
+        search += " unless it is stopped early"
     pooled = f", pooled into {plan.folds} folds" if examples and plan.folds else ""
     return {
         "Examples": examples + pooled,

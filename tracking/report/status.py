@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from tracking import wording
 from tracking.mlflow.writer import Bookmark
+from tracking.report import notes
 from tracking.report.export import failure, spread
 from tracking.report.results import Result
 from tracking.study import standing
@@ -17,17 +18,18 @@ from tracking.study.records import Status
 from tracking.study.stored import validated
 from tracking.terminal import one_line, text_grid, text_list
 
-_FAILURES_SHOWN = 10
-
 
 def status_of(study: Study, top: int = 1) -> dict[str, Any]:
     """As JSON, with the `top` best configs of each row, as its latest launch asked for it."""
     running, live, snapshot = study.running_launch(), study.live(), study.read()
-    plans = sorted(standing.current(snapshot.plans), key=lambda p: (p.dataset, p.place or 0))
-    rows = [_row(Result.of(plan, snapshot), top) for plan in plans]
-    notes = [*standing.Standing.of(snapshot).notes, *(f"{line}." for line in snapshot.damaged)]
+    tasks, plans = standing.task_order(snapshot.plans), standing.current(snapshot.plans)
+    results = [Result.of(plan, snapshot) for plan in plans]
+    results.sort(key=lambda result: (tasks.index(result.dataset), result.plan.place or 0))
+    rows = [_row(result, top) for result in results]
+    lines = [f"{r.dataset}, {r.row}: {fact}." for r in results for fact in notes.of_requirements(r)]
+    lines += [*standing.Standing.of(snapshot).notes, *(f"{line}." for line in snapshot.damaged)]
     if not running and Bookmark.of(study).behind:
-        notes.append("MLflow may lack some runs; the next launch, report or ui sends them.")
+        lines.append("MLflow may lack some runs; the next launch, report or ui sends them.")
     trained = bool(rows) and all(row["complete"] for row in rows) and not snapshot.lacks_rows
     return {
         "study": str(study.folder),
@@ -36,7 +38,8 @@ def status_of(study: Study, top: int = 1) -> dict[str, Any]:
         "complete": not running and trained and study.reported,
         "trained": trained,
         "cells": rows,
-        "notes": notes,
+        "failures": [line for r in results for line in notes.failures(r, str(study.folder))],
+        "notes": lines,
     }
 
 
@@ -48,12 +51,10 @@ def as_text(status: dict[str, Any]) -> str:
     # The live view has each row's leader already.
     if rows and (not status["live"] or any(len(row["best"]) > 1 for row in rows)):
         header = ["task", "row", "trials", "configs", "finals", "validation", "best config"]
-        blocks.append(text_grid(header, "lllrrrl", [line for row in rows for line in _lines(row)]))
-    failures = [error for row in rows for error in row["errors"]]
-    failures += [_failure(row, failed) for row in rows for failed in row["failures"]]
-    if (more := len(failures) - _FAILURES_SHOWN) > 0:
-        failures[_FAILURES_SHOWN:] = [f"and {more:,} more, which --json lists"]
-    lists = {"Failures": failures, "Notes": status["notes"]}
+        mixed = len({(row["metric"], row["minimize"]) for row in rows}) > 1
+        lines = [line for row in rows for line in _lines(row, mixed)]
+        blocks.append(text_grid(header, "lllrrrl", lines))
+    lists = {"Failures": notes.shortened(status["failures"]), "Notes": status["notes"]}
     return "\n\n".join(blocks + [text_list(name, lines) for name, lines in lists.items() if lines])
 
 
@@ -63,10 +64,14 @@ def _row(result: Result, top: int) -> dict[str, Any]:
     if plan.by_fold and (chosen := result.chosen) and chosen.scores:  # as the table has it
         best = [chosen, *(group for group in best if group.config_id != chosen.config_id)]
     outcomes = Counter(record.status for group in result.groups for record in group.records)
+    outcomes["crashed"] = sum(not record.final for record in plan.crashes)
     return {
         "dataset": plan.dataset,
         "model": plan.model,
         "row": plan.row,
+        "metric": plan.metric,
+        "minimize": plan.minimize,
+        "requirements": list(plan.requirements),
         "complete": result.complete,
         "trials": {
             "planned": plan.configs_planned * len(plan.repeats()),
@@ -79,7 +84,8 @@ def _row(result: Result, top: int) -> dict[str, Any]:
         "finals_done": len(result.finals),
         "finals_planned": result.finals_planned,
         "best": [{"config": dict(g.config), **spread(g.scores)} for g in best[:top]],
-        "failures": [{**failure(record), "fold": record.fold} for record in result.failures],
+        "failures": [failure(record, plan) for record in result.failures],
+        "crashes": [failure(record, plan) for record in plan.crashes],
         "errors": list(plan.errors),
     }
 
@@ -96,15 +102,19 @@ def _state(status: dict[str, Any]) -> str:
         return (
             "unfinished: a final run failed, and a launch repeats it only if its record is deleted"
         )
+    if any(
+        row["requirements"] and row["configs_done"] and not row["best"] for row in status["cells"]
+    ):
+        return "unfinished: a row has no config that complies with its requirements"
     return "unfinished, and no launch is running; the same launch command continues it"
 
 
-def _lines(row: dict[str, Any]) -> list[list[str]]:
+def _lines(row: dict[str, Any], with_metric: bool) -> list[list[str]]:
     trials = row["trials"]
-    failed = trials["diverged"] + trials["out_of_memory"] + trials["timed_out"]
-    others = {"stopped": trials["stopped"], "failed": failed}
+    failed = trials["diverged"] + trials["out_of_memory"] + trials["timed_out"] + trials["crashed"]
+    others = {"stopped": trials["stopped"], "skipped": trials["skipped"], "failed": failed}
     progress = [
-        row["dataset"],
+        f"{row['dataset']} ({row['metric']})" if with_metric else row["dataset"],
         row["row"],
         str(trials["finished"])
         + ("" if row["open_ended"] else f"/{trials['planned']}")
@@ -121,11 +131,3 @@ def _lines(row: dict[str, Any]) -> list[list[str]]:
     ]
     first, *rest = best or [[wording.NOTHING, ""]]
     return [progress + first, *([""] * len(progress) + line for line in rest)]
-
-
-def _failure(row: dict[str, Any], failed: dict[str, Any]) -> str:
-    trial = f"{row['dataset']} {row['row']} {wording.axes(failed['config'])}".rstrip()
-    seed = f"{'final seed' if failed['final'] else 'seed'} {failed['seed']}"
-    fold = "" if failed["fold"] is None else f", fold {failed['fold']}"
-    error = f" ({failed['error'][:100]})" if failed["error"] else ""
-    return f"{trial}, {seed}{fold}: {wording.outcome(failed['status'])}{error}"

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 from tracking import wording
-from tracking.report import notes
+from tracking.report import notes, space
 from tracking.report.assembly import StudyReport
 from tracking.report.column import Column
 from tracking.report.results import Result
 from tracking.report.setting import changes
+from tracking.report.summary import Summary
 from tracking.statistics.metrics import METRICS
 from tracking.statistics.significance import ALPHA, Comparison
 from tracking.study.records import UNNAMED
@@ -54,19 +55,22 @@ class Table:
 def tables(report: StudyReport) -> list[Table]:
     metrics = [_metrics(report, for_classes) for for_classes in (True, False)]
     found = [_winners(report), _comparisons(report), *metrics, _earlier(report)]
-    found = [_scores(report), *(_trimmed(report, table) for table in found if table.rows)]
+    summary = [_summary(report, report.summary)] if report.summary else []
+    found = [_scores(report), *summary, *(trimmed(report, table) for table in found if table.rows)]
     return [_qualified(report, table) for table in found if report.layout.shows(table.kind)]
 
 
 def remarks(report: StudyReport, advise: bool = True) -> dict[str, list[str]]:
     """The lists that follow the tables, by heading. A publication has no use for advice."""
     if not report.layout.shows("notes"):
-        return {}
+        unmet = "summary" in report.layout.tables and not report.summary
+        return {"Notes": ["A summary needs two models with results on two tasks."]} if unmet else {}
     lists = {
         "Behind each winner": [line for c in report.columns for line in notes.findings(c, advise)],
         "Files in the study, of each row's best final run on validation": [
             line for column in report.columns for line in notes.kept_files(column) if advise
         ],
+        "Failures": notes.shortened(report.failures) if advise else [],
         "Notes": [note.sentence(advise) for note in report.caveats],
         **{heading: lines for _, heading, lines in report.describer.remarks(report.results)},
     }
@@ -81,7 +85,7 @@ def _qualified(report: StudyReport, table: Table) -> Table:
     return replace(table, caption=" ".join([table.caption, *own]))
 
 
-def _trimmed(report: StudyReport, table: Table) -> Table:
+def trimmed(report: StudyReport, table: Table) -> Table:
     """Without empty columns, and without the first if the report has only one task."""
     tasks = {column.name for column in report.columns} | {row[0] for row in table.rows}
     filled = [any(e != NOTHING for e in column) for column in zip(*table.rows, strict=True)]
@@ -103,6 +107,11 @@ def _scores(report: StudyReport) -> Table:
         parts.append((name, [_score(report, column, r, with_n=len(counts) > 1) for r in results]))
         if column.folds and column.samples:
             parts.append((INTERVAL, [_interval(column, result) for result in results]))
+        for value in report.layout.show:
+            means = [result and result.values.get(value) for result in results]
+            if any(mean is not None for mean in means):
+                title = f"{column.name} {value}" if len(report.columns) > 1 else value
+                parts.append((title, _amounts(means)))
         if any(map(report.describer.published, column.results)):
             parts.append(("published", [_published(report, result) for result in results]))
     header = [name for name, _ in parts]
@@ -126,6 +135,8 @@ def _scores_caption(report: StudyReport, counts: set[int], with_published: bool)
     unit = "run" if any(column.folds for column in report.columns) else "seed"
     runs = f"n = {wording.count(min(counts), unit)}" if len(counts) == 1 else f"n {unit}s"
     yield f"Mean {'± std' if report.layout.plus_minus else '(std)'} over {runs}: {measured}."
+    if shown := ", ".join(report.layout.show):
+        yield f"Beside each score is the winner's mean {shown}."
     found = [(column, c) for column in report.columns for c in column.comparisons.values()]
     if arrows := sorted({_arrow(comparison) for _, comparison in found} - {""}, reverse=True):
         sides = " or ".join({"↓": "lower", "↑": "higher"}[arrow] for arrow in arrows)
@@ -153,6 +164,48 @@ def _score(report: StudyReport, column: Column, result: Result | None, with_n: b
     return Entry(text, column.is_best(result), arrow if result.complete else f"{arrow}†")
 
 
+def _amounts(means: Sequence[float | None]) -> list[str]:
+    """With the decimals that the smallest needs, so that they line up."""
+    least = min((abs(mean) for mean in means if mean and mean != round(mean)), default=100)
+    digits = wording.digits_for(least)
+    write = wording.amount if least >= 100 else lambda mean: wording.number(mean, digits)
+    return [NOTHING if mean is None else write(mean) for mean in means]
+
+
+def _summary(report: StudyReport, summary: Summary) -> Table:
+    ranks, wins, test = summary.mean_ranks, summary.wins, summary.test
+    header = ["model", "mean rank", "wins", "better than"]
+    rows: list[list[Entry | str]] = [
+        [
+            row,
+            Entry(f"{rank:.2f}", best=rank == min(ranks.values())),
+            str(wins[row]),
+            ", ".join(summary.better_than(row)) or NOTHING,
+        ]
+        for row, rank in ranks.items()
+    ]
+    if all(row[-1] == NOTHING for row in rows):
+        header, rows = header[:-1], [row[:-1] for row in rows]
+    caption = [
+        f"Ranks of the mean scores on {len(summary.tasks)} tasks; 1 is best. Tied models share "
+        "their ranks, and each has the win."
+    ]
+    tasks = [column.name for column in report.columns if column.name not in summary.tasks]
+    if missing := ", ".join([*(row for row in report.rows if row not in ranks), *tasks]):
+        caption.append(f"Left out for lack of comparable results: {missing}.")
+    if test is None:
+        caption.append(f"There is no rank test, as {summary.untested}.")
+    else:
+        verdict = "the ranks differ" if test.p < ALPHA else "no clear difference"
+        p = "p < 0.001" if test.p < 0.001 else f"p = {test.p:.3f}"
+        caption.append(f"Corrected Friedman test (Demšar, 2006): {verdict} ({p}).")
+        if test.p < ALPHA:
+            gap = f"{test.critical_difference:.2f}"
+            caption.append(f"By Nemenyi's test, a model is better if it leads by more than {gap}.")
+    title = "Over all tasks" if report.complete else "Over all tasks (unfinished)"
+    return Table("summary", title, " ".join(caption), header, "lrrl"[: len(header)], rows)
+
+
 def _arrow(comparison: Comparison | None) -> str:
     if comparison is None or not comparison.significant:
         return ""
@@ -172,6 +225,9 @@ def _published(report: StudyReport, result: Result | None) -> str:
 def _winners(report: StudyReport) -> Table:
     counted = {kind for result in report.results for kind in result.parameters}
     kinds = sorted(counted, key=lambda kind: (kind == "trainable", kind))
+    drawn = any(
+        r.plan.space and r.plan.space_size != r.plan.configs_planned for r in report.results
+    )
     rows = [
         [
             column.name,
@@ -180,17 +236,27 @@ def _winners(report: StudyReport) -> Table:
             report.layout.spread(r.validation_scores, r.digits if r.rescored else column.digits),
             *(f"{r.parameters[kind]:,}" if kind in r.parameters else NOTHING for kind in kinds),
             _configs_behind(r),
+            space.size(r.plan) if drawn else NOTHING,
         ]
         for column in report.columns
         for r in column.results
     ]
-    header = ["task", "model", "config", "validation", *kinds, "configs"]
+    header = ["task", "model", "config", "validation", *kinds, "configs", "space"]
     caption = "Chosen by mean validation score"
     caption += ", with their parameter counts." if kinds else "."
     caption += " Configs: finished on every seed / planned."
+    if drawn:
+        caption += " Space: all the configs that could be tried."
+    if len({(result.plan.metric, result.plan.minimize) for result in report.results}) > 1:
+        measures = (f"{_measure(result)} on {result.dataset}" for result in report.results)
+        caption += f" Scores are {wording.distinct(measures)}."
     if any(result.plan.by_fold for result in report.results):
         caption += " Each fold chose on its own validation set; this is the commonest choice."
     return Table("winners", "Winning configs", caption, header, "lll".ljust(len(header), "r"), rows)
+
+
+def _measure(result: Result) -> str:
+    return f"{result.plan.metric} (lower is better)" if result.plan.minimize else result.plan.metric
 
 
 def _config(result: Result) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from rich.cells import cell_len
 
+from tracking.report import appendix
 from tracking.report.assembly import StudyReport
 from tracking.report.tables import Entry, Table, remarks, tables
 from tracking.terminal import one_line, padded, text_grid, text_list
@@ -18,14 +19,24 @@ _WIDTH = 100
 def as_text(report: StudyReport) -> str:
     blocks = [_text_table(table) for table in tables(report)]
     blocks += [text_list(heading, lines) for heading, lines in remarks(report).items()]
+    if "appendix" in report.layout.tables:  # It is too long to follow every launch.
+        blocks.append(text_list(appendix.HEADING, appendix.lines(report)))
+        blocks += map(_text_table, appendix.tables(report))
     return "\n\n".join(blocks) + "\n"
 
 
 def as_markdown(report: StudyReport) -> str:
     blocks = [_markdown_table(table) for table in tables(report)]
     for heading, lines in remarks(report, advise=False).items():
-        blocks += [f"### {heading}", "\n".join(f"- {_escape(line)}" for line in lines)]
+        blocks.append(_markdown_list(heading, lines))
+    if report.layout.shows("appendix"):
+        blocks.append(_markdown_list(appendix.HEADING, appendix.lines(report)))
+        blocks += map(_markdown_table, appendix.tables(report))
     return "\n\n".join(blocks) + "\n"
+
+
+def _markdown_list(heading: str, lines: list[str]) -> str:
+    return "\n".join([f"### {heading}\n", *(f"- {_escape(line)}" for line in lines)])
 
 
 def _text_table(table: Table) -> str:

@@ -27,6 +27,15 @@ def expected_best(values: Sequence[float]) -> tuple[Array, Array, Array]:
     return found[0], found[1], found[2]
 
 
+def front(costs: Sequence[float], merits: Sequence[float]) -> list[int]:
+    """The places of those that no other beats in both, the cheapest first."""
+    found: list[int] = []
+    for place in sorted(range(len(costs)), key=lambda place: (costs[place], -merits[place])):
+        if not found or merits[place] > merits[found[-1]]:
+            found.append(place)
+    return found
+
+
 def length_bins(lengths: NDArray[np.integer], most: int = 6, least: int = 30) -> list[range]:
     """Ranges of length with about equally many examples, `least` on average or more."""
     count = max(1, min(most, len(lengths) // least))

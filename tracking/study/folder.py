@@ -33,7 +33,7 @@ LARGEST_LOG = 2**21
 
 _FILES_NAMED = 20  # in a record
 _DESCRIPTION, _PAGE, _LIVE, _REPORT_DUE = "study.json", "report.html", "live.json", "report.due"
-_RECORD, _CHECKPOINT, _LOG = "trials/{}.json", "checkpoints/{}.bin", "logs/{}.log"
+_RECORD, _CHECKPOINT, LOG = "trials/{}.json", "checkpoints/{}.bin", "logs/{}.log"
 
 
 @dataclass(frozen=True)
@@ -204,11 +204,11 @@ class Study:
         self._delete(_CHECKPOINT.format(trial))
 
     def log_path(self, trial: str) -> Path:
-        return self.folder / _LOG.format(trial)
+        return self.folder / LOG.format(trial)
 
     def append_log(self, trial: str, data: bytes) -> None:
         """What a trial printed."""
-        self._save(_LOG.format(trial), data, partial(files.append, most=LARGEST_LOG))
+        self._save(LOG.format(trial), data, partial(files.append, most=LARGEST_LOG))
 
     def save_live(self, live: Live) -> None:
         """For `status`. A failure is left for the next record to report."""

@@ -21,10 +21,12 @@ UNNAMED = "default"
 """The task of a search of functions that names none."""
 
 Values = Mapping[str, Any]
-Status = Literal["finished", "diverged", "out_of_memory", "timed_out", "stopped", "skipped"]
+Status = Literal[
+    "finished", "diverged", "out_of_memory", "timed_out", "stopped", "skipped", "crashed"
+]
 """A stopped trial was paused by a strategy or a budget, and one that timed out hung under a
 budget. A later launch may continue either, and replace its record. A skipped one's config makes
-no sense, as its own code has said."""
+no sense, as its own code has said. A crash is no outcome, so only a plan holds such a record."""
 
 
 def digest(value: Any) -> str:
@@ -105,7 +107,7 @@ class TrialRecord:
 
     @property
     def failed(self) -> bool:
-        return self.status in ("diverged", "out_of_memory", "timed_out")
+        return self.status in ("diverged", "out_of_memory", "timed_out", "crashed")
 
     @property
     def curve(self) -> list[float]:
@@ -166,7 +168,6 @@ class _FindingsShape:
 
     ending: str | None = None  # why it stopped, as a sentence
     trainings: float | None = None  # its cost
-    importance: Mapping[str, float] | None = None  # each axis's share of the scores' variation
 
 
 @dataclass(frozen=True)
@@ -210,6 +211,8 @@ class Plan:
     command: str = ""  # the launch as a user would type it, without secrets
     code_version: str = ""
     hardware: str = ""  # in words, such as "2 CPU cores (AMD EPYC 7B13)"
+    libraries: tuple[str, ...] = ()  # each with its version
+    tasks: tuple[str, ...] = ()  # all of its launch, in their order
     winner: str | None = None  # a config id, once the search of this row is over
     created_at: float = field(default_factory=time.time)
     row: str = ""  # its name in tables; by default the model's
@@ -227,6 +230,7 @@ class Plan:
     folds: int | None = None
     baseline: str | None = None  # the row that its launch compared the others with
     errors: tuple[str, ...] = ()  # a line for each trial that raised, and so has no record
+    crashes: tuple[TrialRecord, ...] = ()  # those trials, which the next launch trains again
     findings: Mapping[str, Any] = field(default_factory=dict)  # JSON, as in _FindingsShape
     memory: Mapping[str, Any] = field(default_factory=dict)  # JSON: the strategy's decisions
     trials: Mapping[str, str] = field(default_factory=dict)  # those whose record has another id
@@ -293,7 +297,11 @@ class Plan:
         return max(max(len(part.configs), part.samples or 0) for part in self.parts)
 
     def to_json(self) -> dict[str, Any]:
-        return {**_to_json(self), "by_fold": [dict(vars(own)) for own in self.by_fold]}
+        return {
+            **_to_json(self),
+            "by_fold": [dict(vars(own)) for own in self.by_fold],
+            "crashes": [record.to_json() for record in self.crashes],
+        }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Plan:

@@ -48,6 +48,19 @@ class Group:
         """The mean, such that higher is better."""
         return -self.mean if self.records[0].minimize else self.mean
 
+    @property
+    def skipped(self) -> bool:
+        return any(record.status == "skipped" for record in self.records)
+
+    @property
+    def values(self) -> dict[str, list[float]]:
+        """What its finished trials reported beside their scores."""
+        found: dict[str, list[float]] = {}
+        for record in self.finished:
+            for name, value in record.values.items():
+                found.setdefault(name, []).append(value)
+        return found
+
     def complies(self, requirements: Sequence[str]) -> bool:
         excess = violation(requirements, self.records)
         return excess is not None and excess <= 0

@@ -27,8 +27,10 @@ class Standing:
         # A row's own plan goes before those that it replaced, whatever the clocks said.
         own = {plan.key: plan for plan in snapshot.plans if settled(plan, records)}
         shown: dict[tuple[str, str], Plan] = {}
+        required = {plan.key: plan.requirements for plan in snapshot.plans}
         for plan in alike(own.get(plan.key, plan) for plan in known):
-            if settled(plan, records) or plan in snapshot.plans:
+            stands = settled(plan, records) and complies(plan, required.get(plan.key, ()), records)
+            if stands or plan in snapshot.plans:
                 shown.setdefault(plan.key, plan)
         latest = {plan.key for plan in current(snapshot.plans)}
         hidden = [plan for plan in snapshot.plans if shown.get(plan.key) is not plan]
@@ -62,6 +64,25 @@ def settled(plan: Plan, records: Records) -> bool:
         return False
     ended = sum(run.status not in ("stopped", "timed_out") for run in finals.records)
     return ended == finals.planned and (bool(finals.finished) or not finals.planned)
+
+
+def complies(plan: Plan, requirements: Sequence[str], records: Records) -> bool:
+    """Whether its winners do."""
+    winners = (selection.winner(part, records) for part in plan.parts)
+    return all(group.complies(requirements) for group in winners if group)
+
+
+def task_order(plans: Sequence[Plan], known: Sequence[str] = ()) -> list[str]:
+    """That of `--dataset`. A launch that leaves out some of the study's tasks moves none.
+
+    Plans that do not store their launch's order have the `known` tasks first.
+    """
+    unordered = {plan.dataset for plan in plans if plan.dataset not in plan.tasks}
+    order = [*(name for name in known if name in unordered), *sorted(unordered.difference(known))]
+    for plan in sorted(plans, key=lambda plan: plan.created_at):
+        kept = [] if set(order) <= set(plan.tasks) else order
+        order = list(dict.fromkeys([*kept, *plan.tasks]))
+    return order
 
 
 def current(plans: Sequence[Plan]) -> tuple[Plan, ...]:

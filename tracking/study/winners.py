@@ -43,7 +43,9 @@ def choose(snapshot: Snapshot, dataset: str | None, name: str | None) -> tuple[P
         rows = ", ".join(plan.row for plan in plans)
         raise StudyError(f"the study has no model {name!r}; it has {rows}")
     if named and not any(plan.saves_model for plan in named):
-        raise StudyError(f"{named[0].row} is a training function, whose model is not saved")
+        raise StudyError(
+            f"{named[0].row} is a training function or a command: its model is not saved"
+        )
     if not (ranked := _ranked(named, snapshot.records)):
         raise StudyError(
             f"the study has no trained winner{f' for {name}' if name else ''} yet: "

@@ -152,7 +152,7 @@ def test_a_study_that_lost_its_description_is_still_written(study):
         ("plans", "configs", None),
         ("plans", "seeds", "01"),
         ("plans", "task", {"source": None}),
-        ("plans", "findings", {"importance": [1]}),
+        ("plans", "findings", {"trainings": [1]}),
         ("plans", "winner", "unknown"),
         ("plans", "format", None),
         ("trials", "history", [[1.0]]),
