@@ -9,6 +9,7 @@ false claim if any row is called worse or better than one whose expected score i
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,9 +17,13 @@ from dataclasses import dataclass
 import click
 import numpy as np
 from numpy.random import Generator
-from scipy.special import ndtr, ndtri, stdtr
+from scipy.special import fdtrc, ndtr, ndtri, stdtr
 
-from tracking.statistics import jackknife
+from search.spec.space import Config, Profile, Range, Space
+from search.strategies import Curve, Problem, Suggestion
+from search.strategies.auto import Auto
+from tracking.statistics import jackknife, ranks
+from tracking.statistics.importance import importance
 from tracking.statistics.metrics import Array
 from tracking.statistics.significance import ALPHA, Sample, compare
 
@@ -186,6 +191,82 @@ def rates(case: Case, tests: Mapping[str, Test], studies: int, gap: float) -> di
     return {name: count / studies for name, count in counts.items()}
 
 
+def rank_claims(
+    rows: int, tasks: int, studies: int, lead: float = 0, step: float = 0
+) -> tuple[float, ...]:
+    """The shares of studies in which ranks differ by our test and by the F distribution alone, in
+    which two equal rows are told apart, and in which the first is told from the second.
+
+    The first row leads by so many deviations of a score. A `step` rounds scores, and so makes ties.
+    """
+    rng, found = np.random.default_rng(0), []
+    for _ in range(studies):
+        scores = rng.normal(size=(tasks, rows)) + lead * (np.arange(rows) == 0)
+        ranked = ranks.ranks(np.round(scores / step) if step else scores)
+        test, means = ranks.rank_test(ranked), ranked.mean(axis=0)
+        plain = test.f is None or fdtrc(rows - 1, (rows - 1) * (tasks - 1), test.f) < ALPHA
+        equal = means[1:] if lead else means
+        pairs = test.separates(equal.min(), equal.max()), test.separates(*means[:2])
+        found.append((test.p < ALPHA, plain, *pairs))
+    return tuple(np.mean(found, axis=0))
+
+
+def print_ranks(studies: int) -> None:
+    print("| rows | tasks | ranks differ | by F alone | a pair | a pair, beside a leader | power |")
+    print("|" + " --- |" * 7)
+    sizes = [(2, 6), (2, 8), (2, 20), (3, 5), (3, 6), (3, 10), (5, 5), (5, 10), (10, 20)]
+    for rows, tasks, step in [*((*size, 0.0) for size in sizes), (3, 6, 2.0)]:
+        equal = rank_claims(rows, tasks, studies, step=step)
+        led = rank_claims(rows, tasks, studies // 4, lead=2, step=step)
+        shares = " | ".join(f"{100 * share:.1f}" for share in (*equal[:3], *led[2:]))
+        print(f"| {rows} | {tasks}{', with ties' if step else ''} | {shares} |", flush=True)
+
+
+SURFACES: Mapping[str, Callable[[float, float], float]] = {
+    "a hill and a slope": lambda x, y: y - 10 * (x - 0.6) ** 2,
+    "a cliff": lambda x, y: -3.0 if x > 0.75 else x + y,
+    "a ridge": lambda x, y: -5 * (x - y) ** 2,
+    "noise alone": lambda x, y: 0.0,
+}
+
+
+def credited_axes(surface: str, search: str, seed: int) -> set[str]:
+    """In 50 configs. Only x and y can matter, and the surface is turned round at random."""
+    rng, curves = np.random.default_rng(seed), dict[Config, Curve]()
+    axes = dict.fromkeys(rng.permutation(["x", "y", "idle"]).tolist(), Range(0.0, 1.0))
+    space = Space(
+        axes | {"word": tuple("abc")}, lambda c: Config(tuple(c.items()), c, c, Profile(1))
+    )
+    auto = Auto(
+        Problem(
+            space=space, repeats=1, curve=lambda config, _: curves.get(config, Curve()), trials=50
+        )
+    )
+    turned = rng.integers(2, size=2)
+    while len(curves) < 50:
+        if search == "random":
+            drawn = {key: rng.random() for key in axes} | {"word": "abc"[rng.integers(3)]}
+            asked = Suggestion(space.config(drawn), 0)
+        elif not (asked := auto.ask()):
+            break
+        place = abs(turned - [asked.config.shown[key] for key in "xy"])
+        curves[asked.config] = Curve([SURFACES[surface](*place) + rng.normal(0, 0.1)], "finished")
+        if search == "auto":
+            auto.tell(asked)
+    found = importance([c.shown for c in curves], [curve.best for curve in curves.values()])
+    return {axis for axis, share in found.items() if share.clear}
+
+
+def print_axes(studies: int) -> None:
+    print("| scores | search | an idle axis | x | y |\n|" + " --- |" * 5)
+    for surface, search in itertools.product(SURFACES, ("random", "auto")):
+        found = [credited_axes(surface, search, seed) for seed in range(studies)]
+        counts = (
+            sum(bool(own & axes) for own in found) for axes in ({"idle", "word"}, {"x"}, {"y"})
+        )
+        print(f"| {surface} | {search} |", " | ".join(map(str, counts)), "|", flush=True)
+
+
 def print_coin_flips(studies: int) -> None:
     from coin_flips import scores  # beside this script
 
@@ -200,7 +281,13 @@ def print_coin_flips(studies: int) -> None:
 @click.option("--studies", default=2000, show_default=True, help="A quarter as many for power.")
 @click.option("--case", "only", default="", help="Only the cases with this in their name.")
 @click.option("--coin-flips", default=0, metavar="N", help="Instead, N searches of noise in folds.")
-def main(studies: int, only: str, coin_flips: int) -> None:
+@click.option("--ranks", "of_ranks", is_flag=True, help="Instead, the test over tasks.")
+@click.option("--axes", "of_axes", is_flag=True, help="Instead, the importance of axes.")
+def main(studies: int, only: str, coin_flips: int, of_ranks: bool, of_axes: bool) -> None:
+    if of_ranks:
+        return print_ranks(studies)
+    if of_axes:
+        return print_axes(studies)
     if coin_flips:
         return print_coin_flips(coin_flips)
     print("| case | gap |", " | ".join(TESTS), "|\n|" + " --- |" * (len(TESTS) + 2))

@@ -108,7 +108,7 @@ def _cell(result: Result, column: Column, describer: Describer) -> dict[str, Any
         "best": column.is_best(result),
         "metrics": column.metrics(result),
         "interval": interval and [_rounded(end) for end in interval],
-        "importance": {axis: own and own._asdict() for axis, own in result.importance.items()},
+        "importance": {axis: own._asdict() for axis, own in result.importance.items()},
         "majority": column.majority and asdict(column.majority),
     }
     if describer.citation:

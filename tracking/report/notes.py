@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -112,14 +113,17 @@ def of_requirements(result: Result) -> Iterator[str]:
             yield f"the final runs break {bound}, with a mean of {amount(mean)}"
 
 
-def share_in_words(share: Share | None) -> str:
-    return f"{share.share:.0%} [{share.low:.0%}, {share.high:.0%}]" if share else "no clear effect"
+def share_in_words(share: Share) -> str:
+    median, low, high = (f"{part:.0%}" if part >= 0.005 else "<1%" for part in share)
+    if share.clear:
+        return f"{median} [{low}, {high}]"
+    return f"no clear effect [0%, {math.ceil(100 * share.high) or 1}%]"
 
 
 def importance_basis(result: Result) -> str:
     epochs, fold = result.common_epochs, " in the first fold" if result.plan.by_fold else ""
     within = f" after {count(epochs, 'epoch')}" if epochs else ""
-    return f"the variation in the configs' ranks{within}{fold}"
+    return f"the scores' variation{within}{fold}"
 
 
 def kept_files(column: Column) -> Iterator[str]:
@@ -157,14 +161,9 @@ def _of_strategy(result: Result, advise: bool) -> Iterator[str]:
 
 
 def _of_importance(result: Result) -> Iterator[str]:
-    clear = {axis: share for axis, share in result.importance.items() if share}
-    if clear:
-        ordered = sorted(clear, key=clear.__getitem__, reverse=True)
-        shares = ", ".join(f"{axis} {share_in_words(clear[axis])}" for axis in ordered)
-        basis = importance_basis(result)
-        yield f"Each axis's own share of {basis}, with its 95% interval: {shares}"
-    if unclear := distinct(axis for axis in result.importance if axis not in clear):
-        yield f"No clear effect was found for {unclear}"
+    ordered = sorted(result.importance.items(), key=lambda item: item[1], reverse=True)
+    if shares := "; ".join(f"{axis} {share_in_words(share)}" for axis, share in ordered):
+        yield f"Each axis's share of {importance_basis(result)}, with its 95% interval: {shares}"
 
 
 def _of_result(result: Result) -> Iterator[str]:
@@ -210,7 +209,7 @@ def _of_search(result: Result) -> Iterator[Note]:
     edges = []
     for axis, values in space.axes(plan).items():
         if axis not in plan.unread and (end := space.edge(values, result.config.get(axis))):
-            idle = axis in result.importance and not result.importance[axis]
+            idle = axis in result.importance and not result.importance[axis].clear
             remark = ", but with no clear effect" if idle else ""
             edges.append(f"{axes({axis: result.config[axis]})} ({end} end{remark})")
     if edges:

@@ -214,14 +214,16 @@ class Result:
         return min(stopped, default=None)
 
     @cached_property
-    def importance(self) -> dict[str, Share | None]:
+    def importance(self) -> dict[str, Share]:
         """By the scores within `common_epochs`, since a stopped trial might have got better."""
         sign, epochs = -1 if self.plan.minimize else 1, self.common_epochs
         merits = [
             -math.inf if r.failed else max(sign * score for score in r.curve[:epochs])
             for r in self._first_trials
         ]
-        return importance([space.read_by(r, self.plan) for r in self._first_trials], merits)
+        configs = [space.read_by(record, self.plan) for record in self._first_trials]
+        log = [axis for axis in space.axes(self.plan) if space.is_logarithmic(self.plan, axis)]
+        return importance(configs, merits, log)
 
     @property
     def configs_done(self) -> int:

@@ -15,6 +15,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 from tracking.report.canvas import Canvas, Picture, Span, bars, label
 from tracking.report.column import Column
 from tracking.report.results import Result
+from tracking.report.space import is_wide
 from tracking.statistics.direction import means_gain
 from tracking.statistics.metrics import METRICS
 from tracking.statistics.significance import Sample, interval
@@ -23,7 +24,6 @@ from tracking.study.requirements import Requirement
 from tracking.study.selection import Group
 
 _BEYOND_FINISHED = 0.04  # of the score: how far a stopped config may stretch the scale
-_WIDE = 20  # the ratio of values that needs a log scale
 
 
 def _label(column: Column, split: str = "validation") -> str:
@@ -31,10 +31,6 @@ def _label(column: Column, split: str = "validation") -> str:
     plans = [result.plan for result in column.results]
     standard = any(plan.standard_metric for plan in plans) and plans[0].metric in METRICS
     return label(f"{split} {METRICS[plans[0].metric].label if standard else plans[0].metric}", 50)
-
-
-def is_wide(values: Sequence[float]) -> bool:
-    return 0 < _WIDE * min(values) < max(values)
 
 
 def scale_scores(axes: Axes, column: Column, scores: Sequence[float]) -> None:

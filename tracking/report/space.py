@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tracking import wording
@@ -14,6 +14,7 @@ from tracking.study.records import Plan, TrialRecord, Values
 _NUMBER = r"-?\d[\d.]*(?:e[-+]?\d+)?"
 _RANGE = re.compile(rf"(?:(.*),)?({_NUMBER}):({_NUMBER})(?::(log|{_NUMBER}))?")
 _EDGE = 0.05  # of a range
+_WIDE = 20  # the ratio of the largest to the smallest
 
 
 def is_number(value: Any) -> bool:
@@ -60,10 +61,17 @@ def in_words(axis: str) -> str:
     return f"{words} in steps of {step}" if step else words
 
 
-def is_logarithmic(axis: str) -> bool | None:
-    """None for a list of values."""
-    found = _RANGE.fullmatch(axis)
-    return found[4] == "log" if found else None
+def is_wide(numbers: Sequence[float]) -> bool:
+    """Whether they need a log scale."""
+    return bool(numbers) and 0 < _WIDE * min(numbers) < max(numbers)
+
+
+def is_logarithmic(plan: Plan, axis: str) -> bool:
+    """A range says so. Listed values only show it."""
+    if found := _RANGE.fullmatch(plan.space.get(axis, "")):
+        return found[4] == "log"
+    values = (config.get(axis) for config in plan.configs.values())
+    return is_wide([value for value in values if is_number(value) and value])
 
 
 def edge(axis: str, value: Any) -> str:
@@ -78,7 +86,7 @@ def edge(axis: str, value: Any) -> str:
         return ""
     if not (is_number(value) and low <= value <= high and low < high):
         return ""
-    scale = math.log if is_logarithmic(axis) else float
+    scale = math.log if found and found[4] == "log" else float
     place = (scale(value) - scale(low)) / (scale(high) - scale(low))
     if place <= margin and low:
         return "low"

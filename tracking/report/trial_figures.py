@@ -17,10 +17,10 @@ from tracking.report import notes, space
 from tracking.report.canvas import Canvas, Picture, label
 from tracking.report.column import Column
 from tracking.report.results import Result
-from tracking.report.search_figures import is_wide, scale_scores
+from tracking.report.search_figures import scale_scores
+from tracking.statistics.importance import MOST_LEVELS
 from tracking.study.records import TrialRecord
 
-_MOST_LEVELS = 7  # an axis with more numbers than this is drawn as continuous
 _MARKS = "A dot is a finished trial, and a cross a stopped one at the best score that it reached."
 
 Placed = Sequence[tuple[float, TrialRecord]]
@@ -81,7 +81,7 @@ def effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
         caption += " A strategy crowds its trials around its favourite, also on an idle axis."
     if len(results) == 1 and results[0].importance:
         basis = notes.importance_basis(results[0])
-        caption += f" Above each axis is its own share of {basis}, with its 95% interval."
+        caption += f" Above each axis is its share of {basis}, with its 95% interval."
     yield canvas.finish("Every trial against each axis", caption)
 
 
@@ -92,9 +92,9 @@ def _effect(
     canvas: Canvas,
 ) -> None:
     values = space.levels(value for _, trials in rows for value, _ in trials)
-    continuous = sum(map(space.is_number, values)) > _MOST_LEVELS
+    continuous = sum(map(space.is_number, values)) > MOST_LEVELS
     if continuous:
-        places = _continuous(axes, values, rows[0][0].plan.space.get(axis, ""))
+        places = _continuous(axes, values, all(space.is_logarithmic(r.plan, axis) for r, _ in rows))
     else:
         places = {space.key_of(value): float(place) for place, value in enumerate(values)}
         _ticks(axes, dict(enumerate(values)))
@@ -113,12 +113,9 @@ def _effect(
     axes.set_xlabel(label(axis, 24))
 
 
-def _continuous(axes: Axes, values: Sequence[Any], written: str) -> dict[str, float]:
+def _continuous(axes: Axes, values: Sequence[Any], log: bool) -> dict[str, float]:
     """Each value's place. Those that the scale lacks, such as None, stand to its left."""
-    numbers = list(filter(space.is_number, values))
-    if (log := space.is_logarithmic(written)) is None:
-        log = min(numbers) >= 0 and is_wide([number for number in numbers if number])
-    numbers = [number for number in numbers if number > 0 or not log]
+    numbers = [value for value in values if space.is_number(value) and (value > 0 or not log)]
     scale, low, high = math.log10 if log else float, numbers[0], numbers[-1]
     locator = LogLocator(numticks=4) if log and high > 100 * low else MaxNLocator(3)
     if log and 10 * low < high <= 100 * low:

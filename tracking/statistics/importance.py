@@ -1,16 +1,18 @@
 """Which axes a score depends on. Pure functions of configs and their scores.
 
-A Gaussian process predicts each config's rank from all the other configs, once with every axis and
-once without one. That axis's importance is the growth of the squared error, as a share of the
-ranks' variance. So an axis earns nothing for what the others can explain, although a strategy
-tries its good values together with theirs. The interval comes from the spread over the configs.
+The score is modelled as a sum of curves, one for each axis and each pair of axes, plus noise. Each
+axis has a weight, which is zero with prior probability 1/2. An axis's share is the part of the
+score's variance over the whole space that involves it, as in a functional ANOVA. Its interval
+comes from draws of the posterior, so it is wide where the configs cannot tell two axes apart.
+benchmarks/significance.py measures how often an idle axis is credited.
 """
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +21,12 @@ import scipy
 from tracking.statistics.metrics import Array
 from tracking.statistics.significance import ALPHA
 
-_FEWEST_CONFIGS, _CONFIGS_FOR_AN_AXIS, _MOST_CONFIGS = 20, 4, 200
-_WEIGHTS, _NOISES = (0, 0.01, 0.05, 0.25, 1), (0.003, 0.02, 0.1, 0.5, 2, 10)
-_REACH = 0.3  # of a value's influence, as a share of all the values in their order
+MOST_LEVELS = 7  # an axis with more numbers than this counts as continuous
+_FEWEST_CONFIGS, _CONFIGS_FOR_AN_AXIS, _MOST_CONFIGS = 20, 4, 120
+_WEIGHTS = np.array([*[0.0] * 7, *np.geomspace(1e-3, 1, 7)])
+_NOISES = np.geomspace(1e-5, 1, len(_WEIGHTS))
+_MISFIT = 0.15  # of a config's distance from the best: poor configs are erratic, and few
+_WAVES, _WARM_UP, _DRAWS = 10, 50, 300
 
 
 class Share(NamedTuple):
@@ -29,59 +34,96 @@ class Share(NamedTuple):
     low: float
     high: float
 
+    @property
+    def clear(self) -> bool:
+        return self.low > 0
+
 
 def importance(
-    configs: Sequence[Mapping[str, Any]], merits: Sequence[float]
-) -> dict[str, Share | None]:
-    """For each axis that varies, or None if it has no clear effect. Empty with too few configs."""
-    kept = np.random.default_rng(0).permutation(len(configs))[:_MOST_CONFIGS]
-    configs, target = [configs[n] for n in kept], np.array(merits)[kept]
-    axes = sorted({axis for config in configs for axis in config})
-    likeness = {axis: own for axis in axes if (own := _likeness(configs, axis)).any()}
-    enough = len(configs) >= max(_FEWEST_CONFIGS, _CONFIGS_FOR_AN_AXIS * len(likeness))
-    if not (enough and likeness and len(set(target)) > 1):
+    configs: Sequence[Mapping[str, Any]], merits: Sequence[float], log: Collection[str] = ()
+) -> dict[str, Share]:
+    """For each axis that varies; empty with too few configs. Those in `log` have that scale."""
+    rng = np.random.default_rng(0)
+    kept = rng.permutation(len(configs))[:_MOST_CONFIGS]
+    configs, scores = [configs[n] for n in kept], np.array(merits)[kept]
+    names = sorted({axis for config in configs for axis in config})
+    curves = {axis: own for axis in names if (own := _curves(configs, axis, axis in log))}
+    enough = len(configs) >= max(_FEWEST_CONFIGS, _CONFIGS_FOR_AN_AXIS * len(curves))
+    if not (enough and curves and len(set(scores) - {-math.inf}) > 1):
         return {}
-    target = scipy.stats.zscore(scipy.stats.rankdata(target))
-    weights = dict.fromkeys(likeness, _WEIGHTS[-2])
-    for axis in [*likeness, *likeness]:
-        fits = {w: _fit(likeness, weights | {axis: w}, target)[0] for w in _WEIGHTS}
-        weights[axis] = max(fits, key=fits.__getitem__)
-    _, errors = _fit(likeness, weights, target)
-    reach = -scipy.special.stdtrit(len(target) - 1, ALPHA / 2 / len(likeness))
-    found: dict[str, Share | None] = {}
-    for axis in likeness:
-        growth = _fit(likeness, weights | {axis: 0}, target)[1] - errors
-        ends = growth.mean() + reach * scipy.stats.sem(growth) * np.array([0, -1, 1])
-        share = Share(*ends.clip(0, 1).round(3).tolist())
-        found[axis] = share if share.low > 0 else None
-    return found
+    gaps = scores.max() - scores.clip(scores[scores > -math.inf].min())
+    target = np.arcsinh(gaps / np.quantile(gaps[gaps > 0], 0.9))  # It tames the outliers.
+    draws = list(_shares(list(curves.values()), target, rng))
+    ends = np.quantile(draws, [0.5, ALPHA / 2, 1 - ALPHA / 2], axis=0, method="lower")
+    return {
+        axis: Share(*(float(f"{end:.3g}") for end in own))
+        for axis, own in zip(curves, ends.T, strict=True)
+    }
 
 
-def _likeness(configs: Sequence[Mapping[str, Any]], axis: str) -> Array:
-    """[configs, configs]. It is centred, and zero for a config that lacks the axis."""
+def _curves(
+    configs: Sequence[Mapping[str, Any]], axis: str, log: bool
+) -> tuple[Array, Array] | None:
+    """[configs, curves] of cosines over the axis, which are zero where it is inactive, and each
+    curve's variance over the space."""
     having = [n for n, config in enumerate(configs) if axis in config]
     values = [configs[n][axis] for n in having]
     texts = np.array([json.dumps(value) for value in values])
-    alike = (texts[:, None] == texts).astype(float)
-    if numbers := [n for n, value in enumerate(values) if type(value) in (int, float)]:
-        places = scipy.stats.rankdata([values[n] for n in numbers], "dense")
-        gaps = (places[:, None] - places) / places.max()
-        alike[np.ix_(numbers, numbers)] = np.exp(-0.5 * (gaps / _REACH) ** 2)
-    alike -= alike.mean(axis=0)
-    found = np.zeros((len(configs), len(configs)))
-    found[np.ix_(having, having)] = alike - alike.mean(axis=1, keepdims=True)
-    return found
+    if len(set(texts)) < 2:
+        return None
+    scaled = np.array([type(v) in (int, float) and (v > 0 or not log) for v in values])
+    numbers = np.array([value for value, own in zip(values, scaled, strict=True) if own], float)
+    if len(set(numbers)) > MOST_LEVELS:
+        numbers, waves = np.log(numbers) if log else numbers, np.arange(1, _WAVES + 1)
+        places, sizes = (numbers - numbers.min()) / np.ptp(numbers), waves**-1.5
+    else:
+        ordered = scaled.all()
+        levels, places = np.unique(numbers if ordered else texts, return_inverse=True)
+        places, waves = (places + 0.5) / len(levels), np.arange(1, len(levels))
+        sizes, scaled[:] = 1 / waves if ordered else np.full(len(waves), len(waves) ** -0.5), True
+    beside = np.unique(texts[~scaled])  # such as None, beside a range
+    found = np.zeros((len(configs), len(waves) + len(beside)))
+    cosines = math.sqrt(2) * np.cos(math.pi * places[:, None] * waves)
+    found[np.array(having)[scaled], : len(waves)] = sizes * cosines
+    found[having, len(waves) :] = texts[:, None] == beside
+    spread = (texts[:, None] == beside).var(axis=0)
+    return found, np.array([*sizes**2, *spread]) * len(having) / len(configs)
 
 
-def _fit(
-    likeness: Mapping[str, Array], weights: Mapping[str, float], target: Array
-) -> tuple[float, Array]:
-    """The log likelihood, and each config's squared error when it is left out."""
-    kernel = math.prod(1 + weights[axis] * own for axis, own in likeness.items())
-    spectrum, basis = np.linalg.eigh(kernel)
-    projected, spectra = basis.T @ target, spectrum + np.array(_NOISES)[:, None]
-    # The kernel's scale has a best value in closed form.
-    likelihoods = -len(target) * np.log((projected**2 / spectra).sum(1)) - np.log(spectra).sum(1)
-    best = spectra[likelihoods.argmax()]
-    errors = basis @ (projected / best) / (basis**2 @ (1 / best))
-    return likelihoods.max() / 2, errors**2
+def _shares(
+    curves: Sequence[tuple[Array, Array]], target: Array, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Draws of the posterior: of the weights by Metropolis, and of the curves by Matheron's rule."""
+    features, variances = (np.concatenate(part, axis=-1) for part in zip(*curves, strict=True))
+    owner = np.repeat(range(len(curves)), [len(own) for _, own in curves])
+    kernels, paired = np.array([own @ own.T for own, _ in curves]), owner[:, None] < owner
+    squares = kernels**2
+
+    def factor(weights: Array, noise: float) -> Array:
+        single = np.tensordot(weights, kernels, 1)
+        pairs = (single**2 - np.tensordot(weights**2, squares, 1)) / 2
+        return np.linalg.cholesky(1 + single + pairs + np.diag(noise + (_MISFIT * target) ** 2))
+
+    @cache
+    def likelihood(state: tuple[float, ...]) -> float:
+        lower = factor(np.array(state[1:]), state[0])
+        white = scipy.linalg.solve_triangular(lower, target, lower=True, check_finite=False)
+        return float(-white @ white / 2 - np.log(lower.diagonal()).sum())
+
+    state = (0.01,) * (1 + len(curves))
+    for sweep in range(_WARM_UP + _DRAWS):
+        for place, pick in enumerate(rng.integers(len(_WEIGHTS), size=len(state))):
+            other = (*state[:place], (_WEIGHTS if place else _NOISES)[pick], *state[place + 1 :])
+            state = other if likelihood(state) - likelihood(other) < rng.exponential() else state
+        if sweep < _WARM_UP:
+            continue
+        noise, weights = state[0], np.array(state[1:])
+        own, size = features * np.sqrt(weights[owner]), variances * weights[owner]
+        single, pairs = rng.normal(size=len(owner)), rng.normal(size=paired.shape) * paired
+        drawn = rng.normal() + own @ single + (own @ pairs * own).sum(axis=1)
+        drawn += rng.normal(0, np.sqrt(noise + (_MISFIT * target) ** 2))
+        pull = scipy.linalg.cho_solve((factor(weights, noise), True), target - drawn)
+        single = size * (single + pull @ own) ** 2
+        pairs = np.outer(size, size) * (pairs + (own.T * pull) @ own * paired) ** 2
+        involved = np.bincount(owner, single + pairs.sum(axis=0) + pairs.sum(axis=1))
+        yield involved / (single.sum() + pairs.sum() + noise)

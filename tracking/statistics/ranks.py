@@ -51,7 +51,8 @@ def rank_test(ranked: Array) -> RankTest:
     f = (tasks - 1) * chi_squared / rest if rest > 1e-9 else None
     p = 0.0 if f is None else scipy.special.fdtrc(rows - 1, (rows - 1) * (tasks - 1), f)
     shuffled = _shuffled(tuple(sorted(map(tuple, np.sort(centred)))))
-    p = max(p, (1 + (shuffled >= between).sum()) / (1 + _SHUFFLES))
+    hits = (shuffled >= between).sum()
+    p = min(max(p, (hits + 2 * math.sqrt(hits) + 1) / _SHUFFLES), 1)  # With their own error.
     critical = _widest_range(rows) * math.sqrt(rows * (rows + 1) / (12 * tasks))
     return RankTest(chi_squared, f, float(p), critical)
 
