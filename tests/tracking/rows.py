@@ -46,7 +46,7 @@ def add_row(study, row, error=0.2, score=None, stored=None, shares=(0.4, 0.3, 0.
         own = answers(plan.task, error, name, shares, fold)
         record = make_record(plan, config, seed, final, fold=fold, minimize=plan.minimize)
         slope = 1 if plan.minimize else -1
-        history = [(None, score(own) * (1 + slope * 0.5**n)) for n in range(2, 6)]
+        history = [(None, score(own) * (1 + slope * 0.5 ** min(n, 4))) for n in range(2, 6)]
         record = replace(record, id=name, history=history, test=score(own) if final else None)
         kept = stored(own) if stored else own
         files = {predictions.FILE: kept.to_bytes()} if final and kept else {}
@@ -75,3 +75,27 @@ def cells(source, **layout):
 
 def comparisons(source, **layout):
     return {found["row"]: found for found in document(source, **layout)["comparisons"]}
+
+
+def add_scores(study, row, score, dataset="toy", latency=None, **changes):
+    """A row of a user's code. `score` and `latency` are numbers, or functions of a config."""
+    changes = {"grid": {"x": [1]}, "seeds": (0,), "final_seeds": (9,), "metric": "score", **changes}
+    plan = make_plan(dataset, row, dataset, function=True, task={}, **changes)
+
+    def trial(config, seed, final):
+        own, cost = (f(plan.configs[config]) if callable(f) else f for f in (score, latency))
+        fields = {"history": [(None, own)], "test": own if final else None, "parameters": {}}
+        logged = {} if cost is None else {"latency": (cost,)}
+        return make_record(
+            plan, config, seed, final, minimize=plan.minimize, logged=logged, **fields
+        )
+
+    done = [trial(config, seed, False) for config in plan.configs for seed in plan.seeds]
+    [best] = selection.chosen(plan, {record.id: record for record in done})
+    plan = replace(plan, winner=best and best.config_id)
+    done += [trial(plan.winner, seed, True) for seed in plan.final_seeds if best]
+    with study.writing():
+        study.save_plan(plan)
+        for record in done:
+            study.save_record(record)
+    return plan

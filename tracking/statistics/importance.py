@@ -93,7 +93,7 @@ def _curves(
 def _shares(
     curves: Sequence[tuple[Array, Array]], target: Array, rng: np.random.Generator
 ) -> Iterator[Array]:
-    """Draws of the posterior: of the weights by Metropolis, and of the curves by Matheron's rule."""
+    """Draws of the posterior: the weights by Metropolis, and the curves by Matheron's rule."""
     features, variances = (np.concatenate(part, axis=-1) for part in zip(*curves, strict=True))
     owner = np.repeat(range(len(curves)), [len(own) for _, own in curves])
     kernels, paired = np.array([own @ own.T for own, _ in curves]), owner[:, None] < owner

@@ -8,6 +8,7 @@ from unittest import mock
 
 import pytest
 
+from tests.tracking.rows import add_scores
 from tests.tracking.studies import (
     assert_mirrored,
     copy_to_mlflow,
@@ -24,6 +25,7 @@ from tracking.errors import StudyError
 from tracking.mlflow import connection, internals, layout, target
 from tracking.mlflow.connection import connect
 from tracking.mlflow.reader import MlflowStudy
+from tracking.mlflow.view import views
 from tracking.report.assembly import assemble
 from tracking.report.export import as_json
 from tracking.study.folder import Study
@@ -285,12 +287,13 @@ def test_a_stopped_trial_goes_on_in_the_same_run(study):
     study.save_record(make_record(plan, config, 1, epochs=0, status="diverged"))
     copy_to_mlflow(study)
     before = {run.info.status: run.info.run_id for run in runs_of(uri, "trial")}
-    assert {*before} == {"KILLED", "FAILED"} and not runs_of(uri, "summary")
+    assert {*before} == {"FINISHED", "FAILED"} and not runs_of(uri, "summary")
     study.save_record(longer := make_record(plan, config, 0, epochs=600))
     copy_to_mlflow(study)
     assert_mirrored(study, uri)
-    run = connect(uri).get_run(before["KILLED"])
+    run = connect(uri).get_run(before["FINISHED"])
     assert (run.info.status, run.data.metrics["best_validation"]) == ("FINISHED", longer.validation)
+    assert run.data.tags["outcome"] == "finished"
     assert len(connect(uri).get_metric_history(run.info.run_id, "loss")) == 600
     assert [(r.info.status, r.data.metrics["n"]) for r in runs_of(uri, "summary")] == [
         ("KILLED", 1)
@@ -347,3 +350,18 @@ def test_studies_on_one_server_stay_apart_and_are_listed(tmp_path):
 def test_a_database_that_cannot_be_reached_fails_without_mlflows_retries(tmp_path):
     with pytest.raises(Exception, match="unable to open database"):
         internals.reach_database(f"sqlite:///{tmp_path}/missing/mlflow.db")
+
+
+def test_each_metric_has_a_view_of_its_own_configs_that_comply(study):
+    sizes = {"grid": {"x": [1, 2, 3]}, "latency": lambda config: config["x"]}
+    plans = [
+        add_scores(study, "m", lambda c: 10 * c["x"], "a", requirements=("latency<3",), **sizes),
+        add_scores(study, "m", lambda c: c["x"], "b", metric="it's mse", minimize=True, **sizes),
+    ]
+    copy_to_mlflow(study)
+    client, found = connect(give_database(study)), []
+    for view in views(plans)[:-1]:
+        order = f"{view.order} {'ASC' if view.ascending else 'DESC'}"
+        runs = client.search_runs(["1"], view.where, order_by=[order])
+        found.append([run.data.metrics["validation_mean"] for run in runs])
+    assert found == [[20, 10], [1, 2, 3]] and runs[0].data.metrics["latency_mean"] == 1

@@ -30,5 +30,5 @@ def test_a_papers_table_keeps_the_facts_and_gives_no_advice(study, form, tables)
     add_row(study, "b", stored=lambda own: None, **FUNCTION | {"metric": "accuracy"})
     paper = shown(study, form, tables=tables)
     assert "one class dominates" in paper and "allows for the seeds alone" in paper
-    assert "counts every class alike" not in paper and "a function must give" not in paper
+    assert "counts every class alike" not in paper and "must give" not in paper
     assert "--metric macro-f1" in shown(study)

@@ -145,8 +145,8 @@ def test_sampled_ranges_and_worded_axes_are_drawn(study):
     grid = {"lr": [10 ** (-n / 3) for n in range(4, 13)], "optimizer": ["adam", "adadelta"]}
     search(study, make_plan(grid=grid, seeds=(0,), final_seeds=(), strategy="tpe"))
     drawn = {picture.name: picture for picture in figures.pictures(assemble(study))}
-    assert list(drawn) == ["toy-parameters", "toy-curves", "toy-tuning", "toy-effects"]
-    assert "not a whole grid" in drawn["toy-tuning"].caption
+    assert list(drawn) == ["toy-parameters", "toy-curves", "toy-progress", "toy-effects"]
+    assert "a line joins" not in drawn["toy-effects"].caption
 
 
 @pytest.mark.slow

@@ -220,7 +220,7 @@ def test_a_plan_tells_of_its_errors_and_findings(study):
     add_row(study, "a", errors=("KeyError: 'lr'",), findings=findings)
     text = shown(study)
     assert not document(study)["complete"] and "KeyError: 'lr'" in text
-    assert "20.0 whole trainings" in text and "Its trials were spent." in text and "d 70%." in text
+    assert "20.0 whole trainings" in text and "Its trials were spent." in text and "70%" not in text
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracking.statistics.summaries import expected_best, length_bins
+from tracking.statistics.summaries import expected_best, front, length_bins
 
 
 @given(st.lists(st.floats(0, 100), min_size=1, max_size=8))
@@ -31,3 +31,7 @@ def test_every_length_falls_in_one_bin_and_no_bin_is_empty(lengths):
     bins = length_bins(np.array(lengths), least=5)
     assert all(sum(length in span for span in bins) == 1 for length in lengths)
     assert all(any(length in span for length in lengths) for span in bins)
+
+
+def test_the_front_has_what_nothing_beats_in_both():
+    assert front([3, 1, 2, 2, 4], [9, 5, 4, 7, 9]) == [1, 3, 0]
