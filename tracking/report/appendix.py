@@ -14,7 +14,7 @@ from tracking.report.tables import Table, trimmed
 from tracking.wording import NOTHING, count
 
 HEADING = "Appendix: how the experiment was done"
-_NOT_FOR_A_PAPER = ("Labels", "Scores", "Data hash")
+_NOT_FOR_A_PAPER = ("Labels", "Scores", "Code", "Data hash")
 
 
 def lines(report: StudyReport) -> list[str]:
@@ -47,14 +47,15 @@ def _protocol(result: Result) -> dict[str, str]:
         selection += ", in each fold alone" if plan.by_fold else ", over all folds together"
     seeds = f"{_listed(plan.seeds)} in the search"
     if plan.final_seeds:
-        seeds += f"; the winner was trained anew and tested on {_listed(plan.final_seeds)}"
+        seeds += f"; the winner is trained anew and tested on {_listed(plan.final_seeds)}"
+    releases = sorted({f"cptree-search {record.code_version}" for record in result.records})
     fixed = {key: value for key, value in plan.settings.items() if key not in axes}
     return {
         "Tried first": "; ".join(plan.starts),
         "Selection": selection,
         "Seeds": seeds,
         "Other settings": wording.axes(fixed) if plan.standard_protocol else "",
-        "Libraries": ", ".join(plan.libraries),
+        "Libraries": ", ".join([*releases, *plan.libraries]),
     }
 
 
@@ -124,7 +125,8 @@ def _compute(report: StudyReport) -> Table:
                 max((len(record.history) for record in records), default=0),
             ]
             counts = [f"{number:,}" if number else NOTHING for number in numbers]
-            time = wording.duration(sum(record.seconds for record in records))
+            seconds = sum(record.seconds for record in records)
+            time = "<1 s" if 0 < seconds < 1 else wording.duration(seconds)
             plan = result.plan
             rows.append([column.name, result.row, plan.strategy, space.size(plan), *counts, time])
     header = ["task", "model", "search", "space", "tried"]

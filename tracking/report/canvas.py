@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import NullFormatter
 
 from tracking.report.describer import Describer
 from tracking.study.files import slug
@@ -77,6 +78,14 @@ def label(text: str, most: int = 40) -> str:
 def bars(axes: Axes, places: Sequence[float], spans: Sequence[Span], colour: str) -> None:
     lines = [[(x, low), (x, high)] for x, (low, high) in zip(places, spans, strict=True)]
     axes.add_collection(LineCollection(lines, colors=colour, linewidths=0.8))
+
+
+def log_scale(axes: Axes, side: str) -> None:
+    """With plain numbers, as our style reads no mathematics."""
+    axes.set(**{f"{side}scale": "log"})
+    axis = getattr(axes, f"{side}axis")
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def file_stem(*parts: str) -> str:

@@ -42,7 +42,7 @@ _SPECIAL = {
     '"': r"\texttt{\char34}",
 }
 _LONGEST_ENTRY = 60  # characters on one line of a table
-_ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u0327"
+_ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
 
 
 def as_latex(report: StudyReport) -> str:
@@ -80,7 +80,7 @@ def _character(character: str) -> str:
 def _entry(entry: Entry, side: str) -> str:
     text = escape(entry.text)
     if side == "r":
-        text = re.sub(r"(?<![\w}])-(?=\d)", "$-$", text)
+        text = re.sub(r"(?<!\w)(?<!\{\})-(?=\d)", "$-$", text)
     elif len(entry.text) > _LONGEST_ENTRY and max(map(len, entry.text.split()), default=0) < 30:
         text = rf"\parbox[t]{{24em}}{{\raggedright {text}\strut}}"
     text = rf"\textbf{{{text}}}" if entry.best else text

@@ -60,11 +60,10 @@ def column_notes(column: Column, describer: Describer) -> Iterator[Note]:
         (_of_scores(column, describer), _OF_SCORES),
         (_of_comparisons(column), ("scores", "comparisons")),
         (describer.task_notes(plans), Note.tables),
+        (_of_search(column), ("winners",)),
     ):
         notes = (Note(note) if isinstance(note, str) else note for note in found)
         yield from (replace(note, tables=tables).about(column.name) for note in notes)
-    for result in column.results:
-        yield from (note.about(f"{column.name}, {result.row}") for note in _of_search(result))
 
 
 def failures(result: Result, folder: str = "") -> Iterator[str]:
@@ -198,28 +197,33 @@ def _of_result(result: Result) -> Iterator[str]:
         yield f"the highest {result.plan.metric} won, although that name means a loss"
 
 
-def _of_search(result: Result) -> Iterator[Note]:
+def _of_search(column: Column) -> Iterator[Note]:
     """They bear on the choice of a config, and not on the truth of its score."""
-    plan, own = result.plan, ("winners",)
-    if skipped := [r for g in result.groups for r in g.records if r.status == "skipped"]:
-        configs, reason = len({r.config_id for r in skipped}), skipped[0].error.rstrip(".")[:200]
-        yield Note(f"its code skipped {count(configs, 'config')}, such as for: {reason}", "", own)
-    if not plan.winner:
-        return
-    edges = []
-    for axis, values in space.axes(plan).items():
-        if axis not in plan.unread and (end := space.edge(values, result.config.get(axis))):
+    for result in column.results:
+        if skipped := [trial for trial in result.trials if trial.status == "skipped"]:
+            configs = count(len({trial.config_id for trial in skipped}), "config")
+            reason = skipped[0].error.rstrip(".")[:200]
+            yield Note(f"{result.row} skipped {configs}, with reasons such as: {reason}")
+    won = [result for result in column.results if result.plan.winner]
+    if edges := [f"{r.row} with {own}" for r in won if (own := ", ".join(_edges(r)))]:
+        fact = f"a winner lies at the edge of what was searched: {'; '.join(edges)}"
+        yield Note(fact, ". A wider range may do better")
+    rising = []
+    for result in won:
+        last = sum(1 < len(run.history) == run.best_epoch for run in result.runs)
+        if 2 * last >= len(result.runs) > 0:
+            rising.append(f"{result.row} in {last} of {count(len(result.runs), 'run')}")
+    if rising:
+        fact = f"a winner's best epoch was its last: {'; '.join(rising)}"
+        yield Note(fact, ". More epochs may do better")
+
+
+def _edges(result: Result) -> Iterator[str]:
+    for axis, values in space.axes(result.plan).items():
+        if axis not in result.plan.unread and (end := space.edge(values, result.config.get(axis))):
             idle = axis in result.importance and not result.importance[axis].clear
-            remark = ", but with no clear effect" if idle else ""
-            edges.append(f"{axes({axis: result.config[axis]})} ({end} end{remark})")
-    if edges:
-        fact = f"the winner lies at the edge of what was searched, with {', '.join(edges)}"
-        yield Note(fact, "; a wider range may do better", own)
-    last = sum(len(run.history) > 1 and run.best_epoch == len(run.history) for run in result.runs)
-    if 2 * last >= len(result.runs) > 0:
-        runs = count(len(result.runs), "run")
-        fact = f"the best epoch was the last in {last} of the winner's {runs}"
-        yield Note(fact, "; more epochs may do better", own)
+            remark = ", but of no clear effect" if idle else ""
+            yield f"{axes({axis: result.config[axis]})} ({end} end{remark})"
 
 
 def _errors(plan: Plan) -> Iterator[str]:

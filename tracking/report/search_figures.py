@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from tracking.report.canvas import Canvas, Picture, Span, bars, label
+from tracking.report.canvas import Canvas, Picture, Span, bars, label, log_scale
 from tracking.report.column import Column
 from tracking.report.results import Result
 from tracking.report.space import is_wide
@@ -36,7 +36,7 @@ def _label(column: Column, split: str = "validation") -> str:
 def scale_scores(axes: Axes, column: Column, scores: Sequence[float]) -> None:
     """A few large losses would flatten all else."""
     if column.results[0].plan.minimize and is_wide(scores):
-        axes.set_yscale("log")
+        log_scale(axes, "y")
     if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
         axes.set_ylabel(_label(column))
 
@@ -121,7 +121,8 @@ def against_value(column: Column, canvas: Canvas, name: str) -> Iterator[Picture
         (result, group, statistics.fmean(values))
         for result in column.results
         for group in result.groups
-        if (values := group.values.get(name)) and group.scores
+        if group.scores and not any(record.failed for record in group.records)
+        if (values := group.values.get(name))
     ]
     if len(points) < 2:
         return
@@ -135,7 +136,8 @@ def against_value(column: Column, canvas: Canvas, name: str) -> Iterator[Picture
     required = (Requirement.of(text) for r in column.results for text in r.plan.requirements)
     bounds = sorted({bound for bound in required if bound.name == name})
     higher = all(">" in bound.sign for bound in bounds) if bounds else means_gain(name)
-    done = [(x, group) for _, group, x in points if group.whole]
+    # A config on some of the folds has been tested on other examples than the rest.
+    done = [(x, group) for _, group, x in points if group.whole or not column.folds]
     best = [
         done[n] for n in front([-x if higher else x for x, _ in done], [g.merit for _, g in done])
     ]
@@ -146,13 +148,14 @@ def against_value(column: Column, canvas: Canvas, name: str) -> Iterator[Picture
         "A mark is a config's mean over its seeds. Rings mark the front: no config has both a "
         f"better score and a {'higher' if higher else 'lower'} {name}."
     )
-    if len(done) < len(points):
-        caption += " Hollow marks finished on some seeds only, and cannot be on it."
+    if not all(group.whole for _, group, _ in points):
+        lacking = "runs, and are not counted" if column.folds else "seeds, so they are less sure"
+        caption += f" Hollow marks lack some {lacking}."
     for bound in bounds:
         axes.axvline(bound.bound, color="#777777", linestyle="--", linewidth=0.8)
         caption += f" A dashed line is the requirement {bound}."
     if is_wide([x for *_, x in points] + [bound.bound for bound in bounds]):
-        axes.set_xscale("log")
+        log_scale(axes, "x")
     axes.set_xlabel(label(name))
     scale_scores(axes, column, [group.mean for _, group, _ in points])
     yield canvas.finish(f"Validation score against {name}", caption)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -110,8 +110,7 @@ def _scores(report: StudyReport) -> Table:
         for value in report.layout.show:
             means = [result and result.values.get(value) for result in results]
             if any(mean is not None for mean in means):
-                title = f"{column.name} {value}" if len(report.columns) > 1 else value
-                parts.append((title, _amounts(means)))
+                parts.append((value, [NOTHING if m is None else wording.amount(m) for m in means]))
         if any(map(report.describer.published, column.results)):
             parts.append(("published", [_published(report, result) for result in results]))
     header = [name for name, _ in parts]
@@ -124,12 +123,12 @@ def _scores(report: StudyReport) -> Table:
 
 
 def _scores_caption(report: StudyReport, counts: set[int], with_published: bool) -> Iterator[str]:
-    metrics: dict[str, list[str]] = {}
+    metrics = []
     for column in report.columns:
         label = f"{column.label} (lower is better)" if column.minimize else column.label
         folds = f" in {column.folds} folds" if column.folds else ""
-        metrics.setdefault(label, []).append(column.dataset + folds)
-    measured = "; ".join(f"{name} on {', '.join(tasks)}" for name, tasks in metrics.items())
+        metrics.append((label, column.dataset + folds))
+    measured = _on_tasks(metrics)
     if [column.dataset for column in report.columns] == [UNNAMED]:
         measured = label + folds
     unit = "run" if any(column.folds for column in report.columns) else "seed"
@@ -152,6 +151,13 @@ def _scores_caption(report: StudyReport, counts: set[int], with_published: bool)
         yield f"Published: {report.describer.citation}."
 
 
+def _on_tasks(measures: Iterable[tuple[str, str]]) -> str:
+    tasks: dict[str, list[str]] = {}
+    for metric, task in measures:
+        tasks.setdefault(metric, []).append(task)
+    return "; ".join(f"{metric} on {wording.distinct(own)}" for metric, own in tasks.items())
+
+
 def _score(report: StudyReport, column: Column, result: Result | None, with_n: bool) -> Entry:
     if result is None or not result.scores:
         return Entry(NOTHING)
@@ -162,14 +168,6 @@ def _score(report: StudyReport, column: Column, result: Result | None, with_n: b
         text += " on validation"
     arrow = _arrow(column.comparisons.get(result.row))
     return Entry(text, column.is_best(result), arrow if result.complete else f"{arrow}†")
-
-
-def _amounts(means: Sequence[float | None]) -> list[str]:
-    """With the decimals that the smallest needs, so that they line up."""
-    least = min((abs(mean) for mean in means if mean and mean != round(mean)), default=100)
-    digits = wording.digits_for(least)
-    write = wording.amount if least >= 100 else lambda mean: wording.number(mean, digits)
-    return [NOTHING if mean is None else write(mean) for mean in means]
 
 
 def _summary(report: StudyReport, summary: Summary) -> Table:
@@ -186,9 +184,10 @@ def _summary(report: StudyReport, summary: Summary) -> Table:
     ]
     if all(row[-1] == NOTHING for row in rows):
         header, rows = header[:-1], [row[:-1] for row in rows]
+    splits = wording.distinct((c.split for c in report.columns if c.name in summary.tasks), " or ")
     caption = [
-        f"Ranks of the mean scores on {len(summary.tasks)} tasks; 1 is best. Tied models share "
-        "their ranks, and each has the win."
+        f"Ranks of the mean {splits} scores on {len(summary.tasks)} tasks; 1 is best. Tied models "
+        "share their ranks, and each has the win."
     ]
     tasks = [column.name for column in report.columns if column.name not in summary.tasks]
     if missing := ", ".join([*(row for row in report.rows if row not in ranks), *tasks]):
@@ -248,8 +247,8 @@ def _winners(report: StudyReport) -> Table:
     if drawn:
         caption += " Space: all the configs that could be tried."
     if len({(result.plan.metric, result.plan.minimize) for result in report.results}) > 1:
-        measures = (f"{_measure(result)} on {result.dataset}" for result in report.results)
-        caption += f" Scores are {wording.distinct(measures)}."
+        measures = ((_measure(result), result.dataset) for result in report.results)
+        caption += f" Scores: {_on_tasks(measures)}."
     if any(result.plan.by_fold for result in report.results):
         caption += " Each fold chose on its own validation set; this is the commonest choice."
     return Table("winners", "Winning configs", caption, header, "lll".ljust(len(header), "r"), rows)

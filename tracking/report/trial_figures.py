@@ -22,6 +22,7 @@ from tracking.statistics.importance import MOST_LEVELS
 from tracking.study.records import TrialRecord
 
 _MARKS = "A dot is a finished trial, and a cross a stopped one at the best score that it reached."
+_FAILED = " Triangles on the lower edge failed."
 
 Placed = Sequence[tuple[float, TrialRecord]]
 
@@ -53,7 +54,9 @@ def progress(column: Column, canvas: Canvas) -> Iterator[Picture]:
         caption += " It counts only the configs that comply."
     if column.folds:
         caption += " Each fold's search has its own line."
-    yield canvas.finish("Best score so far against cost", caption + _of_failures(results))
+    if any(record.failed for result in results for record in result.trials):
+        caption += _FAILED
+    yield canvas.finish("Best score so far against cost", caption)
 
 
 def effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
@@ -74,7 +77,8 @@ def effects(column: Column, canvas: Canvas) -> Iterator[Picture]:
         scale_scores(axes, column, _scores(results))
         if len(results) == 1 and axis in results[0].importance:
             axes.set_title(notes.share_in_words(results[0].importance[axis]), size=8.5)
-    caption = _MARKS + _of_failures(results)
+    failed = (r.failed for own in varied.values() for _, trials in own for _, r in trials)
+    caption = _MARKS + _FAILED if any(failed) else _MARKS
     if any(map(_balanced, results)):
         caption += " Where a whole grid finished, a line joins the means at each value."
     if not all(result.exhaustive for result in results):
@@ -156,8 +160,3 @@ def _scores(results: Sequence[Result]) -> list[float]:
 def _balanced(result: Result) -> bool:
     """Whether each value met the same values of the other axes."""
     return result.plan.lists_grid and all(group.whole for group in result.groups)
-
-
-def _of_failures(results: Sequence[Result]) -> str:
-    failed = any(result.failures or result.plan.crashes for result in results)
-    return " Triangles on the lower edge failed." if failed else ""

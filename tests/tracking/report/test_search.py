@@ -89,9 +89,9 @@ def test_a_winner_at_an_edge_or_at_its_last_epoch_is_noted(study):
     add_scores(study, "a", lambda config: -abs(config["x"] - 3), **SIZES)
     assert notes(study) == ""
     plan = add_scores(study, "a", size, **SIZES)
-    assert "at the edge of what was searched, with x=4 (high end)" in notes(study)
+    assert "at the edge of what was searched: a with x=4 (high end)" in notes(study)
     study.save_record(make_record(plan, plan.winner, 9, True, epochs=3, test=1.0))
-    assert "the best epoch was the last in 1 of the winner's 1 run" in notes(study)
+    assert "best epoch was its last: a in 1 of 1 run" in notes(study)
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "latex"])
@@ -102,7 +102,10 @@ def test_the_appendix_says_what_was_searched_and_with_what(study, form):
     text = shown(study, form, tables=["appendix"])
     for words in ("0, or 1e-05 to 0.1 on a log scale; only where k is b", "infinite", "2, 8, None"):
         assert words in text
-    assert "Libraries (a): lib 1.2." in text and "Hardware (a): 2 cores." in text
+    assert (
+        "Libraries (a): cptree-search 1.0+abc, lib 1.2." in text
+        and "Hardware (a): 2 cores." in text
+    )
     assert ("Appendix" in shown(study, form)) == (form != "text")
     assert [cell["space"] for cell in cells(study).values()] == [stated["space"], {"x": "2,8,None"}]
 
