@@ -83,8 +83,8 @@ def _spaces(report: StudyReport) -> Table:
         own = [result for result in report.results if result.row == row]
         tasks = defaultdict(list)
         for result in own:
-            for axis in _axes(result):
-                tasks[axis].append(result.dataset)
+            for stated in _axes(result):
+                tasks[stated].append(result.dataset)
         names = [axis for axis, _ in tasks]
         for axis, values in sorted(tasks, key=lambda pair: names.index(pair[0])):
             where = (

@@ -30,12 +30,20 @@ class Note:
     fact: str  # without its full stop
     advice: str = ""  # for whoever runs the study, with the punctuation that joins it to the fact
     tables: tuple[str, ...] = ("winners", *_OF_SCORES)  # that it qualifies
+    subject: str = ""
 
     def about(self, subject: str) -> Note:
-        return replace(self, fact=f"{subject}: {self.fact}") if subject else self
+        return replace(self, subject=": ".join(filter(None, [subject, self.subject])))
 
     def sentence(self, advise: bool = True) -> str:
-        return f"{self.fact}{self.advice}." if advise else f"{self.fact}."
+        fact = f"{self.subject}: {self.fact}" if self.subject else self.fact
+        return f"{fact}{self.advice}." if advise else f"{fact}."
+
+
+def merged(notes: Sequence[Note]) -> Iterator[Note]:
+    """Each fact once, with all its subjects."""
+    for fact in dict.fromkeys(note.fact for note in notes):
+        yield Note(fact, subject=distinct((n.subject for n in notes if n.fact == fact), "; "))
 
 
 def study_notes(
@@ -43,7 +51,7 @@ def study_notes(
 ) -> Iterator[Note]:
     yield from (Note(line.removesuffix(".")) for line in standing.notes)
     for result in pending:
-        for fact in (*_errors(result.plan), *of_requirements(result)):
+        for fact in (*_errors(result.plan), *required([result]), *unmet(result)):
             yield Note(fact).about(f"{result.dataset}, {result.row}")
     for line in snapshot.damaged:
         fact, joint, remedy = line.rpartition("; ")
@@ -56,6 +64,7 @@ def column_notes(column: Column, describer: Describer) -> Iterator[Note]:
             yield Note(fact).about(f"{column.name}, {result.row}")
     plans = [result.plan for result in column.results]
     for found, tables in (
+        (required(column.results), Note.tables),
         (_of_axes(plans), Note.tables),
         (_of_scores(column, describer), _OF_SCORES),
         (_of_comparisons(column), ("scores", "comparisons")),
@@ -86,18 +95,21 @@ def shortened(failed: Sequence[str]) -> list[str]:
     return [*failed[:_FAILURES_SHOWN], *rest]
 
 
-def of_requirements(result: Result) -> Iterator[str]:
-    if not (required := result.plan.requirements):
+def required(results: Sequence[Result]) -> Iterator[str]:
+    for own in dict.fromkeys(result.plan.requirements for result in results):
+        bound = [result for result in results if result.plan.requirements == own]
+        rows = "" if len(bound) == len(results) else f" for {_rows(bound)}"
+        if own:
+            yield f"only a config with {' and '.join(own)} can win{rows}"
+
+
+def unmet(result: Result) -> Iterator[str]:
+    """Of its requirements."""
+    if not (texts := result.plan.requirements):
         return
-    words, bounds = " and ".join(required), list(map(Requirement.of, required))
+    words, bounds = " and ".join(texts), list(map(Requirement.of, texts))
     whole = [group for search in result.searches for group in search if group.whole]
-    breaking = [group for group in whole if not group.complies(required)]
-    if len(breaking) < len(whole):
-        out = f"{len(breaking):,} of the {len(whole):,} that finished"
-        yield f"only a config with {words} could win, which ruled out {out}"
-    elif not whole:
-        yield f"only a config with {words} can win"
-    else:
+    if whole and not any(group.complies(texts) for group in whole):
         yield f"no config that finished complies with {words}"
         for bound in bounds:
             means = [mean for g in whole if (mean := bound.mean(g.records)) is not None]
@@ -113,14 +125,18 @@ def of_requirements(result: Result) -> Iterator[str]:
 
 
 def share_in_words(share: Share) -> str:
-    median, low, high = (f"{part:.0%}" if part >= 0.005 else "<1%" for part in share)
+    median, low, high = (_percentage(part) for part in share)
     if share.clear:
         return f"{median} [{low}, {high}]"
     return f"no clear effect [0%, {math.ceil(100 * share.high) or 1}%]"
 
 
+def _percentage(part: float) -> str:
+    return "<1%" if part < 0.01 else ">99%" if part > 0.99 else f"{part:.0%}"
+
+
 def importance_basis(result: Result) -> str:
-    epochs, fold = result.common_epochs, " in the first fold" if result.plan.by_fold else ""
+    epochs, fold = result.common_epochs, " in the first fold" if result.plan.folds else ""
     within = f" after {count(epochs, 'epoch')}" if epochs else ""
     return f"the scores' variation{within}{fold}"
 
@@ -179,7 +195,7 @@ def _of_result(result: Result) -> Iterator[str]:
         yield f"{done}, so their mean is neither ranked nor compared" if result.partial else done
     if result.plan.winner and result.lacking:
         yield f"no result for {count(result.lacking, 'trial')}, so the winner may still change"
-    yield from of_requirements(result)
+    yield from unmet(result)
     yield from _errors(result.plan)
     for status, failed in sorted(Counter(run.status for run in result.failures).items()):
         yield f"{count(failed, 'trial')} {outcome(status)}"
@@ -287,9 +303,10 @@ def _of_comparisons(column: Column) -> Iterator[str | Note]:
             "the gap never varies, so nothing shows how much of it is luck"
         )
     if plain := distinct(row for row, c in column.comparisons.items() if c.basis == "seeds"):
+        every = all(comparison.basis == "seeds" for comparison in column.comparisons.values())
+        which = "each comparison" if every else f"the comparison of {plain} with {column.reference}"
         yield Note(
-            f"the comparison of {plain} with {column.reference} allows for the seeds alone, and "
-            "not for the choice of test examples",
+            f"{which} allows for the seeds alone, and not for the choice of test examples",
             ". For that, your code must give report_test the predictions and targets behind its "
             "score",
         )

@@ -221,6 +221,8 @@ class Result:
             -math.inf if r.failed else max(sign * score for score in r.curve[:epochs])
             for r in self._first_trials
         ]
+        if self.plan.minimize and space.is_wide([-m for m in merits if m > -math.inf]):
+            merits = [-math.log(-merit) for merit in merits]  # as the figures draw them
         configs = [space.read_by(record, self.plan) for record in self._first_trials]
         log = [axis for axis in space.axes(self.plan) if space.is_logarithmic(self.plan, axis)]
         return importance(configs, merits, log)

@@ -129,7 +129,8 @@ def against_value(column: Column, canvas: Canvas, name: str) -> Iterator[Picture
     [axes] = canvas.panels()
     for result, whole in product(column.results, (False, True)):
         if own := [(x, g.mean) for r, g, x in points if r is result and g.whole == whole]:
-            style = canvas.style(result.row) | ({} if whole else {"markerfacecolor": "none"})
+            style = canvas.style(result.row)
+            style["fillstyle"] = "full" if whole else "none"
             axes.plot(
                 *zip(*own, strict=True), linestyle="", alpha=0.7, markeredgewidth=0.7, **style
             )

@@ -26,7 +26,11 @@ def status_of(study: Study, top: int = 1) -> dict[str, Any]:
     results = [Result.of(plan, snapshot) for plan in plans]
     results.sort(key=lambda result: (tasks.index(result.dataset), result.plan.place or 0))
     rows = [_row(result, top) for result in results]
-    lines = [f"{r.dataset}, {r.row}: {fact}." for r in results for fact in notes.of_requirements(r)]
+    lines = [
+        f"{result.dataset}, {result.row}: {fact}."
+        for result in results
+        for fact in (*notes.required([result]), *notes.unmet(result))
+    ]
     lines += [*standing.Standing.of(snapshot).notes, *(f"{line}." for line in snapshot.damaged)]
     if not running and Bookmark.of(study).behind:
         lines.append("MLflow may lack some runs; the next launch, report or ui sends them.")

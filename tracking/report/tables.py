@@ -81,7 +81,8 @@ def _qualified(report: StudyReport, table: Table) -> Table:
     """Where the list of notes is left out, the caption takes those that bear on the table."""
     if report.layout.shows("notes"):
         return table
-    own = (note.sentence(advise=False) for note in report.caveats if table.kind in note.tables)
+    bearing = [note for note in report.caveats if table.kind in note.tables]
+    own = (note.sentence() for note in notes.merged(bearing))
     return replace(table, caption=" ".join([table.caption, *own]))
 
 
@@ -108,7 +109,7 @@ def _scores(report: StudyReport) -> Table:
         if column.folds and column.samples:
             parts.append((INTERVAL, [_interval(column, result) for result in results]))
         for value in report.layout.show:
-            means = [result and result.values.get(value) for result in results]
+            means = [result.values.get(value) if result else None for result in results]
             if any(mean is not None for mean in means):
                 parts.append((value, [NOTHING if m is None else wording.amount(m) for m in means]))
         if any(map(report.describer.published, column.results)):

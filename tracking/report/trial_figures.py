@@ -109,7 +109,7 @@ def _effect(
         style = canvas.style(result.row)
         _marks(axes, placed, style["color"])
         if _balanced(result):
-            scores = defaultdict(list)
+            scores: dict[float, list[Any]] = defaultdict(list)
             for place, trial in sorted(placed, key=lambda pair: pair[0]):
                 scores[place] += [trial.validation] if trial.finished else []
             means = {place: fmean(own) for place, own in scores.items() if own}

@@ -102,7 +102,8 @@ def _shares(
     def factor(weights: Array, noise: float) -> Array:
         single = np.tensordot(weights, kernels, 1)
         pairs = (single**2 - np.tensordot(weights**2, squares, 1)) / 2
-        return np.linalg.cholesky(1 + single + pairs + np.diag(noise + (_MISFIT * target) ** 2))
+        kernel = 1 + single + pairs + np.diag(noise + (_MISFIT * target) ** 2)
+        return scipy.linalg.cholesky(kernel, lower=True, check_finite=False)
 
     @cache
     def likelihood(state: tuple[float, ...]) -> float:

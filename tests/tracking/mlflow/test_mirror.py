@@ -67,7 +67,7 @@ def test_a_trial_run_has_its_params_curves_scores_and_origin(mirrored):
     )
     assert run.data.params.items() >= {"bs": "25", "d": "20", "seed": str(record.seed)}.items()
     assert run.data.tags.items() >= {"data_hash": "data", "code_version": "1.0+abc"}.items()
-    expected = {"best_validation": record.validation, "best_epoch": 6, "test": record.test}
+    expected = {"best_validation": record.validation, "best_epoch": 5, "test": record.test}
     expected |= {"seconds": record.seconds, "composition_parameters": 1600}
     assert run.data.metrics.items() >= {**expected, "trainable_parameters": 2000}.items()
     history = connect(uri).get_metric_history(run.info.run_id, "validation")

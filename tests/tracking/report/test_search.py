@@ -50,7 +50,7 @@ def test_a_reported_value_is_in_every_format_and_in_the_trials(study):
 def test_a_config_that_breaks_a_requirement_is_never_the_best(study):
     add_scores(study, "a", size, requirements=("latency<=5",), **SIZES)
     assert cells(study)["a"]["config"] == {"x": 2}
-    assert "only a config with latency<=5 could win, which ruled out 2 of the 4" in notes(study)
+    assert "only a config with latency<=5 can win" in notes(study)
     status = status_of(study, top=9)
     assert [best["config"]["x"] for best in status["cells"][0]["best"]] == [2, 1]
     assert "latency<=5" in as_text(status) and "latency<=5" in shown(study, tables=["appendix"])

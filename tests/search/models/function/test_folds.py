@@ -39,7 +39,8 @@ def test_a_fold_tests_the_config_that_its_own_validation_set_chose(project, sear
     assert cell["validation"]["scores"] == [5, 4, 3]
     assert (cell["configs_done"], cell["configs_planned"]) == (3, 3)
     found = document(launch.study)
-    assert found["notes"] == found["earlier"] == [] and not launch.study.read().replaced
+    [note] = found["notes"]
+    assert "at the edge" in note and found["earlier"] == [] and not launch.study.read().replaced
     assert not project.launch(search=search, **FOLDED).trainings
 
 
