@@ -54,8 +54,8 @@ BLOWS = [
 ]
 SIGNS = {  # in a process's command line
     "worker": "ray::Worker",
-    "keeper": "search.models.function.keeper",
-    "trial": "search.models.function.host",  # or the process that it was forked from
+    "keeper": "search.models.isolated.keeper",
+    "trial": "search.models.isolated.host",  # or the process that it was forked from
     "writer": "tracking.mlflow.process",
     "raylet": "--raylet_socket_name",
     "gcs": "/gcs_server ",

@@ -27,8 +27,10 @@ def dry_run(spec: Spec, inputs: Inputs | None = None) -> tuple[list[str], dict[s
     with Connection(spec) as ray:
         reuse = Reuse(spec, rows, snapshot, study.trace, ray.check)
     schedule = Schedule(spec, rows, snapshot.records, snapshot.plans, reuse=reuse)
-    capacity = Capacity.local(spec, spec.workers or local_cores())
-    schedule.set_workers(capacity.total)
+    capacity = Capacity.local(
+        spec, max(local_cores(), (spec.workers or 0) * max(r.cpus for r in rows))
+    )
+    schedule.set_workers(capacity.total, lambda row, _: capacity.at_once(row, "cpu"))
     planning.probe(schedule)
     schedule.start()
     if spec.workers or is_local(spec.address):  # A cluster's size is not known here.
@@ -46,5 +48,5 @@ def dry_run(spec: Spec, inputs: Inputs | None = None) -> tuple[list[str], dict[s
     if names := {row.dataset.name: 0 for row in rows if not row.dataset.ready}:
         lines.append(f"Run `cptree prepare` on {', '.join(names)} for an estimate of the time.")
     if not all(row.model.family for row in unknown):
-        lines.append("A function's time is known once one of its trials has run.")
+        lines.append("The time of your own code is known once one of its trials has run.")
     return lines, {**planning.totals(schedule), "hours": hours}

@@ -17,6 +17,13 @@ class DataWanted(BaseException):
     """A function has asked for `trial.data`, so its task must be prepared after all."""
 
 
+class Ended(BaseException):
+    """Ends a trial from within its code, past any `except Exception`, with this status."""
+
+    def __init__(self, status: str, cause: str = "") -> None:
+        super().__init__(status, cause)
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the search. The message says how to continue."""
 

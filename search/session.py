@@ -13,7 +13,7 @@ from search.backend.placement import Capacity, local_cores
 from search.backend.runtime import check_address
 from search.backend.signals import Signals
 from search.cluster.lasting import with_lasting_study
-from search.errors import DataWanted
+from search.errors import DataWanted, SearchError
 from search.experiment.inputs import Inputs
 from search.models.trees.reporting import TreeDescriber
 from search.scheduling import planning
@@ -99,8 +99,14 @@ def _prepare(spec: Spec, inputs: Inputs, started: float) -> tuple[Inputs, float]
 
 def _start(spec: Spec, schedule: Schedule, local: bool) -> None:
     """A budget is refused before Ray starts. A cluster may grow, so it is taken to be large."""
-    cores = Capacity.local(spec, local_cores()).total
-    schedule.set_workers(cores if local else spec.workers or 1000)
+    if local:
+        capacity = Capacity.local(spec, local_cores())
+        for row in (search.row for search in schedule.searches):
+            if row.cpus > local_cores():
+                raise SearchError(capacity.too_small_for(row))
+        schedule.set_workers(capacity.total, lambda row, _: capacity.at_once(row, "cpu"))
+    else:
+        schedule.set_workers((spec.workers or 1000) * max(s.row.cpus for s in schedule.searches))
     if spec.budget:
         planning.probe(schedule)
     schedule.start()
@@ -142,6 +148,10 @@ def _failure(schedule: Schedule, closing: Closing) -> str | None:
     if errors := [error for search in schedule.searches for error in search.errors]:
         others = f" ({len(errors) - 1} more failed)" if len(errors) > 1 else ""
         return f"{errors[0]}{others}; the same command tries again"
+    for search in schedule.searches:
+        if search.row.requirements and search.finished and not search.winner:
+            wanted = " and ".join(search.row.requirements)
+            return f"no config of {search.row} that finished has {wanted}: see `cptree status`"
     if empty := [str(folds[0].row) for folds in schedule.rows if not all(s.winner for s in folds)]:
         return f"no config finished all its seeds for {', '.join(empty)}: see `cptree status`"
     return None if closing.complete else "some final runs failed: see `cptree status`"

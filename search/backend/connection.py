@@ -39,18 +39,21 @@ class Connection(contextlib.ExitStack):
         if 2 * driver.schedule.useful_workers() < driver.schedule.workers:
             libraries = []  # Ray starts a process for every core, and most would hold them in vain.
         self.callback(driver.display.close)
-        scratch = self._connect(shared, libraries)
+        scratch = self._connect(shared, libraries, max(row.cpus for row in rows))
         from search.backend.monitor import Monitor
         from search.backend.tune import run_on_tune
 
         signals.install()
         run_on_tune(driver, Monitor(spec, self.local), scratch, signals.check)
 
-    def _connect(self, shared_bytes: int = 0, libraries: Collection[str] = ()) -> Path:
+    def _connect(
+        self, shared_bytes: int = 0, libraries: Collection[str] = (), cpus: int = 1
+    ) -> Path:
         if not self._scratch:
             # Once their processes have been ended, which may have been too soon to clear up.
             self.callback(sweep, OF_TRIALS, Path(tempfile.gettempdir()))
             with environment(self.enter_context(reaping())):
-                ray = connected(self._spec.address, self._spec.workers, shared_bytes, libraries)
+                cores = self._spec.workers and self._spec.workers * cpus
+                ray = connected(self._spec.address, cores, shared_bytes, libraries)
                 self._scratch = self.enter_context(ray)
         return self._scratch

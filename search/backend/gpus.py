@@ -23,7 +23,12 @@ _CHECK = ["-m", "cptree.devices"]  # as `cptree doctor` makes it
 
 def trusts_gpus(spec: Spec, models: Iterable[Model]) -> bool:
     """Users' code may reach a GPU through another library than torch, if its user insists."""
-    return spec.device == "cuda" and not any(model.needs_torch for model in models)
+    asked = spec.gpus_per_trial or any(
+        r.options.get("gpus_per_trial") for r in spec.named_rows.values()
+    )
+    if spec.device == "cuda" or asked:
+        return not any(model.needs_torch for model in models)
+    return not any(model.needs_torch or model.imports_here for model in models)
 
 
 def has_driver() -> bool:

@@ -86,6 +86,15 @@ def take_upload(address: str, name: str) -> bytes | None:
     return content
 
 
+def can_add_node(cpus: int, gpus: float) -> bool:
+    """Whether an autoscaler has a kind of node that is so large."""
+    from ray._private.state import state
+
+    groups = getattr(state.get_cluster_config(), "node_group_configs", ())
+    sizes = (group.resources for group in groups if group.max_count)
+    return any(size.get("CPU", 0) >= cpus and size.get("GPU", 0) >= gpus for size in sizes)
+
+
 def dead_local_process() -> str | None:
     """The raylet or the GCS, if this process started it and it has died."""
     from ray._private.worker import _global_node

@@ -8,6 +8,7 @@ from typing import Any
 
 import ray
 
+from search.backend import internals
 from search.backend.gpu_check import GpuCheck
 from search.backend.gpus import unusable
 from search.backend.placement import Capacity
@@ -45,12 +46,14 @@ class Monitor:
             return
         first, self._started, before = not self._started, True, self.capacity
         unused = self._gpu_check.unused
-        self.capacity = Capacity.of(self._nodes, self._spec, unused, packing.per_gpu)
+        small = any(search.row.model.small for search in driver.schedule.searches)
+        self.capacity = Capacity.of(self._nodes, self._spec, unused, packing.per_gpu, small)
         packing.set_gpus(self.capacity.cuda > 0)
         if first:
             self._require_gpus()
-        if first or str(self.capacity) != str(before):
-            driver.set_workers(self.capacity.total, str(self.capacity))
+            self._require_room(driver)
+        if first or self.capacity != before:
+            driver.set_workers(self.capacity.total, str(self.capacity), self.capacity.at_once)
         if stranded := driver.schedule.stranded:
             self._wait_for_a_gpu(stranded[0], driver, now)
         elif self.capacity.total:
@@ -63,9 +66,8 @@ class Monitor:
             driver.display.say("Other jobs hold every core. The search starts when one is free.")
         if due and not self._local:
             useful = min(driver.schedule.useful_workers(), self._spec.workers or 2**20)
-            self._ask_for_more(
-                max(useful, self.capacity.total + 1) if stranded else useful, bool(stranded)
-            )
+            waiting = [*stranded, *self._without_room(driver)]
+            self._ask_for_more(max(useful, self.capacity.total + 1) if waiting else useful, waiting)
 
     def _wait_for_a_gpu(self, row: Row, driver: Driver, now: float) -> None:
         cause = f"the trials of {row} ran on a GPU, so the rest must too, and no worker has one"
@@ -74,6 +76,27 @@ class Monitor:
         if not self._told:
             self._told = True
             driver.display.say(f"Waiting, since {cause}.")
+
+    def _without_room(self, driver: Driver) -> list[Row]:
+        """Of those that ask for more than the usual."""
+        schedule = driver.schedule
+        asking = (
+            s for s in schedule.searches if s.phase != "done" and (s.row.cpus > 1 or s.row.gpus)
+        )
+        return [
+            search.row
+            for search in asking
+            if not any(self.capacity.at_once(search.row, d) for d in schedule.devices(search))
+        ]
+
+    def _require_room(self, driver: Driver) -> None:
+        for row in self._without_room(driver) if self.capacity.nodes else ():
+            cause = self.capacity.too_small_for(row)
+            if self._local or not internals.can_add_node(row.cpus, row.gpus or 0):
+                raise SearchError(cause)
+            driver.display.say(
+                f"Waiting for the cluster to grow, since {cause.rpartition(':')[0]}."
+            )
 
     def _require_gpus(self) -> None:
         """A cluster without workers may still be about to get some."""
@@ -92,12 +115,15 @@ class Monitor:
                 "leave it out to train on CPUs"
             )
 
-    def _ask_for_more(self, useful: int, stranded: bool) -> None:
+    def _ask_for_more(self, useful: int, waiting_rows: list[Row]) -> None:
         """At most to double, so that a search which ends early has not paid for a large cluster."""
         more = max(min(useful - self.capacity.total, max(self.capacity.total, 8)), 0)
         _, waiting = ray.wait(self._requests, num_returns=len(self._requests), timeout=0)
         for request in waiting[more:]:
             ray.cancel(request)
-        cuda = stranded or self._spec.device == "cuda"
-        wanted = _wanted.options(num_gpus=self.capacity.share if cuda else 0)
+        row = next(iter(waiting_rows), None)
+        gpus = self.capacity.share if self._spec.device == "cuda" else 0
+        if row and row.device != "cpu" and (row.gpus or row.cpus == 1):
+            gpus = row.gpus or self.capacity.share
+        wanted = _wanted.options(num_cpus=row.cpus if row else 1, num_gpus=gpus)
         self._requests = waiting[:more] + [wanted.remote() for _ in range(more - len(waiting))]

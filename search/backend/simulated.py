@@ -11,11 +11,13 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+from search.experiment.rows import Row
 from search.models.job import Job
 from search.models.messages import Report
-from search.scheduling.assignment import Assignment
+from search.scheduling.assignment import Assignment, Slot
 from search.scheduling.driver import Driver
 
 _time = [0.0]  # of the job that is being run
@@ -43,9 +45,10 @@ class Simulated:
 
     def run(self, driver: Driver) -> None:
         driver.set_workers(self.workers, f"{self.workers} simulated")
-        paused = set()
+        driver.schedule.packing.set_gpus(self.gpus > 0)
+        paused, room = set(), partial(self._room, driver)
         while True:
-            while len(self.running) < self.workers and (new := self._assign(driver)):
+            while len(self.running) < self.workers and (new := driver.assign(room, _kept)):
                 self.jobs.append(new[1])
                 self._play(*new, self.now, math.inf)
             if driver.schedule.done and not self.running:
@@ -59,10 +62,14 @@ class Simulated:
                     paused.add(assignment)
                     self._play(assignment, replace(job), start, self.now)
 
-    def _assign(self, driver: Driver) -> tuple[Assignment, Job] | None:
-        if sum(assignment.device == "cuda" for assignment in self.running) < self.gpus:
-            return driver.assign("cuda", _kept, driver.schedule.packing.per_gpu or self.gpus)
-        return driver.assign("cpu", _kept)
+    def _room(self, driver: Driver, row: Row, device: str) -> Slot | None:
+        held = [assignment.slot for assignment in self.running]
+        if sum(slot.cpus for slot in held) + row.cpus > self.workers:
+            return None
+        if device == "cpu":
+            return Slot(row.cpus)
+        free = sum(slot.gpus > 0 for slot in held) < self.gpus
+        return Slot(row.cpus, 1 / (driver.schedule.packing.per_gpu or self.gpus)) if free else None
 
     def _step(self, driver: Driver) -> None:
         if driver.schedule.budget and self._events[0][0] > self.now + self.interval > self.now:

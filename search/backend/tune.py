@@ -24,12 +24,13 @@ from cptree.errors import reason
 from search.backend.internals import Controller
 from search.backend.monitor import Monitor
 from search.backend.runtime import environment
+from search.backend.slots import Slots
 from search.backend.worker import Parcel, Shared, Worker, resources
-from search.scheduling.assignment import Assignment
+from search.experiment.rows import Row
+from search.scheduling.assignment import Assignment, Slot
 from search.scheduling.driver import Driver
 from search.source import code_version
 
-_KINDS = ("cuda", "cpu")
 _TICK_SECONDS = 0.25
 _STRANDED_SECONDS = 30.0  # without an actor, after which a job takes over an idle one
 _MOST_RESTARTS = 5  # of Tune, with no answer from any worker in between
@@ -43,7 +44,8 @@ _ENVIRONMENT = {
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "1000000000",
 }
 
-Request = tuple[float, tuple[str, ...]]
+Place = tuple[int, float, tuple[str, ...]]
+"""A worker's cores and GPUs, and the nodes that it must keep off."""
 
 
 class _Leave(BaseException):
@@ -96,8 +98,7 @@ def _leaving(method: Callable[..., Any]) -> Callable[..., Any]:
 @dataclass
 class _Sent:
     assignment: Assignment
-    kind: str  # of worker: "cuda" or "cpu"
-    request: Request
+    place: Place
     trial: Trial | None = None
     order: str = ""  # that has been passed on
     at: float = field(default_factory=time.monotonic)
@@ -110,8 +111,8 @@ class _Bridge:
         self._driver, self._monitor, self._check = driver, monitor, check
         self._sent: dict[str, _Sent] = {}  # by Tune's trial id
         self._controller: Controller | None = None
-        self._kept: Counter[Request] = Counter()  # idle actors
-        self._cores = 0  # the most workers without a GPU so far
+        self._kept: Counter[Place] = Counter()  # idle actors
+        self._slots = Slots()
         self._ticked = 0.0
         self._idle = False  # whether the driver has had nothing to give since the last event
         self._restarts = 0
@@ -120,23 +121,19 @@ class _Bridge:
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         self._watch()
         capacity = self._monitor.capacity
-        used = Counter(sent.kind for sent in self._sent.values())
-        free = [kind for kind in _KINDS if used[kind] < getattr(capacity, kind)]
-        self._cores = max(self._cores, used["cpu"])
-        if free[:1] == ["cpu"] and used["cpu"] == self._cores and self._gpu_worker_starting():
-            free = []  # Or Ray may give a new worker the core that a GPU's needs.
-        sharers = round(1 / capacity.share) if free[:1] == ["cuda"] else 1
-        new = self._driver.assign(free[0], Shared.put, sharers) if free and not self._idle else None
+        full = self._idle or len(self._sent) >= capacity.most
+        new = None if full else self._driver.assign(self._room, Shared.put)
         if self._driver.schedule.done:
             raise _Leave
         if new is None:
             self._idle = True
             return None
-        self._sent[trial_id] = sent = _Sent(new[0], free[0], capacity.request(free[0]))
+        self._slots.take(capacity, new[0].slot)
+        self._sent[trial_id] = sent = _Sent(new[0], self._place(new[0].slot))
         interval = max(1.0, capacity.total / 50)  # so that reports never swamp the driver
         return {
             "job": Parcel(new[1]),
-            "request": sent.request,
+            "request": sent.place,
             "interval": interval,
             "code": code_version(),
         }
@@ -158,33 +155,47 @@ class _Bridge:
         assignment, self._restarts = self._sent[trial.trial_id].assignment, 0
         self._driver.hear(assignment, *result["heard"].open())
         if over := not assignment.trials and assignment.order != "kill":
-            del self._sent[trial.trial_id]
-            self._idle = False
+            self._release(trial.trial_id, alive=True)
             if self._driver.schedule.packing.per_gpu:  # A retry must not get the old share.
                 self._monitor.refresh(self._driver)
         return not over
 
     @_leaving
     def lose(self, trial_id: str, cause: str) -> None:
-        if sent := self._sent.pop(trial_id, None):
-            self._idle = False
-            self._driver.lost(sent.assignment, cause)
+        if trial_id in self._sent:
+            self._driver.lost(self._release(trial_id, alive=False), cause)
 
     def restart(self, cause: Exception) -> None:
         self._restarts += 1
         if self._restarts > _MOST_RESTARTS * max(self._monitor.capacity.total, 1):
             raise cause
-        while self._sent:
-            self._driver.lost(self._sent.popitem()[1].assignment, _first_line(cause))
+        for trial_id in reversed(list(self._sent)):
+            self._driver.lost(self._release(trial_id, alive=False), _first_line(cause))
 
     def release_workers(self) -> None:
         if self._controller:
             self._controller.end_actors()
         self._controller, self._kept = None, Counter()
+        self._slots.keep_only(None)
+
+    def _room(self, row: Row, device: str) -> Slot | None:
+        slot = self._slots.free(self._monitor.capacity, row, device)
+        # Or Ray may give a new worker the core that a GPU's needs.
+        waits = slot and not (slot.gpus or self._slots.idle[slot]) and self._gpu_worker_starting()
+        return None if waits else slot
+
+    def _place(self, slot: Slot) -> Place:
+        return *slot, self._monitor.capacity.unused if slot.gpus else ()
+
+    def _release(self, trial_id: str, alive: bool) -> Assignment:
+        assignment, self._idle = self._sent.pop(trial_id).assignment, False
+        self._slots.release(assignment.slot, alive)
+        self._keep_actors()
+        return assignment
 
     def _gpu_worker_starting(self) -> bool:
         recent = (s for s in self._sent.values() if time.monotonic() - s.at < _STRANDED_SECONDS)
-        return any(sent.kind == "cuda" and self._unplaced(sent) for sent in recent)
+        return any(sent.assignment.slot.gpus and self._unplaced(sent) for sent in recent)
 
     def _unplaced(self, sent: _Sent) -> bool:
         pending = sent.trial and sent.trial.status == Trial.PENDING
@@ -194,21 +205,23 @@ class _Bridge:
         """A job would wait for ever for a kind of worker that is gone, as with the last GPU."""
         capacity = self._monitor.capacity
         for trial_id, sent in list(self._sent.items()):
-            offered = getattr(capacity, sent.kind) and sent.request == capacity.request(sent.kind)
+            slot, trials = sent.assignment.slot, sent.assignment.trials.values()
+            now = {capacity.slot(trial.search.row, sent.assignment.device) for trial in trials}
+            offered = capacity.fits(Counter([slot])) and sent.place == self._place(slot)
+            offered &= slot in now or sent.assignment.device == "cpu"
             if self._controller and not offered and self._unplaced(sent):
                 self._controller.withdraw(sent.trial)
-                self._driver.withdraw(self._sent.pop(trial_id).assignment)
+                self._driver.withdraw(self._release(trial_id, alive=False))
 
     def _keep_actors(self) -> None:
-        """Those that the capacity calls for, unless a job of another kind waits for their room."""
-        capacity, stranded = self._monitor.capacity, self.stranded()
-        wanted = Counter({capacity.request(kind): getattr(capacity, kind) for kind in _KINDS})
-        if stranded:
-            wanted = Counter({k: n for k, n in wanted.items() if k == stranded.config["request"]})
-        for request in {*wanted, *self._kept}:
-            if self._controller and (more := wanted[request] - self._kept[request]):
-                self._controller.keep_idle_actors(resources(*request), more)
-                self._kept[request] += more
+        """The idle ones, unless a job of another kind waits for their room."""
+        if stranded := self.stranded():
+            self._slots.keep_only(self._sent[stranded.trial_id].assignment.slot)
+        wanted = Counter({self._place(slot): n for slot, n in self._slots.idle.items()})
+        for place in {*wanted, *self._kept}:
+            if self._controller and (more := wanted[place] - self._kept[place]):
+                self._controller.keep_idle_actors(resources(*place), more)
+                self._kept[place] += more
 
     def _watch(self) -> None:
         self._check()

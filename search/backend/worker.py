@@ -61,9 +61,9 @@ def _fetch(reference: ray.ObjectRef) -> Any:
 _fetch_for_good, _fetch_for_now = functools.cache(_fetch), functools.lru_cache(maxsize=3)(_fetch)
 
 
-def resources(gpu: float, avoided: Sequence[str]) -> tune.PlacementGroupFactory:
+def resources(cpus: int, gpus: float, avoided: Sequence[str]) -> tune.PlacementGroupFactory:
     labels = [{"ray.io/node-id": f"!in({','.join(avoided)})"}] if avoided else None
-    return tune.PlacementGroupFactory([{"CPU": 1, "GPU": gpu}], bundle_label_selector=labels)
+    return tune.PlacementGroupFactory([{"CPU": cpus, "GPU": gpus}], bundle_label_selector=labels)
 
 
 class Worker(tune.Trainable):
@@ -76,7 +76,7 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         if USER_HOME in os.environ:  # A local Ray has a home of its own, but caches are the user's.
             os.environ[HOME] = os.environ[USER_HOME]
-        if not config["request"][0]:  # Many functions take any GPU that they can see.
+        if not config["request"][1]:  # Many functions take any GPU that they can see.
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         self._printed = Output()
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()

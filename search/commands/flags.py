@@ -30,10 +30,14 @@ def together(*options: Decorator) -> Decorator:
 def flag(name: str) -> Decorator:
     option = (OPTIONS | plugin.OPTIONS)[name]
     kind: Any = {"metavar": option.metavar} if option.metavar else {"is_flag": True}
-    return click.option(f"--{name.replace('_', '-')}", default=None, help=option.help, **kind)
+    kind |= {"multiple": True} if option.repeated else {"default": None}
+    return click.option(f"--{name.replace('_', '-')}", help=option.help, **kind)
 
 
-_OF_A_TRIAL = ("models", "dataset", "max_epochs", "metric", "minimize", "maximize")
+_OF_A_TRIAL = (
+    *("command", "validation_pattern", "test_pattern", "working_folder", "models", "dataset"),
+    *("max_epochs", "metric", "minimize", "maximize"),
+)
 trial_flags = together(_SET, *map(flag, [*_OF_A_TRIAL, *plugin.OPTIONS]))
 search_flags = together(_CONFIG, _SET, *map(flag, [*OPTIONS, *plugin.OPTIONS]))
 
@@ -52,7 +56,8 @@ class Sectioned(click.Command):
 
 def to_spec(given: Mapping[str, Any]) -> Spec:
     """From the values of `trial_flags` or `search_flags`."""
-    values = {**given, "set": _assigned(given["set"])}
+    values = {key: value for key, value in given.items() if value != ()}
+    values["set"] = _assigned(given["set"])
     return read_spec(values, values.pop("config", None))
 
 

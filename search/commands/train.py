@@ -91,7 +91,7 @@ def command(
 
 def _row(asked: Spec, winner: plugin.Reported | None, wanted: bool) -> Row:
     spec = winner.beneath(asked) if winner else asked
-    spec = replace(spec, models=spec.models or (plugin.DEFAULT_MODEL,))
+    spec = replace(spec, models=spec.models or (() if spec.command else (plugin.DEFAULT_MODEL,)))
     for key, axis in spec.axes.items():
         if isinstance(axis, Range) or len(axis) > 1:
             raise InputError(f"train takes one value for {key}; `cptree launch` tries several")
@@ -121,6 +121,7 @@ def _printing_to_stderr() -> Iterator[None]:
 
 def _train(row: Row, config: Config, seed: int, test: bool, device: str) -> TrialRecord:
     request = row.request(trial_id_of(row.config_id(config), seed, test), config, seed, None, test)
+    request = replace(request, will_be_tested=test)
     data = row.dataset.part(None, None, test)
     job = Job(lambda: row.model, lambda: data, (request,), device, by_hand=True)
     shown: list[Any] = []
@@ -142,10 +143,13 @@ def _train(row: Row, config: Config, seed: int, test: bool, device: str) -> Tria
         raise DataWanted
     for folder in job.folders():
         click.echo(f"trial.folder is {folder}", err=True)
+    if report.warning:
+        click.echo(report.warning, err=True)
     if report.status != "finished":
         if os.environ.get("CPTREE_TRACEBACK"):
             click.echo(report.traceback, err=True)
-        raise SearchError(f"the trial {wording.outcome(report.status)}: {report.error}")
+        outcome = "failed" if report.status == "unmatched" else wording.outcome(report.status)
+        raise SearchError(f"the trial {outcome}: {report.error}")
     return row.record(config, request, report)
 
 

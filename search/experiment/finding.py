@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import functools
 import os
 import sys
 import tokenize
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cptree.errors import InputError
+from search.models.command.model import Command
 from search.models.dataset import Dataset
 from search.models.function import model as functions
 from search.models.model import Model
@@ -23,10 +26,20 @@ Models = Sequence[tuple[str | None, NamedRow, Model]]
 
 
 def find_models(spec: Spec) -> Models:
-    plain: Sequence[ModelSource] = spec.models or (() if spec.named_rows else plugin.DEFAULT_MODELS)
-    wanted = [*((None, NamedRow(source)) for source in plain), *spec.named_rows.items()]
-    found = {source: find_model(source) for source in dict.fromkeys(r.model for _, r in wanted)}
-    names = Counter(model.name for model in found.values())
+    plain: Sequence[ModelSource] = spec.models
+    if not (plain or spec.named_rows or spec.command):
+        plain = plugin.DEFAULT_MODELS
+    wanted: list[tuple[str | None, NamedRow]] = [(None, NamedRow(source)) for source in plain]
+    wanted += [(None, NamedRow(None))] if spec.command else []
+    wanted += spec.named_rows.items()
+    find = functools.cache(find_model)
+    found = [
+        (name, row, find(row.model) if row.model else Command(replace(spec, **row.options), name))
+        for name, row in wanted
+    ]
+    if (spec.validation_pattern or spec.test_pattern) and all(row.model for _, row in wanted):
+        raise InputError("--validation-pattern and --test-pattern need --command")
+    names = Counter(model.name for model in {model for *_, model in found})
     if twice := [name for name, count in names.items() if count > 1]:
         raise InputError(f"two models are both called {twice[0]!r}: rename one")
     # A file may hold grids for built-in models that --models leaves out, but not for misspelt ones.
@@ -35,7 +48,7 @@ def find_models(spec: Spec) -> Models:
             find_model(name)
         except InputError as error:
             raise InputError(f"the grid for {name!r} names no model: {error}") from None
-    return [(name, row, found[row.model]) for name, row in wanted]
+    return found
 
 
 def find_model(given: ModelSource) -> Model:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from search.experiment import migration, toml
 from search.experiment.finding import Models, find_datasets, find_models
-from search.experiment.rows import Row, plan_rows
+from search.experiment.rows import Row
+from search.experiment.table import plan_rows
 from search.models.dataset import Dataset
 from search.models.trees import plugin
 from search.spec.options import Spec

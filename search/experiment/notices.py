@@ -21,8 +21,9 @@ def notices(spec: Spec, rows: Sequence[Row]) -> list[str]:
         for key, axis in axes.items()
         if among and (line := _unread(key, axis, among))
     ]
-    if spec.folds and not all(row.dataset.has_data for row in rows):
+    if spec.folds and any(r.model.keys is None and not r.dataset.has_data for r in rows):
         lines.append("cptree has not read this data, so each function must split it by trial.fold.")
+    lines += (line for row in rows for line in row.objective.notices)
     return list(dict.fromkeys(lines))
 
 
@@ -31,6 +32,7 @@ def _unread(key: str, axis: Axis, rows: Sequence[Row]) -> str:
     hint = next((f" {h}" for r in rows if (h := r.model.hints.get(r.model.spelling(key)))), "")
     if len(deaf) == len(rows):
         return f"{key} changes nothing here, so it is ignored.{hint}"
-    names = {row.name: 0 for row in deaf if row.model.spelling(key) in (row.model.keys or ())}
+    able = (r for r in deaf if not r.model.family or r.model.spelling(key) in (r.model.keys or ()))
+    names = dict.fromkeys(row.name for row in able)
     searched = isinstance(axis, Range) or len(axis) > 1
     return f"{key} is not searched for {', '.join(names)}.{hint}" if names and searched else ""

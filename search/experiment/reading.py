@@ -2,36 +2,31 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from cptree.errors import InputError
 from search.experiment import toml
 from search.models.trees import plugin
-from search.spec.options import OPTIONS, NamedRow, Spec, parse_list
-from search.spec.space import Axis, parse_axis
+from search.spec.options import OF_A_ROW, OPTIONS, NamedRow, Spec, did_you_mean, parse_list
+from search.spec.space import Axis, Range, parse_axis
+from search.spec.values import read_value, split, write_value
 
 _LIMITS = {"samples": ("tpe", "race"), "trials": ("auto",)}  # and the strategies that read them
 
 
 def read_spec(values: Mapping[str, Any], config: str | Path | None = None) -> Spec:
     """`values` have the keys of `study.toml`, and override the file `config`."""
-    filed = _checked(toml.read(Path(config)), f"{config}: ") if config else {}
+    written = toml.read(Path(config)) if config else {}
+    filed = _checked(written, f"{config}: ")
     given = _checked({key: value for key, value in values.items() if value is not None}, "")
     merged = filed | given
     if merged.get("minimize") and merged.get("maximize"):
         if bool(given.get("minimize")) == bool(given.get("maximize")):
             raise InputError("--minimize and --maximize contradict each other")
         del merged["minimize" if given.get("maximize") else "maximize"]  # the file's
-    for key, readers in _LIMITS.items():
-        if key in merged and merged.get("search") not in readers:
-            # A flag may override the strategy of a file that was written for another.
-            if key in given or "search" not in given:
-                raise InputError(f"--{key} needs --search {' or --search '.join(readers)}")
-            del merged[key]
     shared = given.get("set", {})
     flagged = {key.replace("-", "_") for key in shared}
     grids = {
@@ -40,11 +35,22 @@ def read_spec(values: Mapping[str, Any], config: str | Path | None = None) -> Sp
     }
     for model, grid in given.get("grid", {}).items():
         grids[model] = grids.get(model, {}) | grid
+    axes, rows = filed.get("set", {}) | shared, filed.get("row", {}) | given.get("row", {})
+    tables = [axes, *grids.values(), *(row.axes for row in rows.values())]
+    if any(isinstance(axis, Range) for table in tables for axis in table.values()):
+        merged.setdefault("search", "auto")
+    for key, readers in _LIMITS.items():
+        if key in merged and merged.get("search") not in readers:
+            # A flag may override the strategy of a file that was written for another.
+            if key in given or "search" not in given:
+                raise InputError(f"--{key} needs --search {' or --search '.join(readers)}")
+            del merged[key]
     return Spec(
         built_in={key: merged[key] for key in plugin.OPTIONS if key in merged},
-        axes=filed.get("set", {}) | shared,
+        axes=axes,
         grids=grids,
-        named_rows=filed.get("row", {}) | given.get("row", {}),
+        named_rows=rows,
+        spellings=_spellings(written) | _spellings(values),
         **{key: merged[key] for key in OPTIONS if key in merged},
     )
 
@@ -53,11 +59,6 @@ def as_call(values: Mapping[str, Any]) -> str:
     """The `search.run` that was given these."""
     given = ", ".join(f"{key}={value!r}" for key, value in values.items() if value is not None)
     return re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", f"search.run({given})")
-
-
-def did_you_mean(name: str, names: Collection[str], otherwise: str = "") -> str:
-    near = difflib.get_close_matches(name, names, 1)
-    return f"did you mean {near[0]}?" if near else otherwise or f"choose from {', '.join(names)}"
 
 
 def _checked(values: Mapping[str, Any], source: str) -> dict[str, Any]:
@@ -80,22 +81,52 @@ def _parse(key: str, given: Any) -> Any:
     try:
         return options[key].parse(given)
     except (InputError, TypeError) as error:
+        if str(error).startswith("--"):  # It names its flag itself.
+            raise
         wanted = error if isinstance(error, InputError) else "text"
         raise InputError(f"--{key.replace('_', '-')} needs {wanted}, not {given!r}") from None
 
 
 def _row(name: str, given: Any) -> NamedRow:
-    table = _table(given, f"row.{name}")
+    table, options = _table(given, f"row.{name}"), {}
     models = parse_list(table.pop("model", ()))
-    if len(models) != 1 or not name.strip():
-        raise InputError(f'row.{name} needs a name and one model, as in model = "train.py:train"')
-    most = table.pop("max-parameters", table.pop("max_parameters", None))
-    most = None if most is None else _parse("max_parameters", most)
-    return NamedRow(models[0], _axes(table, f"row.{name}"), most)
+    for key in list(table):
+        option = key.replace("-", "_")
+        # A model may have a setting max_epochs of its own, and search it.
+        is_axis = option == "max_epochs" and (key == option or not str(table[key]).isdigit())
+        if option in OF_A_ROW and not is_axis:
+            options[option] = _parse(option, table.pop(key))
+    if len(models) + ("command" in options) != 1 or not name.strip():
+        raise InputError(
+            f'row.{name} needs a name and one model or command, as in model = "train.py:train"'
+        )
+    return NamedRow(models[0] if models else None, _axes(table, f"row.{name}"), options)
+
+
+def _spellings(values: Mapping[str, Any]) -> dict[tuple[str, str], str]:
+    """Of the values whose text is not the one that Python would give them."""
+    named = (table for kind in ("grid", "row") for table in (values.get(kind) or {}).values())
+    found = {}
+    for table in (values.get("set") or {}, *named):
+        for key, given in _flat(table).items():
+            is_axis = key.replace("-", "_") not in (*OF_A_ROW, "model")
+            for text in split(given) if is_axis and isinstance(given, str) else ():
+                if not isinstance(value := read_value(text), str) and text != str(value):
+                    found[key.strip(), write_value(value)] = text
+    return found
+
+
+def _flat(table: Mapping[str, Any], above: str = "") -> dict[str, Any]:
+    """TOML reads the key optim.lr as a table within a table."""
+    found: dict[str, Any] = {}
+    for key, value in table.items():
+        inner = isinstance(value, Mapping)
+        found |= _flat(value, f"{above}{key}.") if inner else {f"{above}{key}": value}
+    return found
 
 
 def _axes(given: Any, place: str) -> dict[str, Axis]:
-    table = _table(given, place)
+    table = _flat(_table(given, place))
     try:
         return {key.strip(): parse_axis(key.strip(), values) for key, values in table.items()}
     except InputError as error:

@@ -11,8 +11,9 @@ import tomli_w
 
 from cptree.errors import InputError
 from search.models.trees import plugin
+from search.spec.axes import Axes, Axis, write_axis
 from search.spec.options import OPTIONS, NamedRow, Option, Spec
-from search.spec.space import Axes, Range
+from search.spec.values import split
 
 FORMAT = 1
 _OPTIONS = OPTIONS | plugin.OPTIONS
@@ -42,15 +43,13 @@ def write(spec: Spec, mere_names: Collection[str] = ()) -> str:
 
     `mere_names` are tasks that stand for no file, even if one is called so.
     """
-    given = {key: getattr(spec, key) for key in OPTIONS if not OPTIONS[key].local} | dict(
-        spec.built_in
-    )
+    shared = {key: getattr(spec, key) for key, option in OPTIONS.items() if not option.local}
     values = {
-        **{key: _OPTIONS[key].saved(value) for key, value in given.items() if _is_set(value)},
+        **_saved({**shared, **spec.built_in}),
         "models": [_origin(model) for model in spec.models],
-        "set": _axes(spec.axes),
-        "grid": {name: _axes(axes) for name, axes in spec.grids.items()},
-        "row": {name: _row(row) for name, row in spec.named_rows.items()},
+        "set": _axes(spec, spec.axes),
+        "grid": {name: _axes(spec, axes) for name, axes in spec.grids.items()},
+        "row": {name: _row(spec, row) for name, row in spec.named_rows.items()},
     }
     anchored = _anchored(values, Path.cwd(), mere_names)
     keyed = {key.replace("_", "-"): value for key, value in anchored.items() if _is_set(value)}
@@ -61,13 +60,22 @@ def _is_set(value: Any) -> bool:
     return value is not False and value not in (None, (), [], {})
 
 
-def _axes(axes: Axes) -> dict[str, Any]:
-    return {key: str(axis) if isinstance(axis, Range) else axis for key, axis in axes.items()}
+def _saved(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _OPTIONS[key].saved(value) for key, value in options.items() if _is_set(value)}
 
 
-def _row(row: NamedRow) -> dict[str, Any]:
-    most = {"max-parameters": row.max_parameters} if row.max_parameters else {}
-    return {"model": _origin(row.model), **most, **_axes(row.axes)}
+def _axes(spec: Spec, axes: Axes) -> dict[str, str]:
+    def text(key: str, axis: Axis) -> str:
+        usual = {"true": "True", "false": "False"}  # as a command gets them
+        parts = split(write_axis(axis))
+        return ",".join(spec.spellings.get((key, part), usual.get(part, part)) for part in parts)
+
+    return {key: text(key, axis) for key, axis in axes.items()}
+
+
+def _row(spec: Spec, row: NamedRow) -> dict[str, Any]:
+    options = {key.replace("_", "-"): value for key, value in _saved(row.options).items()}
+    return ({"model": _origin(row.model)} if row.model else {}) | options | _axes(spec, row.axes)
 
 
 def _origin(model: Any) -> str:
@@ -105,9 +113,15 @@ def _anchored(values: Mapping[str, Any], folder: Path, kept: Collection[str] = (
     rules = {key: if_path(option) for key, option in _OPTIONS.items()}
     rules |= {"dataset": dataset, "models": model}
     anchored = {key: _apply(rules[key], v) if key in rules else v for key, v in values.items()}
-    for row in rows.values() if isinstance(rows := anchored.get("row"), dict) else ():
-        if isinstance(row, dict) and "model" in row:
-            row["model"] = _apply(model, row["model"])
+    rows = anchored.get("row")
+    tables = (
+        [row for row in rows.values() if isinstance(row, dict)] if isinstance(rows, dict) else []
+    )
+    for row in tables:
+        own = {"model": model, "working-folder": path, "working_folder": path}
+        row |= {key: _apply(rule, row[key]) for key, rule in own.items() if key in row}
+    if any("command" in table for table in (anchored, *tables)):
+        anchored.setdefault("working_folder", str(folder))
     return anchored
 
 

@@ -52,6 +52,7 @@ class Accesses:
         self.texts: dict[Place, bytes] = {}  # of Python files, as they were read
         self.listings: dict[Place, list[str]] = {}
         self.filled: dict[Place, tuple[int, int]] = {}  # when each was missed, and when written
+        self.opened_gpu = False
         self.loading = True  # Top-level code does the same for every trial.
         self._read: dict[Place, _Read] = {}
         self._opened: set[Place] = set()  # Of the others, it is only possible that they were read.
@@ -81,6 +82,7 @@ class Accesses:
         return any(Place(folder, False) in self._touched for folder in self._inherited)
 
     def used_library(self, path: str) -> None:
+        self.opened_gpu |= path.startswith(("/dev/nvidia", "/dev/kfd", "/dev/dxg"))
         if (found := places.library(path)) and path.endswith((".py", ".pyc", ".so", ".pyd")):
             self.libraries.add(found)
 

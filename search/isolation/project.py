@@ -29,9 +29,10 @@ _FILES = (*_CODE, "file", "made", "files", "exists", "listing", "link")
 # Where and by whom a search is run, and what is set by whatever runs it.
 _INCIDENTAL = re.compile(
     r"(SLURM(?!_ARRAY_TASK_ID)|SLURMD|PBS(?!_ARRAY_?I)|LSB|SSH|TMUX|RAY|CPTREE)(_.*)?"
-    r"|.*(JOB_?ID|HOSTNAME|_VISIBLE_DEVICES)|OMP_NUM_THREADS|TERM|TERM_(PROGRAM|SESSION).*|STY"
+    r"|.*(JOB_?ID|HOSTNAME|_VISIBLE_DEVICES)|TERM|TERM_(PROGRAM|SESSION).*|STY"
     r"|DISPLAY|HOST|USER|USERNAME|LOGNAME|HOME|USERPROFILE|PWD|OLDPWD|SHELL|SHLVL|TMPDIR|_"
-    r"|PATH|LD_LIBRARY_PATH|PYTHONPATH|PYTHONHASHSEED"
+    r"|PATH|LD_LIBRARY_PATH|PYTHONPATH|PYTHONHASHSEED|(PET_)?MASTER_PORT"
+    r"|(OMP|MKL|OPENBLAS|NUMBA|NUMEXPR|RAYON|JULIA|POLARS|TF)_\w*THREADS|LOKY_MAX_CPU_COUNT"
 )
 # These count only where the user's own code asks for them by name.
 _USUAL = re.compile(
@@ -156,7 +157,7 @@ def describe(key: str) -> str:
         "inherited": f"the variable {name}",
         "environment": "the set of environment variables",
         "path": "the folders on Python's path",
-        "entry": "the function or a value that it holds",
+        "entry": "the function, a value that it holds, or the command",
     }
     return words.get(kind, name)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -27,6 +28,7 @@ from search.isolation.view import View
 from tracking.study.traces import Trace
 
 UNWATCHED = "CPTREE_UNWATCHED"  # Set, it gives what a system without seccomp gets.
+_GPU_LIBRARY = re.compile(r"torch|jax|tensorflow|cu[a-z]|xgboost|lightgbm|catboost|numba|onnx")
 _STARTUP = str(Path(__file__).with_name("startup"))
 
 
@@ -122,6 +124,15 @@ class Sandbox:
                 spelt = (word for text in code_of(self.project, notes) for word in strings(text))
                 unwatched.named(self.accesses, [*words, *values, *spelt], self.project)
             return trace_of(self.project, self.accesses, notes)
+
+    def sought_gpu(self) -> bool:
+        """Whether it has used one or asked about one. Ask after `trace`."""
+        notes = self.notes()
+        variables = {name for name, _ in notes["variable"]}
+        if notes["device"] or "CUDA_VISIBLE_DEVICES" in variables or self.accesses.opened_gpu:
+            return True
+        able = any(_GPU_LIBRARY.match(entry) for _, entry in self.accesses.libraries)
+        return not self._watched and bool(able or notes["environment"])
 
     def written(self) -> dict[str, str]:
         """The files that it wrote by a relative path, by that path."""

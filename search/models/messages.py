@@ -14,6 +14,10 @@ from tracking.study.traces import Trace
 
 CHECKPOINT_FORMAT = 2
 
+Unrecorded = Literal[
+    "running", "crashed", "refused", "device_failed", "lost", "wants_data", "unmatched"
+]
+
 Entry = dict[str, float | None]
 """All that a function reported with one validation score, and the seconds that it took."""
 
@@ -30,7 +34,13 @@ class Request:
     final: bool = False
     max_epochs: int = 100
     metric: str = "score"
+    minimize: bool = False
+    held: bool = False  # whether the user has set `max_epochs`, which then ends any loop
+    will_be_tested: bool = False  # whether its row has final runs
+    cpus: int = 1
+    gpus: int = 1  # if it gets any
     until: int | None = None  # pause after so many validation scores
+    longest: int = 0  # the most validation scores that a trial of its row has given
     checkpoint: bytes | None = field(default=None, repr=False)
     keep: bool = False  # whether the study wants the files that it writes
     unread_data: bool = False  # whether its task is a file that cptree could prepare, and has not
@@ -49,11 +59,12 @@ class Report:
     """A trial so far. After a crash its row goes on; a refusal ends the launch, as bad input.
 
     After "device_failed", its process can never use the GPU again. One that was "lost" was killed
-    from outside. One that "wants_data" has asked for `trial.data` before that was prepared.
+    from outside. One that "wants_data" has asked for `trial.data` before that was prepared. One
+    that is "unmatched" has not printed a score in the form that its user named.
     """
 
     id: str
-    status: Status | Literal["running", "crashed", "refused", "device_failed", "lost", "wants_data"]
+    status: Status | Unrecorded
     entries: Sequence[Entry] = ()
     parameters: Mapping[str, int] = field(default_factory=dict)
     seconds: float = 0.0
@@ -69,6 +80,7 @@ class Report:
     parts: Sequence[Part] = field(default=(), repr=False)  # that follow those sent before
     trace: Trace | None = field(default=None, repr=False)  # of a function, at its end
     keys: tuple[str, ...] | None = None  # of its config that it read. None: all
+    sought_gpu: bool = True  # or it would have trained alike on any device
 
     @property
     def history(self) -> list[tuple[float | None, ...]]:

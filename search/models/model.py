@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from search.isolation.project import Project
 from search.models.dataset import Data, Dataset
 from search.models.job import Job
-from search.spec.options import Spec
+from search.spec.options import Spec, did_you_mean
 from search.spec.space import Axes, Config, Space, Values
 
 
@@ -29,6 +29,7 @@ class Objective:
     defaults: Values = field(default_factory=dict)  # for a trial by hand
     facts: Mapping[str, Any] = field(default_factory=dict)  # fields of its stored plan
     details: Mapping[str, Any] = field(default_factory=dict)  # JSON, for its `Describer`
+    notices: Sequence[str] = ()  # for the user, before it starts
     parameters: Callable[[Config], int] | None = None  # where they are known before training
     least_bytes: Callable[[Config], float] = lambda config: 0.0  # of memory, to train a config
     # Configs with equal keys can train as one job, on the same seed and fold. None: it cannot.
@@ -54,6 +55,8 @@ class Model(ABC):
     needs_data = False  # whether it trains only on a task that cptree has prepared
     may_want_data = False  # whether `submit` should send a user's file as a prepared task
     needs_torch = False  # whether a GPU is of use to it only if our torch runs there
+    imports_here = True  # whether its code uses the libraries of our own environment
+    small = False  # whether it trains on one core, and shares a GPU unless told otherwise
     libraries: Collection[str] = ()  # slow ones, which a worker may import ahead
     family = ""  # Models of one family weigh their configs on one scale, and can time themselves.
     keys: Collection[str] | None = None  # the axes that it has; None if it takes any
@@ -70,6 +73,13 @@ class Model(ABC):
 
     def spelling(self, key: str) -> str:
         return key
+
+    def lacks(self, key: str, known: Collection[str]) -> str:
+        """The error for an axis that no model has."""
+        return f"unknown setting {key!r}; {did_you_mean(key.lower(), known)}"
+
+    def check_tasks(self, names: Collection[str]) -> None:  # noqa: B027
+        """Raise InputError if it cannot tell these apart."""
 
     def device(self, wanted: str | None) -> str:
         """For a trial by hand."""

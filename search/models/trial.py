@@ -6,17 +6,18 @@ import math
 import os
 import socket
 import tempfile
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from cptree.errors import Diverged
-from search.errors import DataWanted, SearchError
+from search.errors import DataWanted, Ended, SearchError
 from search.models.dataset import Data
 from search.models.failures import failure
 from search.models.messages import Checkpoint, Entry, Report, Request
@@ -29,6 +30,15 @@ NO_SCORE = "it gave no score: return one, or call trial.report(validation=…)"
 NO_TEST_SCORE = (
     "a final run gave no test score: call trial.report_test(…) if trial.final, "
     "or launch with --final-seeds 0"
+)
+
+_RETURNED = (
+    "A function returns a score other than the best that it reported. The reported ones count: "
+    "pass this one to trial.report too if it is a validation score."
+)
+_UNSTOPPABLE = (
+    "A final run goes past --max-epochs, since it gives its test score only at its end. "
+    "Hand its loop trial.max_epochs, or {max_epochs} in a command."
 )
 
 
@@ -55,12 +65,16 @@ class Trial:
     ) -> None:
         self.id, self._config, self._folder = request.id, dict(request.config), folder
         self.seed, self.fold, self.final = request.seed, request.fold, request.final
-        self.metric = request.metric
+        self.metric, self.minimize = request.metric, request.minimize
+        self.max_epochs, self.will_be_tested = request.max_epochs, request.will_be_tested
+        self.cpus, self.gpus = request.cpus, request.gpus if device == "cuda" else 0
         self.dataset, self.device, self._data = request.dataset, device, data
         self._request, self._pausing, self._clock = request, pausing, clock
         self._report = Report(request.id, "running", host=socket.gethostname())
         self._start_from(Checkpoint.from_bytes(request.checkpoint))
-        self._looping = self._paused = False
+        self._looping = self._paused = self._overdue = False
+        self._saves = self.restored is not None
+        self._owner = os.getpid(), threading.get_ident()
         self._open: Entry = {}  # this epoch's values
         self._state: bytes | Callable[[], bytes] | None = None  # saved in this epoch
         self._saved: Checkpoint | None = None  # at an epoch's end, and not yet due
@@ -101,7 +115,12 @@ class Trial:
             self._end_epoch()
 
     def report(self, validation: float | None = None, **values: float) -> None:
-        """This epoch's score. Other numbers, such as `loss`, go to MLflow."""
+        """This epoch's score, and any other numbers, such as `loss` or `latency`.
+
+        In a loop that is not `epochs`, it raises to end the trial when the search says so.
+        """
+        if stoppable := validation is not None and self._is_in_foreign_loop():
+            self._before_score()
         numbers = {name: _number(name, value) for name, value in values.items()}
         if "validation" in self._open and (validation is not None or not self._looping):
             self._open = {}
@@ -111,6 +130,14 @@ class Trial:
             self._open |= {"validation": _score("validation", validation), "seconds": seconds}
             self._entries.append(self._open)
             self._mark = self._clock()
+        if stoppable:
+            self._after_score()
+
+    def skip(self, reason: str = "") -> NoReturn:
+        """This config makes no sense. That ends the trial, and is no failure."""
+        if self.final:
+            raise SearchError(f"a final run skipped the config that had won: {reason}")
+        raise Ended("skipped", " ".join(str(reason).split()))
 
     def report_test(
         self,
@@ -146,9 +173,11 @@ class Trial:
         """
         if not (isinstance(state, bytes) or callable(state)):
             raise SearchError(f"trial.save takes bytes, not {type(state).__name__}")
-        self._state = state
+        self._state, self._saves = state, True
         if not self._looping:
             self._keep_state()
+            if self._paused and self._is_in_foreign_loop():
+                raise Ended("stopped")
 
     def _start_from(self, checkpoint: Checkpoint) -> None:
         self._epoch, self._entries, self.restored, given = checkpoint
@@ -170,10 +199,34 @@ class Trial:
         answers = stored.Predictions(predicted, chances, **known)
         self._add(files={**self._report.files, stored.FILE: answers.to_bytes()})
 
+    def _is_in_foreign_loop(self) -> bool:
+        """An exception in another thread or process would not end the trial."""
+        return not self._looping and self._owner == (os.getpid(), threading.get_ident())
+
+    def _before_score(self) -> None:
+        """The limit is enforced only now, so that a loop which heeds it can go on to its test."""
+        if self._paused:
+            raise Ended("stopped")
+        if self._request.held and (over := len(self._entries) - self._request.max_epochs) >= 0:
+            if not self.final or self._report.test is not None:
+                raise Ended("finished")
+            if over:
+                self._add(warning=_UNSTOPPABLE)
+
+    def _after_score(self) -> None:
+        # This may be the last score of all. Stopping then would cost a whole training again.
+        more_follow = len(self._entries) < self._request.longest or self._overdue
+        self._overdue = self._should_pause()
+        self._paused = self._overdue and more_follow
+        if self._paused and not self._saves:
+            raise Ended("stopped")
+
+    def _should_pause(self) -> bool:
+        until = self._request.until
+        return self._pausing() or (until is not None and len(self._entries) >= until)
+
     def _end_epoch(self) -> None:
-        until, asked = self._request.until, self._pausing()
-        reached = until is not None and len(self._entries) >= until
-        self._paused = (asked or reached) and self._epoch < self._request.max_epochs
+        self._paused = self._should_pause() and self._epoch < self._request.max_epochs
         self._keep_state()
 
     def _keep_state(self) -> None:
@@ -209,12 +262,17 @@ class Trial:
 
     def _ending(self, returned: Any) -> dict[str, Any]:
         if not self._entries and returned is not None:
+            self._owner = 0, 0  # Nothing is left to stop.
             self.report(returned)
+        elif _is_another_score(returned, self._entries, self.minimize):
+            self._add(warning=_RETURNED)
+        if self._entries and "validation" not in self._open:  # such as a latency, after the loop
+            self._entries[-1] |= self._open
         if not (self._entries or self._paused):
             raise SearchError(NO_SCORE)
         if self.final and self._report.test is None:
             raise SearchError(NO_TEST_SCORE)
-        return {"status": "stopped" if self._paused else "finished"}
+        return {"status": "stopped" if self._paused and self._looping else "finished"}
 
     def _poll(self) -> Report:
         """From any thread."""
@@ -233,6 +291,14 @@ def _returned(train: Callable[[Trial], Any], trial: Trial) -> Any:
         if ending.code:
             raise
         return None
+
+
+def _is_another_score(returned: Any, entries: list[Entry], minimize: bool) -> bool:
+    scores = [entry["validation"] or 0.0 for entry in entries]
+    try:
+        return not math.isclose(_number("", returned), (min if minimize else max)(scores))
+    except (SearchError, ValueError):
+        return False
 
 
 def _array(values: Any) -> np.ndarray:

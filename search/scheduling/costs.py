@@ -30,7 +30,7 @@ class Costs:
         self._latest: deque[float] = deque(maxlen=15)  # overheads, of any config
         self._line: tuple[float, float] | None = None
         self._real = self._guessed = 0.0  # epochs of the finished trials
-        self._longest = 0  # of any trial so far
+        self.longest = 0  # of any trial so far
         self._alone = self._paid = 0.0  # epochs' seconds: as estimated, and as they were
 
     @property
@@ -70,7 +70,7 @@ class Costs:
             inside = sum(e.seconds + e.validation_seconds for e in record.history)
             self._overheads[config] = max(record.seconds - inside, 0.0)
             self._latest.append(self._overheads[config])
-        self._longest = max(self._longest, len(record.history))
+        self.longest = max(self.longest, len(record.history))
         if record.finished:
             self._lengths.setdefault(config, []).append(len(record.history))
             self._real += len(record.history)
@@ -94,7 +94,7 @@ class Costs:
                 config.profile.epochs * self._real / self._guessed, config.profile.max_epochs
             )
         # A trial that has not ended is taken to be half way.
-        stretched = self._longest * (1 if config.profile.patience else 2)
+        stretched = self.longest * (1 if config.profile.patience else 2)
         return min(max(config.profile.epochs, stretched), config.profile.max_epochs)
 
     def overhead(self, config: Config) -> float:

@@ -16,13 +16,15 @@ from cptree.errors import BUSY, InputError
 from search.errors import DataWanted, SearchError
 from search.models.job import Job
 from search.models.messages import Report
-from search.scheduling.assignment import Assignment
+from search.scheduling.assignment import Assignment, Room
 from search.scheduling.consistency import Consistency
 from search.scheduling.ledger import Ledger
 from search.scheduling.progress import Display
 from search.scheduling.row_search import Running
-from search.scheduling.schedule import OVERRUN, Schedule
+from search.scheduling.schedule import OVERRUN, Fitting, Schedule
 from tracking import wording
+from tracking.study.records import TrialRecord
+from tracking.study.requirements import Requirement
 
 MOST_LOSSES = 5  # of a worker on one trial, with no checkpoint in between
 _HOPELESS_CONFIGS = 4  # that raise in a row of the table, before any trial of it has worked
@@ -49,20 +51,21 @@ class Driver:
                 if trace and project and record.id not in schedule.reuse.accepted:
                     self._consistency.add(project, record, trace)
 
-    def set_workers(self, count: int, words: str) -> None:
+    def set_workers(self, count: int, words: str, fitting: Fitting | None = None) -> None:
         """At the start, and whenever a node joins or leaves."""
-        self.schedule.set_workers(count)
+        self.schedule.set_workers(count, fitting)
         self.display.say(f"Workers: {words}.")
         if count:
             self._ledger.set_hardware(words)
 
-    def assign(self, device: str, share: Share, sharers: int = 1) -> tuple[Assignment, Job] | None:
-        """For a free worker. One with a GPU may be told to use its core."""
-        trials, device = self.schedule.take(device) if len(self._busy) < self._room else ([], "")
+    def assign(self, room: Room, share: Share) -> tuple[Assignment, Job] | None:
+        """A worker with a GPU may be told to use its cores."""
+        assignment = self.schedule.take(room) if len(self._busy) < self._room else None
         self.save_plans()  # With the strategy's decision, before it has any effect.
-        if not trials:
+        if not assignment:
             return None
-        self._busy.append(assignment := Assignment(trials, device, sharers))
+        self._busy.append(assignment)
+        trials = list(assignment.trials.values())
         for other in self._busy:
             other.run_among(len(self._busy))
         row, first = trials[0].search.row, trials[0].request
@@ -71,8 +74,8 @@ class Driver:
         if row.model not in self._shared:
             self._shared[row.model] = share(row.model, True)
         requests = tuple(self._ledger.completed(trial.request) for trial in trials)
-        job = Job(self._shared[row.model], self._shared[part], requests, device, sharers)
-        return assignment, job
+        model, data = self._shared[row.model], self._shared[part]
+        return assignment, Job(model, data, requests, assignment.device, assignment.sharers)
 
     def hear(self, assignment: Assignment, reports: Sequence[Report], printed: bytes = b"") -> None:
         if printed and assignment.trials:
@@ -99,8 +102,21 @@ class Driver:
                     self._log_traceback(report)
                     assignment.kill()
                     fatal = report.error
+                case "unmatched":  # Once its pattern has worked, this config is at fault.
+                    worked = trial.search.finished if report.entries else trial.search.epochs
+                    self._end(
+                        assignment,
+                        trial,
+                        replace(report, status="crashed" if worked else "refused"),
+                    )
                 case "out_of_memory":
+                    self._log_traceback(report)
                     self._end(assignment, trial, self._blame(assignment, trial, report))
+                case _ if self._missed_a_gpu(assignment, trial, report):
+                    self.display.say(f"{trial} looked for a GPU, so its row gets them from now on.")
+                    trial.search.recorded.needs_gpu()
+                    self._ledger.study.drop_checkpoint(trial.id)
+                    self._end(assignment, trial, None)
                 case _:
                     self._room += 1
                     self._end(assignment, trial, report)
@@ -178,6 +194,12 @@ class Driver:
             last = replace(trial.report or Report(trial.id, "running"), error=error, seconds=silent)
             self._end(assignment, trial, replace(last, status="timed_out"))
 
+    def _missed_a_gpu(self, assignment: Assignment, trial: Running, report: Report) -> bool:
+        """Its row was put on cores because the trials before it had no use for one."""
+        recorded, spared = trial.search.recorded, self.schedule.packing.gpus
+        moved = recorded.needs_no_gpu or recorded.device == "cuda"
+        return moved and spared and assignment.device == "cpu" and report.sought_gpu
+
     def _retry(
         self, assignment: Assignment, trial: Running, lost: str, last: Report | None
     ) -> None:
@@ -227,6 +249,9 @@ class Driver:
         if self._ledger.save_record(record, report):
             for search in self.schedule.searches:  # Rows may share trials.
                 search.note(record, before)
+        for name in (Requirement.of(text).name for text in trial.search.row.requirements):
+            if record.finished and name not in record.values and not trial.search.leader:
+                raise InputError(_unreported(trial, name, record))
         if record.failed:
             self.display.say(f"{trial} {wording.outcome(record.status)}: {record.error}.")
 
@@ -236,7 +261,8 @@ class Driver:
         if report.status == "refused":
             raise InputError(report.error)
         (search := trial.search).note_crash(trial, report)
-        log = f"; see {self._ledger.study.log_path(trial.id)}" if report.traceback else ""
+        path = self._ledger.study.log_path(trial.id)
+        log = f"; see {path}" if report.traceback or report.trace else ""
         self.display.say(search.errors[-1] + log)
         # Some configs may just be invalid, and those fail before a valid one can end.
         hopeless = len(search.crashed) >= max(_HOPELESS_CONFIGS, self.schedule.workers)
@@ -249,3 +275,11 @@ class Driver:
             self._ledger.study.append_log(report.id, report.traceback.encode(errors="replace"))
             if os.environ.get("CPTREE_TRACEBACK"):
                 self.display.say(*report.traceback.splitlines())
+
+
+def _unreported(trial: Running, name: str, record: TrialRecord) -> str:
+    call = "report_parameters(count)" if name == "parameters" else f"report({name}=...)"
+    return (
+        f"{trial.search.row} must keep to a bound on {name}, but it reports only "
+        f"{', '.join(['validation', *record.values])}: call trial.{call}, or print {name}=NUMBER"
+    )

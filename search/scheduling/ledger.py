@@ -14,7 +14,9 @@ from search.scheduling.reuse import Reuse
 from search.scheduling.row_search import RowSearch, Running
 from search.source import code_version
 from search.spec.axes import write_axis
+from search.spec.conditions import write_when
 from search.spec.options import Spec
+from search.spec.values import write_start
 from tracking.mlflow.writer import MlflowWriter
 from tracking.study import selection
 from tracking.study.folder import Study
@@ -137,6 +139,9 @@ class Ledger:
             settings=dict(row.space.nearest({}).settings),
             space={key: write_axis(axis) for key, axis in row.space.axes.items()},
             space_size=None if row.space.size == math.inf else int(row.space.size),
+            when=tuple(write_when(row.space.conditions)),
+            starts=tuple(map(write_start, row.starts)),
+            requirements=row.requirements,
             configs=distinct,
             trials=renamed,
             unread=search.unread,

@@ -8,8 +8,10 @@ from search.experiment.notices import notices
 from search.experiment.rows import Row
 from search.scheduling.row_search import RowSearch
 from search.scheduling.schedule import Schedule
+from search.spec.conditions import write_when
 from search.spec.options import Spec
 from search.spec.space import Axis, Config, Range
+from search.spec.values import write_start
 from tracking import wording
 from tracking.terminal import padded
 from tracking.wording import count
@@ -45,7 +47,14 @@ def describe(spec: Spec, schedule: Schedule, timed: bool = False) -> list[str]:
     notes = list({row.dataset.guess for row in rows} - {""}) or notices(spec, rows)
     unseen = (s.row for s in searches if s.row.model.project and not s.recorded.current)
     if len(rows) > 1 and any(len(row.space.axes) > 1 for row in unseen):
-        notes.append("An axis that a function turns out not to read will be left out for it.")
+        notes.append("An axis that your code turns out not to read will be left out for it.")
+    for row in {row.name: row for row in rows}.values():
+        own = [f"starts from {write_start(start)}" for start in row.starts]
+        own += [f"needs {text}" for text in row.requirements]
+        own += [
+            f"has {text.replace(':', ' only if ', 1)}" for text in write_when(row.space.conditions)
+        ]
+        notes += [f"{row.name} {', '.join(own)}."] if own else []
     return [head, *lines, _direction(rows), *notes, *filter(None, map(_too_large, rows))]
 
 

@@ -31,6 +31,8 @@ class Recorded:
         self._read: set[str] | None = set()  # by any search trial
         self._knows_keys = False
         self.device: str | None = None  # of watched trials, which all run on one kind
+        self.needs_no_gpu = False  # as far as they have shown
+        self._ran_on: str | None = None
         self.revision = 0  # It rises with each trial that stands for another.
         own = row.among(records.values()) if self._watched else []
         self.current = [record for record in own if record.id not in reuse.outdated]
@@ -48,11 +50,15 @@ class Recorded:
     def add(self, record: TrialRecord) -> None:
         if not (self._watched and self._row.among([record])):
             return
-        keys, self.device = self.keys(record), self.device or record.device
+        keys = self.keys(record)
+        if not record.any_device:
+            self._ran_on = self._ran_on or record.device
+        self.needs_no_gpu = not self._ran_on and (self.needs_no_gpu or record.any_device)
+        self.device = self._ran_on or (None if self.needs_no_gpu else self.device)
         if not record.final and (record.trace or record.finished):
             self.saw(keys)
             self._knows_keys |= record.finished
-        if record.status in ("finished", "diverged"):
+        if record.status in ("finished", "diverged", "skipped"):
             which = _values(record.settings, keys), (record.seed, record.fold, record.final)
             self._ended.setdefault(keys, {}).setdefault(which, (next(self._order), record.id))
 
@@ -60,14 +66,20 @@ class Recorded:
         self._read = None if keys is None or self._read is None else self._read.union(keys)
 
     def keep_to(self, device: str) -> None:
-        self.device = device if self._watched else None
+        self.device = device if self._watched and not self.needs_no_gpu else None
 
-    def labelled(self, config: Config, record: TrialRecord) -> TrialRecord:
-        """With its attempt, and with only those axes that it read."""
+    def needs_gpu(self) -> None:
+        self.device, self._ran_on, self.needs_no_gpu = "cuda", "cuda", False
+
+    def labelled(self, config: Config, record: TrialRecord, sought_gpu: bool) -> TrialRecord:
+        """With its attempt, its need for a GPU, and only those axes that it read."""
         if not self._watched:
             return record
         attempt = self.attempt(self.name(config, (record.seed, record.fold, record.final)))
         shown = self.shown(config.settings, [record]) if record.finished else config.shown
+        offered = self._row.device == "auto" and (record.device == "cuda" or self.needs_no_gpu)
+        if offered and not sought_gpu:
+            record = replace(record, device="cpu", any_device=True)
         return replace(record, attempt=attempt, config=shown)
 
     def keys(self, record: TrialRecord) -> Keys:

@@ -53,8 +53,9 @@ class Reuse:
         for row, records in own.items():
             changed = self._changes(row, records, check)
             standing = [record for record in records if not changed[record.id]]
-            kind = _device(spec, standing or records)
-            changed |= {r.id: [*changed[r.id], _DEVICE] for r in records if r.device != kind}
+            kind = _device(row, standing or records)
+            others = (r for r in records if r.device != kind and not r.any_device)
+            changed |= {record.id: [*changed[record.id], _DEVICE] for record in others}
             self._decide(spec, records, changed)
             self._tell(row, snapshot, changed)
             self.keys |= migration.keys_read(row, snapshot.records.values())
@@ -119,6 +120,6 @@ def in_words(causes: Iterable[str]) -> str:
     return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
 
 
-def _device(spec: Spec, records: list[TrialRecord]) -> str:
-    latest = max(records, key=lambda record: record.ended_at, default=None)
-    return latest.device if latest and spec.device == "auto" else spec.device
+def _device(row: Row, records: list[TrialRecord]) -> str:
+    latest = max((r for r in records if not r.any_device), key=lambda r: r.ended_at, default=None)
+    return latest.device if latest and row.device == "auto" else row.device

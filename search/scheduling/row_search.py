@@ -19,11 +19,13 @@ from search.spec.space import Config, Space, Values
 from search.strategies import Curve, Strategy, Suggestion
 from tracking.study import selection
 from tracking.study.records import TrialRecord
+from tracking.study.requirements import violation
 
 Phase = Literal["searching", "closing", "final runs", "done"]
 """Closing completes one seed group, where a budget ended the search before any was whole."""
 
 _WITHIN_REACH = 0.012  # of the leader's score: what a config's last seeds can still make up
+_MOST_CLOSINGS = 8  # past a budget, where configs keep failing or missing a requirement
 _LONGEST_QUEUE = 1024  # of suggestions, in which to look for a pack's members
 
 
@@ -77,7 +79,7 @@ class Running:
 
     def record(self, report: Report) -> TrialRecord:
         record = self.search.row.record(self.config, self.request, report)
-        return self.search.recorded.labelled(self.config, record)
+        return self.search.recorded.labelled(self.config, record, report.sought_gpu)
 
     def __str__(self) -> str:
         return f"{self.search.row} ({self.name})"
@@ -126,6 +128,8 @@ class RowSearch:
         self._chosen: Config | None = None  # for closing
         self._postponed: list[Suggestion] = []  # the strategy's, while it closes
         self._begun: dict[Config, tuple[int, float] | None] = {}  # with each one's standing
+        self._skipped: set[Config] = set()
+        self._closings = 0  # configs that it has tried to complete
         self._taken = 0
         self._pack_key = cache(row.objective.pack_key)
         self._adopt(memory)
@@ -183,7 +187,9 @@ class RowSearch:
         (config, repeat, until), final = suggestion, self.phase == "final runs"
         id_ = self.id(config, repeat, final)
         request = replace(
-            self.row.request(id_, config, *self._repeats[final][repeat], final), until=until
+            self.row.request(id_, config, *self._repeats[final][repeat], final),
+            until=until,
+            longest=self.costs.longest,
         )
         self.running[id_] = Running(self, suggestion, request, self.searching, now, members)
         self._taken = (repeat + 1) % len(self._repeats[0])
@@ -239,7 +245,14 @@ class RowSearch:
         """Go on to the next phase, for as long as this one has nothing to train."""
         while self.phase != "done" and not self.running and self._next(()) is None:
             self._leave_search()
-            if self.phase == "closing" and not self.leader and (config := self.favourite()):
+            hopeful = self._closings < _MOST_CLOSINGS or self._has_time(self)
+            if (
+                self.phase == "closing"
+                and not self.leader
+                and hopeful
+                and (config := self.favourite())
+            ):
+                self._closings += 1
                 self._admit(config)
                 self._queue = self.missing(config)
             elif self.phase == "closing" and self._chosen and self.leader and self._has_time(self):
@@ -298,11 +311,23 @@ class RowSearch:
         scores = [-s if record.minimize else s for s in record.curve] if record else []
         if record and record.finished:
             return Curve(scores, "finished")
+        if config in self._skipped:  # on one seed, and so on all
+            return Curve((), "skipped")
         # One that timed out may just have been slow, so each launch gives it another chance.
         failed = id_ in self.abandoned or (
             record and record.failed and record.status != "timed_out"
         )
         return Curve(scores, "failed" if failed else "open", self.resumable)
+
+    def violation(self, config: Config) -> float | None:
+        return (
+            violation(self.row.requirements, self.records(config)) if self.row.requirements else 0
+        )
+
+    def read(self, config: Config) -> set[str] | None:
+        """The keys that its trials have read so far. None: all."""
+        read = [self.recorded.keys(record) for record in self.records(config)]
+        return None if not read or None in read else {key for keys in read for key in keys or ()}
 
     def missing(self, config: Config, final: bool = False) -> list[Suggestion]:
         repeats = range(len(self._repeats[final]))
@@ -384,9 +409,9 @@ class RowSearch:
         yield from islice((config for config in rest if config not in self._begun), 1)
 
     def _standing(self, config: Config) -> tuple[int, float] | None:
-        """Finished seeds and their mean, or else the best score so far. None after a failure."""
+        """Finished seeds and their mean, or else the best score so far. None if it cannot win."""
         curves = [self.curve(config, repeat) for repeat in range(len(self._repeats[0]))]
-        if any(curve.state == "failed" for curve in curves):
+        if any(curve.lost for curve in curves) or (self.violation(config) or 0) > 0:
             return None
         done = [curve.best for curve in curves if curve.state == "finished"]
         best = max((curve.best for curve in curves), default=-math.inf)
@@ -413,7 +438,10 @@ class RowSearch:
     def _rank(self, config: Config) -> None:
         found, planned = tuple(self.records(config)), len(self._repeats[0])
         group = selection.Group(self.configs[config], config.shown, planned, found)
+        if any(record.status == "skipped" for record in found):
+            self._skipped.add(config)
         self._begun[config] = self._standing(config)
         # A winner stands, though another row may still complete a config that both have.
         if group.whole and self.phase in ("searching", "closing"):
-            self.leader = selection.ranking([group, *filter(None, [self.leader])])[0]
+            rivals = [group, *filter(None, [self.leader])]
+            self.leader = next(iter(selection.ranking(rivals, self.row.requirements)), None)

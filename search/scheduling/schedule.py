@@ -5,12 +5,14 @@ from __future__ import annotations
 import heapq
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from cptree.errors import InputError
 from search.experiment.rows import Row
+from search.scheduling.assignment import Assignment, Room, Slot
 from search.scheduling.costs import Costs
 from search.scheduling.packing import Packing
 from search.scheduling.recorded import Recorded
@@ -27,6 +29,9 @@ CLOSING_SECONDS = 10.0
 
 OVERRUN = 0.03  # of a budget: rather this than a worse config in the table
 _AMPLE_EPOCHS = 1e12
+
+Fitting = Callable[[Row, str], int]
+"""How many of a row's trials the cluster holds at once on this device."""
 
 Owed = tuple[list[float], list[float]]
 """The seconds of each trial that a row's place in the table lacks: a seed group, final runs."""
@@ -46,6 +51,7 @@ class Schedule:
         """`plans` are the last launch's. `elapsed` is the part of the budget that has gone."""
         self.budget, self.workers, self.clock = spec.budget, 1, clock
         self.packing, self.reuse = Packing(spec.pack), reuse or Reuse(spec)
+        self._fitting: Fitting | None = None
         self._start = clock() - elapsed
         self.running: dict[str, Running] = {}
         self._datasets = list(dict.fromkeys(row.dataset for row in rows))
@@ -70,8 +76,21 @@ class Schedule:
             self.searches += folds
             self.rows.append(folds)
 
-    def set_workers(self, count: int) -> None:
-        self.workers = max(count, 1)
+    def set_workers(self, count: int, fitting: Fitting | None = None) -> None:
+        self.workers, self._fitting = max(count, 1), fitting
+
+    def devices(self, search: RowSearch) -> tuple[str, ...]:
+        """Those that its trials may take. A watched row keeps to one kind."""
+        row, recorded = search.row, search.recorded
+        if row.device != "auto" or not row.model.project:
+            return ("cuda", "cpu") if row.device == "auto" else (row.device,)
+        on_gpu = self.packing.gpus and not recorded.needs_no_gpu
+        return (recorded.device or ("cuda" if on_gpu else "cpu"),)
+
+    def at_once(self, search: RowSearch) -> int:
+        """How many of its trials could run together, if the others waited."""
+        fitting = self._fitting or (lambda row, device: self.workers // row.cpus)
+        return max(1, *(fitting(search.row, device) for device in self.devices(search)))
 
     def start(self) -> None:
         """Let the strategies take up what the study holds, which may leave nothing to train."""
@@ -98,8 +117,8 @@ class Schedule:
         waiting = (s for s in self.searches if s.recorded.device == "cuda" and s.phase != "done")
         return [] if self.packing.gpus else [search.row for search in waiting]
 
-    def take(self, device: str = "cpu") -> tuple[list[Running], str]:
-        """The next job for such a worker, and the device for it. Empty while all rows wait."""
+    def take(self, room: Room) -> Assignment | None:
+        """The next job, or None while every row waits."""
         while not self.done:
             self.start()
             searching = [search for search in self.searches if search.searching]
@@ -107,18 +126,14 @@ class Schedule:
             line.sort(key=self._urgency, reverse=True)
             spare = self.slack() > 0
             line += sorted(searching, key=self._turn) if spare else []
-            for search in sorted(line, key=lambda s: s.recorded.device not in (None, device)):
-                kind = search.recorded.device or ("cuda" if self.packing.gpus else device)
-                if search.row.model.project and kind == "cuda" != device:
-                    continue
-                if first := search.next(self.running):
-                    search.recorded.keep_to(kind)
-                    return self._fill(search, first, device)
+            for device in ("cuda", "cpu"):
+                if assignment := self._first_fit(line, room, device):
+                    return assignment
             if spare or not searching:
                 break
             # One at a time, so that final runs that end early leave their time to the others.
             max(searching, key=self._urgency).close(self._in_time)
-        return [], device
+        return None
 
     def settle(self, trial: Running) -> None:
         trial.search.settle(self.running.pop(trial.id), self.clock())
@@ -137,7 +152,9 @@ class Schedule:
         if self.budget is None:
             return math.inf
         trials = sum(len(s.row.repeats()) + len(s.row.repeats(final=True)) for s in self.searches)
-        fair = self.budget * min(self.workers / trials, 0.5)  # Longer ones leave no full table.
+        fair = self.budget * min(
+            self.at_once(trial.search) / trials, 0.5
+        )  # Longer ones leave no full table.
         allowed = 0.0 if self.elapsed() > self.budget else fair / 2 if trial.epoch_seconds else fair
         return max(trial.long_silence, allowed, 10.0)
 
@@ -158,12 +175,14 @@ class Schedule:
         unfinished = [search for search in self.searches if search.phase != "done"]
         if not all(s.costs.epoch_seconds(s.row.space.sample[0]) for s in unfinished):
             return most
-        left = sum(map(self._search_seconds, unfinished)) / self.workers + self._closing_seconds()
+        left = sum(self._search_seconds(s) / self.at_once(s) for s in unfinished)
+        left += self._closing_seconds()
         return left if most is None else min(left, most)
 
     def row_seconds(self, search: RowSearch) -> float:
         """This row's part of the time left, without a budget."""
-        return (self._search_seconds(search) + sum(map(sum, self._owed(search)))) / self.workers
+        seconds = self._search_seconds(search) + sum(map(sum, self._owed(search)))
+        return seconds / self.at_once(search)
 
     def useful_workers(self) -> int:
         """How many trials could run at once from now on, at most."""
@@ -174,7 +193,20 @@ class Schedule:
             if s.phase != "done"
         )
 
-    def _fill(self, search: RowSearch, first: Suggestion, device: str) -> tuple[list[Running], str]:
+    def _first_fit(self, line: list[RowSearch], room: Room, device: str) -> Assignment | None:
+        for search in (search for search in line if device in self.devices(search)):
+            row, slot = search.row, room(search.row, device)
+            if slot and (first := search.next(self.running)):
+                search.recorded.keep_to(device)
+                return self._fill(search, first, device, slot)
+            # Smaller trials would take each core or GPU as it comes free.
+            wide = (row.gpus or 0) > 1 if device == "cuda" else row.cpus > 1
+            pressed = self.budget is not None or not search.searching
+            if not slot and wide and pressed and self.running and search.next(self.running):
+                break
+        return None
+
+    def _fill(self, search: RowSearch, first: Suggestion, device: str, slot: Slot) -> Assignment:
         trial = search.id(first.config, first.repeat, final=search.phase == "final runs")
         least, most = self.packing.sizes(search.row, trial, device)
         members = [first, *(search.mates(first, most - 1, self.running) if least <= most else ())]
@@ -182,7 +214,7 @@ class Schedule:
             members, device = [first], "cpu"
         trials = [search.hand_out(member, self.clock(), len(members)) for member in members]
         self.running |= {trial.id: trial for trial in trials}
-        return trials, search.recorded.device or device
+        return Assignment(trials, device, slot)
 
     def _strategy(self, spec: Spec, search: RowSearch, memory: Mapping[str, Any]) -> Strategy:
         row = search.row
@@ -198,7 +230,10 @@ class Schedule:
             seconds_left=partial(self._share, search),
             affordable=partial(self._affordable, search),
             epoch_seconds=search.costs.gross_epoch_seconds,
-            workers=lambda: self.workers,
+            workers=partial(self.at_once, search),
+            starts=[search.space.start(values) for values in row.starts],
+            read=search.read,
+            violation=search.violation,
         )
         return STRATEGIES[spec.search](problem)
 
@@ -222,18 +257,19 @@ class Schedule:
         """Under a budget all rows share alike. Otherwise the tasks' columns fill one by one."""
         now = self.clock()
         spent = search.spent + sum((now - t.since) / t.members for t in search.running.values())
+        spent /= self.at_once(search)
         if self.budget is None:
             return self._datasets.index(search.row.dataset), spent
         return not search.mid_group, spent
 
     def _closing_seconds(self, least: bool = False) -> float:
-        """To a full table, if every search ended now: the longest trials go first."""
+        """To a full table, if every search ended now."""
         owed = [self._owed(search, least) for search in self.searches]
-        trials = sorted((t for group, finals in owed for t in group + finals), reverse=True)
-        ends = [0.0] * self.workers
-        for seconds in trials:
-            heapq.heapreplace(ends, ends[0] + seconds)
-        return CLOSING_SECONDS + max(*ends, *map(_chain, owed), 0.0)
+        alike = defaultdict[int, list[float]](list)  # by how many of them run at once
+        for search, (group, finals) in zip(self.searches, owed, strict=True):
+            alike[self.at_once(search)] += group + finals
+        together = sum(_makespan(trials, workers) for workers, trials in alike.items())
+        return CLOSING_SECONDS + max(together, *map(_chain, owed), 0.0)
 
     def _owed(self, search: RowSearch, least: bool = False) -> Owed:
         if search.phase == "done" or not (config := search.favourite()):
@@ -275,8 +311,8 @@ class Schedule:
         if self.budget is None:
             return math.inf
         searching = [other for other in self.searches if other.searching] or [search]
-        pool = self.slack() * self.workers + sum(other.spent for other in searching)
-        share = pool / len(searching) - search.spent
+        pool = self.slack() + sum(other.spent / self.at_once(other) for other in searching)
+        share = pool / len(searching) * self.at_once(search) - search.spent
         if not search.leader and (config := search.favourite()):
             share += sum(self._trials(search, config, final=False))  # Already set aside.
         return max(share, 0.0) * search.costs.gain
@@ -297,6 +333,14 @@ def _require_trials(spec: Spec, row: Row) -> None:
             f"--trials {spec.trials} is too few: the winners alone take {least} trainings, "
             "one for each seed and fold"
         )
+
+
+def _makespan(trials: list[float], workers: int) -> float:
+    """The longest go first."""
+    ends = [0.0] * workers
+    for seconds in sorted(trials, reverse=True):
+        heapq.heapreplace(ends, ends[0] + seconds)
+    return max(ends)
 
 
 def _chain(owed: Owed) -> float:

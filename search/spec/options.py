@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
+import difflib
 import os
 import re
-from collections.abc import Callable, Mapping
+import shlex
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
 
 from cptree.errors import InputError
+from search.spec.conditions import When, parse_when, write_when
 from search.spec.space import Axes
+from search.spec.values import Values, parse_start, write_start
+from tracking.study.requirements import Requirement
 
 ModelSource = str | Callable[..., Any]
 """A built-in name, FILE.py:NAME, or a training function."""
@@ -20,6 +26,11 @@ FIRST_FINAL_SEED = 1000
 
 _UNITS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(d|h|min|m|s)\s*")
+
+
+def did_you_mean(name: str, names: Collection[str], otherwise: str = "") -> str:
+    near = difflib.get_close_matches(name, names, 1)
+    return f"did you mean {near[0]}?" if near else otherwise or f"choose from {', '.join(names)}"
 
 
 def parse_duration(given: Any) -> float:
@@ -41,6 +52,8 @@ def show_duration(seconds: float) -> str:
 
 
 def parse_text(given: Any) -> str:
+    if isinstance(given, Mapping):
+        given = [f"{key}={value}" for key, value in given.items()]
     return ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
 
 
@@ -55,6 +68,28 @@ def _whole(least: int, most: float, given: Any) -> int:
         bounds = f"of at least {least}" if most == float("inf") else f"from {least} to {most}"
         raise InputError(f"a whole number {bounds}")
     return int(given)
+
+
+def _gpus(given: Any) -> float:
+    with contextlib.suppress(ValueError):
+        if 0.01 <= (number := float(given)) <= 1 or (number >= 0 and number.is_integer()):
+            return number
+    raise InputError("a whole number, or a share of one GPU such as 0.25")
+
+
+def _command(given: Any) -> str:
+    return shlex.join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+
+
+def _each(parse: Callable[[Any], Any], given: Any) -> tuple[Any, ...]:
+    return tuple(map(parse, given if isinstance(given, list | tuple) else [given]))
+
+
+def _requirement(given: Any) -> str:
+    try:
+        return str(Requirement.of(str(given)))
+    except ValueError:
+        raise InputError("a name and a bound, in quotes, as in 'latency<=5'") from None
 
 
 def _one_of(names: tuple[str, ...], given: Any) -> str:
@@ -75,6 +110,7 @@ class Option:
     local: bool = False  # whether it changes no result
     is_path: Callable[[str], bool] = lambda text: False
     saved: Callable[[Any], Any] = lambda value: value  # as `study.toml` may hold it
+    repeated: bool = False  # whether its flag may stand several times
 
 
 def one_of(names: tuple[str, ...], text: str, local: bool = False) -> Option:
@@ -93,15 +129,20 @@ def _count(least: int, text: str, most: float = float("inf"), local: bool = Fals
     return _field(Option(partial(_whole, least, most), "N", text, local))
 
 
+def _several(parse: Any, metavar: str, text: str, saved: Any = list, default: Any = ()) -> Any:
+    option = Option(parse, metavar, f"{text} Repeatable.", saved=saved, repeated=True)
+    return field(default_factory=lambda: default, metadata={"option": option})
+
+
 def _flag(text: str, local: bool = False) -> Any:
     return _field(Option(_switch, None, text, local), False)
 
 
 @dataclass(frozen=True)
 class NamedRow:
-    model: ModelSource
+    model: ModelSource | None  # None where it has a command
     axes: Axes = field(default_factory=dict)
-    max_parameters: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # fields of `Spec`, for it alone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,18 +153,38 @@ class Spec:
     axes: Axes = field(default_factory=dict)  # `set`, for every model
     grids: Mapping[str, Axes] = field(default_factory=dict)  # by model, over `axes`
     named_rows: Mapping[str, NamedRow] = field(default_factory=dict)
+    # The texts that the user typed for values, by axis and by `write_value` of each.
+    spellings: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
+    command: str | None = _field(
+        Option(_command, "TEMPLATE", 'A program to search: "python train.py --lr {lr}".')
+    )
+    validation_pattern: str | None = _text("REGEX", "Its one group is a validation score.")
+    test_pattern: str | None = _text("REGEX", "Its one group is a test score.")
+    working_folder: str | None = _field(Option(os.fspath, "DIR", "Of the command.", is_path=bool))
     models: tuple[ModelSource, ...] = _field(
         Option(parse_list, "NAMES", "FILE.py:NAME for your own code, or built-in names."), ()
     )
     dataset: str | None = _text("TASKS", "The table's columns: names or paths, with commas.")
     max_epochs: int | None = _count(1, "Default 100.")
-    metric: str | None = _text("NAME", "What selects winners and fills the table.")
+    metric: str | None = _text("NAME", "What selects winners; or TASK=NAME for each task.")
     minimize: bool = _flag("Lower scores are better.")
     maximize: bool = _flag("Higher scores are better, whatever --metric's name.")
     folds: int | None = _count(2, "Cross-validate over so many folds.")
     device: str = _field(one_of(("auto", "cpu", "cuda"), "Default auto.", local=True), "auto")
 
+    when: When = _several(  # noqa: RUF009
+        parse_when, "AXIS:KEY=V[,V…]", "The axis exists only for these values.", write_when, {}
+    )
+    start: tuple[Values, ...] = _several(
+        partial(_each, parse_start),
+        '"KEY=V …"',
+        "A config to train first, on every seed.",
+        lambda starts: list(map(write_start, starts)),
+    )
+    require: tuple[str, ...] = _several(
+        partial(_each, _requirement), "NAME<=X", "A bound on a reported value, for a winner."
+    )
     rows: tuple[str, ...] = _field(
         Option(parse_list, "KEYS", "A row for each of their values."), ()
     )
@@ -131,7 +192,9 @@ class Spec:
     baseline: str | None = _text("ROW", "Compare with this row, not with the best.")
     seeds: int | None = _count(1, "Seeds for each config. Default 3.", FIRST_FINAL_SEED)
     final_seeds: int | None = _count(0, "Fresh runs of each winner, on the test set. Default 5.")
-    search: str = _text("NAME", "grid (default), auto, race or tpe.", "grid")
+    search: str = _text(
+        "NAME", "grid, auto, race or tpe. Default auto for ranges, else grid.", "grid"
+    )
     trials: int | None = _count(1, "Under auto, the most whole trainings to spend on each row.")
     samples: int | None = _count(1, "Under tpe or race, the distinct configs for each row.")
     budget: float | None = _field(
@@ -146,6 +209,10 @@ class Spec:
     send_examples: bool = _flag("Send test examples to --tracking-uri too.", local=True)
     address: str | None = _text("RAY", "A Ray cluster. Default: a local Ray.", local=True)
     workers: int | None = _count(1, "The most trials at once. Default: one a core.", local=True)
+    cpus_per_trial: int | None = _count(1, "Cores for each trial of your code. Default 1.")
+    gpus_per_trial: float | None = _field(
+        Option(_gpus, "G", "GPUs for each trial, or a share. Default 1, if your code uses one.")
+    )
     trials_per_gpu: int | None = _count(1, "How many trials or packs share a GPU.", local=True)
     pack: int | None = _count(1, "The most trials in a pack. Default 32; on a CPU, 1.", local=True)
 
@@ -153,3 +220,9 @@ class Spec:
 OPTIONS: dict[str, Option] = {
     item.name: item.metadata["option"] for item in fields(Spec) if item.metadata
 }
+
+OF_A_ROW = (
+    *("command", "validation_pattern", "test_pattern", "working_folder", "when", "start"),
+    *("require", "max_epochs", "max_parameters", "cpus_per_trial", "gpus_per_trial"),
+)
+"""The options that a `[row.NAME]` can set for itself."""

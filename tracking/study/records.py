@@ -86,6 +86,7 @@ class TrialRecord:
     seconds: float = 0.0  # on a worker, over all its stretches
     host: str = ""
     device: str = "cpu"
+    any_device: bool = False  # whether it could have had a GPU, and never looked for one
     error: str = ""
     fold: int | None = None
     minimize: bool = False  # whether a lower score is better

@@ -14,7 +14,7 @@ _SETTINGS_LIBRARIES = ("pydantic", "pydantic_settings", "dynaconf")
 _PASSING_ON = (__name__, "os", "collections.abc", "_collections_abc", "posixpath", "ntpath")
 # A Python is watched from within, and what the others read of the environment changes no score.
 _PLAIN_PROGRAM = re.compile(
-    r"(python[\d.]*|git|nvidia-smi|hostname|uname|sleep|echo|cat|ls|cp|mv|rm|mkdir|tar|unzip"
+    r"(python[\d.]*|torchrun|git|nvidia-smi|hostname|uname|sleep|echo|cat|ls|cp|mv|rm|mkdir|tar|unzip"
     r"|curl|wget)(\.exe)?"
 )
 
@@ -93,9 +93,14 @@ def note_child(journal: Journal, command: Any) -> None:
         words = [part.split()[0] for part in commands if part.split()]
     else:
         words = words[:1]
-    if any(os.path.basename(word) in ("curl", "wget") for word in words):
+    for word in words:
+        note_program(journal, word.strip("'\""))
+
+
+def note_program(journal: Journal, path: str) -> None:
+    if os.path.basename(path) in ("curl", "wget"):
         journal.note("download")
-    if not all(_PLAIN_PROGRAM.fullmatch(os.path.basename(word.strip("'\""))) for word in words):
+    if not _PLAIN_PROGRAM.fullmatch(os.path.basename(path)):
         journal.note("environment")
 
 

@@ -1,8 +1,1 @@
-"""A user's training function as a model. Each of its trials has a process of its own.
-
-    worker ── keeper ── host ── trial
-    runner.py keeper.py host.py
-
-The keeper watches the others from outside. The host runs the function's top-level code once, and
-then forks for each trial, or becomes the trial where a fork would be unsafe.
-"""
+"""A user's training function as a model: from a file, or as an object from a notebook."""

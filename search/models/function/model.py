@@ -1,4 +1,4 @@
-"""A user's training function as a model: from a file, or as an object from a notebook."""
+"""Finding a user's function, and the project around it."""
 
 from __future__ import annotations
 
@@ -12,60 +12,19 @@ from typing import Any
 from cptree.errors import InputError
 from search.isolation.project import Project
 from search.isolation.sources import snapshot
-from search.models.dataset import Dataset
-from search.models.failures import failure
-from search.models.function import generators
 from search.models.function.objects import hash_object
 from search.models.function.overrides import overrides
 from search.models.function.program import Program
-from search.models.function.runner import Runner
-from search.models.job import Job
-from search.models.model import Model, Objective
-from search.models.trial import Trial
-from search.spec.options import Spec
-from search.spec.space import Axes, Config, Profile, Space, Values
-from tracking.statistics.direction import means_loss
+from search.models.isolated.model import Isolated
 from tracking.study.records import digest
 
-MAX_EPOCHS = 100
 _TAKEN = {"cptree", "tracking", "search", "numpy", *sys.stdlib_module_names}  # names of modules
 
 
-class Function(Model):
-    project: Project
-
+class Function(Isolated):
     def __init__(self, program: Program, project: Project) -> None:
-        self.name, self.project, self._program = program.name, project, program
+        super().__init__(program, project)
         self.may_want_data = b"trial.data" in project.sources.get(program.file, b"")
-        self._runners: dict[str, Runner] = {}  # by device, on a worker
-
-    def objective(self, dataset: Dataset, spec: Spec, axes: Axes) -> Objective:
-        metric = spec.metric or dataset.metric
-        minimize = spec.minimize or (means_loss(metric) and not spec.maximize)
-        profile = Profile(spec.max_epochs or MAX_EPOCHS)
-
-        def config(values: Values) -> Config:
-            named = {**values, "--max-epochs": profile.max_epochs, "--minimize": minimize}
-            return Config(tuple(sorted(named.items())), values, values, profile)
-
-        return Objective(Space(axes, config), metric, minimize, facts={"function": True})
-
-    def run(self, job: Job) -> None:
-        for request in job.requests:
-            if job.by_hand:
-                train = self._load()
-                generators.seed(request.seed)
-                job.end(job.begin(request), train)
-                continue
-            if not (job.device in self._runners and self._runners[job.device].alive):
-                self._runners[job.device] = Runner(self._program, self.project, job.device)
-            self._runners[job.device].run(request, job)
-
-    def _load(self) -> Callable[[Trial], Any]:
-        try:
-            return self._program.load()
-        except BaseException as error:
-            raise InputError(f"cannot load {self.name}: {failure(error)['error']}") from error
 
 
 def from_file(path: Path, tree: ast.Module, name: str) -> Function:

@@ -13,9 +13,11 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
+from search.isolation.inside.imports import Loader
+from search.isolation.inside.journal import Journal
 from search.isolation.inside.places import library
-from search.models.function import generators
-from search.models.function.imports import when_imported
+from search.models.isolated import generators
+from search.models.isolated.imports import when_imported
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Program:
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by module
     libraries: list[str] = field(default_factory=lambda: [*filter(library, sys.path)])
 
-    def load(self, loader: Callable[[str, str], Any] = SourceFileLoader) -> Callable[..., Any]:
+    def load(self, journal: Journal | None) -> Callable[..., Any]:
         """Run its top-level code, with the same random numbers wherever that happens."""
         sys.argv[:] = [self.file or self.name]  # A script may parse them when it is imported.
         # A script's neighbours hide libraries. A package's own `yaml.py` does not.
@@ -41,7 +43,8 @@ class Program:
             return pickle.loads(self.pickled)
         if "." in self.module:
             return getattr(importlib.import_module(self.module), self.name)
-        found = loader(self.module, self.file)
+        named = self.module, self.file
+        found = Loader(*named, journal) if journal else SourceFileLoader(*named)
         spec = importlib.util.spec_from_file_location(self.module, self.file, loader=found)
         assert spec
         sys.modules[self.module] = module = importlib.util.module_from_spec(spec)

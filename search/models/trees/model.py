@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,7 @@ from search.models.trees.packs import memory_for_packs, train_packed
 from search.models.trial import Trial
 from search.spec.options import Spec
 from search.spec.space import Axes, Axis, Config, Profile, Range, Space, Values
+from search.spec.values import Value, write_value
 from tracking.statistics.metrics import METRICS
 
 _COPIES = 5  # of each weight: itself, its gradient, the optimiser's two, and the best epoch's
@@ -48,7 +49,7 @@ _HINTS = {
 
 
 class TreeModel(Model):
-    needs_data = needs_torch = True
+    needs_data = needs_torch = small = True
     family, family_keys, hints = "trees", KEYS, _HINTS
     libraries = ("torch", "numba")
 
@@ -70,7 +71,7 @@ class TreeModel(Model):
         examples = len(task.splits["train"]) if task else 1000
 
         def config(values: Values) -> Config:
-            settings = self.model.settings({**grid.base, **values})
+            settings = self._settings(dict[str, Any](grid.base) | dict(values))
             every = settings.as_dict()
             shown = {k: every[k] for k in every if k in values and self.model.reads(k, settings)}
             identity = tuple((self.model.identity(settings) | chosen).items())
@@ -78,17 +79,13 @@ class TreeModel(Model):
 
         def parameters(config: Config) -> int:
             dimension = task.vectors.shape[1] if task else 300
-            return self.model.composition_parameters(
-                self.model.settings(config.settings), dimension
-            )
+            return self.model.composition_parameters(self._settings(config.settings), dimension)
 
         sample = Space(grid.axes, config).sample
         read = {key for some in sample for key in some.shown}
         grid = grid.without(grid.axes.keys() - read)
         _check(sample, task)
-        catalogue.require_variants(
-            self.model, (self.model.settings(some.settings) for some in sample)
-        )
+        catalogue.require_variants(self.model, (self._settings(some.settings) for some in sample))
         fixed = {k: v for k, v in grid.base.items() if any(k in dict(p.identity) for p in sample)}
         before, after = self._values(recipe), self._values(grid)
         changed = (key for key in (*read, "max_epochs") if after[key] != before[key])
@@ -107,7 +104,7 @@ class TreeModel(Model):
             details={"recipe": spec.built_in.get("recipe", "paper"), "overridden": overridden},
             parameters=parameters,
             least_bytes=lambda config: 4.0 * _COPIES * parameters(config),
-            pack_key=lambda config: pack_key(self.model, self.model.settings(config.settings)),
+            pack_key=lambda config: pack_key(self.model, self._settings(config.settings)),
         )
 
     def device(self, wanted: str | None) -> str:
@@ -117,12 +114,12 @@ class TreeModel(Model):
 
     def probe(self, dataset: Dataset, config: Config) -> float | None:
         assert isinstance(dataset, TreeTask)
-        settings = self.model.settings(config.settings)
+        settings = self._settings(config.settings)
         return epoch_seconds(dataset.task, self.model, settings, "cpu") if dataset.task else None
 
     def speedup(self, data: Any, configs: Sequence[Config], gpu: str) -> Speedup | None:
         use_one_thread()
-        members = [self.model.settings(config.settings) for config in configs]
+        members = [self._settings(config.settings) for config in configs]
         packs = divide(data.task, self.model, members, memory_for_packs(gpu, 1))
         own = [members[k] for pack in packs if 0 in pack for k in sorted(pack)]
         try:
@@ -136,7 +133,7 @@ class TreeModel(Model):
     def run(self, job: Job) -> None:
         data: Any = job.data()
         requests = [replace(r, checkpoint=migration.checkpoint(r.checkpoint)) for r in job.requests]
-        members = [self.model.settings(request.config) for request in requests]
+        members = [self._settings(request.config) for request in requests]
         use_one_thread()
         # A worker holds the fast engine to autograd's values before it trusts it.
         if job.device not in self._checked:
@@ -155,7 +152,7 @@ class TreeModel(Model):
 
     def _epochs(self, trial: Trial) -> Generator[Trainer, None, None]:
         """The caller trains each epoch, alone or in a pack."""
-        task, settings = trial.data.task, self.model.settings(trial.config)
+        task, settings = trial.data.task, self._settings(trial.config)
         score, sign = _score(trial.metric, task)
         trainer = Trainer(task, self.model, settings, trial.seed, trial.device, score=score)
         trial.device, counts = trainer.device.type, trainer.parameters
@@ -191,16 +188,25 @@ class TreeModel(Model):
         grid = recipe.changed({key: self._typed(key, axis) for key, axis in axes.items()})
         return recipe, grid.changed(None, **flags).without(idle_keys(name, dataset.task))
 
+    def _settings(self, values: Mapping[str, Any]) -> Settings:
+        return self.model.settings(values)
+
+    def _value(self, key: str, given: Value) -> Any:
+        if isinstance(given, list | tuple):
+            raise InputError(f"{key} takes single values, not the list {write_value(given)}")
+        return self.model.value(key, "None" if given is None else given)
+
     def _typed(self, key: str, axis: Axis) -> Axis:
         if not isinstance(axis, Range):
-            return tuple(dict.fromkeys(self.model.value(key, value) for value in axis))
-        low, high = self.model.value(key, axis.low), self.model.value(key, axis.high)
+            return tuple(dict.fromkeys(self._value(key, value) for value in axis))
+        low, high = self._value(key, axis.low), self._value(key, axis.high)
         if isinstance(low, bool | str) or isinstance(high, bool | str):
             raise InputError(f"{key}={axis} is not a range of numbers: list its values")
-        return replace(axis, low=low, high=high)
+        beside = tuple(self._value(key, value) for value in axis.beside)
+        return replace(axis, low=low, high=high, beside=beside)
 
     def _values(self, grid: Grid) -> dict[str, Any]:
-        fixed = self.model.settings(grid.base).as_dict()
+        fixed = self._settings(grid.base).as_dict()
         return {key: (value,) for key, value in fixed.items()} | dict(grid.axes)
 
     def _profile(self, settings: Settings, examples: int) -> Profile:

@@ -23,7 +23,10 @@ from search.spec.options import Spec
 from tests.search.scheduling.test_driver import Launch
 from tests.search.tiny import tiny_files
 
-TORCH, ANY = [SimpleNamespace(needs_torch=True)], [SimpleNamespace(needs_torch=False)]
+TORCH, ANY = (
+    [SimpleNamespace(needs_torch=True)],
+    [SimpleNamespace(needs_torch=False, imports_here=True)],
+)
 OLD = "CUDA error: no kernel image is available"
 
 

@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 
 from search.backend.placement import Capacity
+from search.backend.slots import Slots
 from search.spec.options import Spec
 
 
@@ -45,3 +48,35 @@ def test_spare_cores_train_too_unless_a_device_is_named(device, places):
 def test_the_concurrency_in_words():
     capacity = Capacity.of([node("a", CPU=8, GPU=2), node("b", CPU=4)], Spec(trials_per_gpu=3))
     assert str(capacity) == "2 GPUs (6 workers) and 6 CPU cores, over 2 nodes"
+
+
+def row(cpus=1, gpus=None, small=False):
+    return SimpleNamespace(name="r", cpus=cpus, gpus=gpus, model=SimpleNamespace(small=small))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "device", "at_once"),
+    [
+        (row(), "cuda", 3),
+        (row(small=True), "cuda", 6),
+        (row(gpus=0.4), "cuda", 6),
+        (row(gpus=2), "cuda", 1),
+        (row(gpus=4), "cuda", 0),
+        (row(cpus=3), "cpu", 3),
+        (row(cpus=8), "cpu", 0),
+    ],
+)
+def test_a_trial_fits_on_one_node_or_not_at_all(wanted, device, at_once):
+    capacity = Capacity.of([node("a", CPU=7, GPU=3), node("b", CPU=4)], Spec())
+    assert capacity.at_once(wanted, device) == at_once
+
+
+def test_idle_workers_make_way_for_a_larger_one_and_busy_ones_do_not():
+    capacity, slots = Capacity.of([node("a", CPU=3)], Spec()), Slots()
+    for _ in range(3):
+        slots.take(capacity, one := slots.free(capacity, row(), "cpu"))
+    slots.release(one, alive=True)
+    assert slots.free(capacity, row(cpus=2), "cpu") is None
+    slots.release(one, alive=True)
+    slots.take(capacity, slots.free(capacity, row(cpus=2), "cpu"))
+    assert not slots.idle and slots.free(capacity, row(), "cpu") is None

@@ -52,7 +52,7 @@ def replace_the_kernel():
 def tell_trials_of_their_worker():
     import ray
 
-    from search.models.function.runner import Runner
+    from search.models.isolated.runner import Runner
 
     def start(*arguments, start=Runner.__init__):
         context = ray.get_runtime_context()

@@ -147,7 +147,7 @@ def test_a_saved_file_gives_the_same_options_from_any_folder(tmp_path, monkeypat
         ("launch --dataset trec --set depth=3", "unknown setting 'depth'"),
         ("launch --dataset trec --set d", "KEY=VALUE"),
         ("launch --dataset trec --set d=0", "d must be"),
-        ("launch --dataset trec --set d=10:20", "needs --search tpe"),
+        ("launch --dataset trec --set d=10:20 --search grid", "needs --search tpe"),
         ("launch --dataset trec --samples 5", "--samples needs"),
         ("launch --dataset trec --budget 20", "such as 90s"),
         ("launch --dataset trec --seeds 0", "--seeds"),

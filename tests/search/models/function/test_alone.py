@@ -295,8 +295,8 @@ def test_the_study_keeps_what_a_final_run_wrote(project, any_system, keep):
 
 
 def test_large_and_many_files_arrive_whole(project, monkeypatch):
-    monkeypatch.setattr("search.models.function.runner._PART_BYTES", 1000)
-    monkeypatch.setattr("search.models.function.runner._MOST_PARTS", 4)
+    monkeypatch.setattr("search.models.isolated.runner._PART_BYTES", 1000)
+    monkeypatch.setattr("search.models.isolated.runner._MOST_PARTS", 4)
     body = "for k in range(9):\n    open(str(k), 'wb').write(bytes(range(250)) * k * k)\n"
     project.define(body + "trial.final and trial.report_test(1)\nreturn 1")
     [folder] = project.launch(final_seeds=1).cells["f"]["folders"]

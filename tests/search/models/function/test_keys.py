@@ -98,11 +98,25 @@ def test_every_way_to_read_a_key_counts(project, read):
 def test_a_rows_trials_keep_to_one_kind_of_device(project):
     def devices(gpus, **values):
         launch = project.search(**values)
-        launch.backend, launch.schedule.packing.gpus = Simulated(3, gpus=gpus), bool(gpus)
+        launch.backend = Simulated(3, gpus=gpus)
         return [launch.records[request.id].device for request in launch.run().trainings]
 
-    project.define("return trial.seed")
+    project.define("return len(trial.device)")
     assert devices(1, seeds=4) == ["cuda"] * 4 and devices(0, seeds=4) == []
     assert [str(row) for row in project.search(seeds=5).schedule.stranded] == ["f on default"]
     assert devices(0, seeds=5, device="cpu") == ["cpu"] * 5
     assert devices(1, seeds=7) == ["cpu"] * 2
+
+
+def test_code_that_uses_no_gpu_is_not_held_to_their_number(project):
+    project.define("return len(trial.device) if trial.config['x'] == 9 else 1")
+
+    def launched(*values):
+        launch = project.search(set={"x": list(values)})
+        launch.backend = Simulated(3, gpus=1)
+        return [job.device for job in launch.run().backend.jobs], launch
+
+    assert launched(1, 2, 3, 4)[0] == ["cuda", "cpu", "cpu", "cpu"]
+    devices, launch = launched(1, 2, 3, 4, 9)
+    assert devices == ["cpu", "cuda"] and launch.cells["f"]["scores"] == [len("cuda")]
+    assert launched(1, 2, 3, 4, 9)[0] == []

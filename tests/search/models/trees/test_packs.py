@@ -182,7 +182,6 @@ def simulated(strategy, fewest=1, gpus=2, **options):
     simulation = Simulation(strategy, spaces=(SPACE,), **options)
     [search] = simulation.searches
     simulation.backend.gpus = gpus
-    simulation.schedule.packing.gpus = bool(gpus)
     simulation.schedule.packing.fewest[search.row] = fewest
     return simulation.run()
 

@@ -15,14 +15,17 @@ from itertools import islice
 from pathlib import Path
 
 from search.isolation.project import Project
-from search.models.function.channel import Channel, Pausing, Start, command
-from search.models.function.program import Program
+from search.models.isolated.channel import Channel, Loadable, Pausing, Start, command
 from search.models.job import Job
 from search.models.messages import Part, Report, Request
 from tracking.mlflow.connection import OFFLINE
 
 _PART_BYTES = 32 * 2**20  # of files in one report
 _MOST_PARTS = 1000
+_THREAD_POOLS = (
+    *(f"{pool}_NUM_THREADS" for pool in ("OMP", "MKL", "OPENBLAS", "NUMBA", "NUMEXPR", "RAYON")),
+    *("LOKY_MAX_CPU_COUNT", "POLARS_MAX_THREADS", "TF_NUM_INTRAOP_THREADS", "JULIA_NUM_THREADS"),
+)
 
 
 class Followed:
@@ -42,15 +45,16 @@ class Followed:
                 break
         if size >= _PART_BYTES or len(parts) == _MOST_PARTS:
             report = Report(report.id, "running", report.entries, device=report.device)
-        wanted = report.status not in ("finished", "diverged", "out_of_memory")
+        wanted = report.status not in ("finished", "diverged", "out_of_memory", "skipped")
         checkpoint = self.checkpoints.pop() if self.checkpoints else None
         return replace(report, parts=parts, checkpoint=checkpoint if wanted else None)
 
 
 class Runner:
-    def __init__(self, program: Program, project: Project, device: str) -> None:
+    def __init__(self, program: Loadable, project: Project, device: str, threads: int) -> None:
         # The order of a set of strings must not depend on the process.
-        variables = {"PYTHONHASHSEED": "0", "OMP_NUM_THREADS": "1", **OFFLINE, **os.environ}
+        variables = {"PYTHONHASHSEED": "0", **OFFLINE, **os.environ}
+        variables |= dict.fromkeys(_THREAD_POOLS, str(threads))
         if device == "cpu":  # Many functions take any GPU that they can see.
             variables["CUDA_VISIBLE_DEVICES"] = ""
         self._process = subprocess.Popen(

@@ -11,6 +11,7 @@ import logging
 import os
 import pickle
 import signal
+import socket
 import sys
 import threading
 import traceback
@@ -22,13 +23,12 @@ from typing import Any, NoReturn
 
 from search.isolation import seccomp
 from search.isolation.inside import watching
-from search.isolation.inside.imports import Loader
 from search.isolation.inside.journal import Journal
 from search.isolation.processes import die_with_parent
 from search.models.failures import failure
-from search.models.function import config, forking, generators
-from search.models.function.channel import Channel, News, Pausing, Start
-from search.models.function.imports import when_imported
+from search.models.isolated import config, forking, generators
+from search.models.isolated.channel import Channel, News, Pausing, Start
+from search.models.isolated.imports import when_imported
 from search.models.trial import Trial
 
 _ENDED = 97  # the exit code of a fork that has left the channel in order
@@ -67,10 +67,19 @@ class _Relayed(Trial):
     def seed(self, value: int) -> None:
         self._seed = value
 
+    @property
+    def device(self) -> str:
+        self._journal.note("device")
+        return self._device
+
+    @device.setter
+    def device(self, value: str) -> None:
+        self._device = value
+
     def __reduce__(self) -> Any:
         """For a closure that goes to another process. The copy can be read, and reports nothing."""
         self._note_key(None)
-        request = replace(self._request, checkpoint=None)
+        request = replace(self._request, checkpoint=None, until=None, held=False)
         return functools.partial(Trial, folder=self.folder), (request, self._data, self.device)
 
     def epochs(self) -> Iterator[int]:
@@ -79,8 +88,10 @@ class _Relayed(Trial):
         return super().epochs()
 
     def report(self, validation: float | None = None, **values: float) -> None:
-        super().report(validation, **values)
-        self._send_entries()
+        try:
+            super().report(validation, **values)
+        finally:
+            self._send_entries()
         if self._entries:
             self._journal.note("scored")
 
@@ -91,6 +102,7 @@ class _Relayed(Trial):
         self._keeper.send(News(fields))
 
     def _keep_state(self) -> None:
+        self._send_entries()
         super()._keep_state()
         if self._due:
             states = generators.states()
@@ -101,6 +113,7 @@ class _Relayed(Trial):
     def _close(self, ending: dict[str, Any]) -> None:
         if os.getpid() != self._pid:  # A fork of the user's own has run off its end.
             os._exit(0)
+        self._send_entries()
         _leave(patient=self._request.keep)
         super()._close(ending)
 
@@ -131,7 +144,7 @@ def main() -> None:
     if journal.opens:
         when_imported("torch.serialization", _show_saves)
     try:
-        train = program.load(functools.partial(Loader, journal=journal))
+        train = program.load(journal)
     except BaseException as error:
         keeper.send(failure(error))
         return
@@ -183,6 +196,7 @@ def _fork(trial: Callable[[], Trial], train: Any, positions: dict[int, int]) -> 
 
 def _run(make: Callable[[], Trial], train: Any) -> NoReturn:
     try:
+        _choose_port()
         trial = make()
         generators.seed(trial._request.seed)
         trial._run(train)
@@ -192,6 +206,12 @@ def _run(make: Callable[[], Trial], train: Any) -> NoReturn:
         traceback.print_exc()
         os._exit(1)
     os._exit(_ENDED)
+
+
+def _choose_port() -> None:
+    """For torchrun and its kin, whose default would be the same for all trials on a node."""
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", 0)) as free:
+        os.environ["MASTER_PORT"] = os.environ["PET_MASTER_PORT"] = str(free.getsockname()[1])
 
 
 def _leave(patient: bool) -> None:

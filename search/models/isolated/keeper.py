@@ -19,15 +19,14 @@ from search.isolation.processes import guard
 from search.isolation.sandbox import Sandbox
 from search.isolation.scratch import OF_TRIALS, scratch
 from search.isolation.tracing import code_of, is_checkpoint
-from search.models.function import bundle
-from search.models.function.bundle import Bundle
-from search.models.function.channel import Channel, News, Pausing, Start, command
-from search.models.function.program import Program
+from search.models.failures import FROM_OUTSIDE
+from search.models.isolated import bundle
+from search.models.isolated.bundle import Bundle
+from search.models.isolated.channel import Channel, Loadable, News, Pausing, Start, command
 from search.models.messages import Report
 from search.models.trial import NO_SCORE, NO_TEST_SCORE
 from tracking.study.traces import Trace
 
-_FROM_OUTSIDE = (-signal.SIGTERM, -9)  # as from a scheduler, or for lack of memory
 _TAKES_ITEMS = re.compile(rb"__dict__ ?= |\b(orjson|ujson|msgspec|rapidjson)\b")
 _TEXT = (".yaml", ".yml", ".toml", ".csv", ".db")  # settings and tables, whatever their names
 _CHECKPOINT_SHARE = 0.02  # of the time, in bundling them
@@ -50,7 +49,7 @@ class _Worker:
 
 
 class _Keeper:
-    def __init__(self, program: Program, sandbox: Sandbox, folder: Path, worker: _Worker) -> None:
+    def __init__(self, program: Loadable, sandbox: Sandbox, folder: Path, worker: _Worker) -> None:
         self._program, self._sandbox, self._worker = program, sandbox, worker
         self._own = folder / "trials"
         self._host: Channel | None = None
@@ -93,7 +92,7 @@ class _Keeper:
         try:
             answer = host.ask((self._program, self._sandbox.enter()))
         except EOFError:
-            if (code := process.wait()) in _FROM_OUTSIDE:
+            if (code := process.wait()) in FROM_OUTSIDE:
                 return {"status": "lost", "error": _cause(code)}
             answer = {"error": _cause(code)}
         if isinstance(answer, dict):
@@ -160,7 +159,7 @@ class _Keeper:
         ending = {"status": "crashed", "seconds": time.monotonic() - self._began}
         if code:
             return ending | {
-                "status": "lost" if code in _FROM_OUTSIDE else "crashed",
+                "status": "lost" if code in FROM_OUTSIDE else "crashed",
                 "error": _cause(code),
             }
         if not report.entries or (start.request.final and report.test is None):
@@ -177,7 +176,7 @@ class _Keeper:
             self._host = None
             self._sandbox.stop()
         trace, keys = self._observed()
-        ending |= {"trace": trace, "keys": keys}
+        ending |= {"trace": trace, "keys": keys, "sought_gpu": self._sandbox.sought_gpu()}
         ending |= self._about_leftovers()
         wanted = start.request.keep and ending["status"] != "lost"
         return News(ending, outbox=self._outbox() if wanted else {})

@@ -5,22 +5,32 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
+from search.isolation.inside.journal import Journal
 from search.models.messages import Entry, Report, Request
+from search.models.trial import Trial
 from search.source import CODE_ROOT
 
 # Our own packages go first on the path: the user's folder may hold a `search.py`.
 _START = (
     "import sys; sys.path.insert(0, {root!r}); import cptree, search, tracking; del sys.path[0]; "
-    "from search.models.function.{module} import main; main()"
+    "from search.models.isolated.{module} import main; main()"
 )
 
 
 def command(module: str) -> list[str]:
     return [sys.executable, "-P", "-u", "-c", _START.format(root=str(CODE_ROOT), module=module)]
+
+
+class Loadable(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def load(self, journal: Journal | None) -> Callable[[Trial], Any]:
+        """Run its top-level code, and give its training function. A run by hand has no journal."""
 
 
 @dataclass(frozen=True)

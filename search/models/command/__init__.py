@@ -1,0 +1,1 @@
+"""Any program as a model: a command line goes in, and scores are read from what it prints."""
