@@ -23,7 +23,7 @@ TRIALS_PER_GPU = 4
 _WORKER_BYTES = 600e6
 
 
-class Node(NamedTuple):
+class NodeSize(NamedTuple):
     cpus: int
     gpus: int  # that get work
     workers: int  # that its memory holds
@@ -34,7 +34,7 @@ class Capacity:
     cuda: int = 0  # workers with a share of a GPU
     cpu: int = 0
     share: float = 0.0  # of a GPU, for each of those
-    nodes: tuple[Node, ...] = ()
+    nodes: tuple[NodeSize, ...] = ()
     here: bool = False  # whether all of it is this machine
     unused: tuple[str, ...] = ()  # the nodes whose GPUs get no work
     most: float = math.inf  # workers, by --workers
@@ -66,7 +66,7 @@ class Capacity:
         cpu = 0 if spec.device == "cuda" else int(most) - cuda
         here = {node["NodeManagerHostname"] for node, _ in rooms} == {platform.node()}
         sizes = tuple(
-            Node(
+            NodeSize(
                 int(node["Resources"]["CPU"]),
                 0
                 if node["NodeID"] in unused or not total

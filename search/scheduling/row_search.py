@@ -25,7 +25,7 @@ Phase = Literal["searching", "closing", "final runs", "done"]
 """Closing completes one seed group, where a budget ended the search before any was whole."""
 
 _WITHIN_REACH = 0.012  # of the leader's score: what a config's last seeds can still make up
-_MOST_CLOSINGS = 8  # past a budget, where configs keep failing or missing a requirement
+_MOST_CLOSINGS = 8  # past a budget, where configs keep missing a requirement
 _LONGEST_QUEUE = 1024  # of suggestions, in which to look for a pack's members
 
 
@@ -245,7 +245,8 @@ class RowSearch:
         """Go on to the next phase, for as long as this one has nothing to train."""
         while self.phase != "done" and not self.running and self._next(()) is None:
             self._leave_search()
-            hopeful = self._closings < _MOST_CLOSINGS or self._has_time(self)
+            futile = self.row.requirements and self._closings >= _MOST_CLOSINGS
+            hopeful = not futile or self._has_time(self)
             if (
                 self.phase == "closing"
                 and not self.leader

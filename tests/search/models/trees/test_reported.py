@@ -111,7 +111,7 @@ def test_a_gpu_is_said_not_to_repeat_a_score(train, monkeypatch):
     def stop(*_):
         raise SearchError("far enough")
 
-    monkeypatch.setattr(command, "_device", lambda wanted: "cuda")
+    monkeypatch.setattr("cptree.devices.best_device", lambda: "cuda")
     monkeypatch.setattr(command, "_train", stop)
     assert (
         "same seed can give another score" in train("--dataset=tiny.csv", "--models=child-sum")[2]
