@@ -7,14 +7,12 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from cptree.cells.base import Cell, State
 from cptree.engines import has_dgl, make_engine
 from cptree.engines.base import Batch
-from cptree.engines.batches import NO_ANSWERS
 from cptree.errors import InputError
 from cptree.kernels import compiled, portable
 from cptree.models.arguments import keywords_for
@@ -70,9 +68,7 @@ def _check_device(cell: Cell, d: int) -> None:
 def check_network(network: Network, parsed: Sequence[Tree]) -> None:
     """Compare every engine with the recursion, on these trees over `VOCABULARY`."""
     trees = [tree.shaped(network.cell.shape) for tree in parsed]
-    forest = Forest.build(trees, VOCABULARY)
-    sentences = np.arange(len(trees), dtype=np.int32)
-    batch = Batch(forest, sentences, forest.positions(sentences), NO_ANSWERS)
+    batch = Batch.of_all_nodes(Forest.build(trees, VOCABULARY), len(trees))
     expected = _by_recursion(network, trees)
     for name, (engine, kernels) in _ENGINES.items():
         if engine == "dgl" and not has_dgl():

@@ -6,16 +6,15 @@ import sys
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
+import torch
+
+from cptree.engines.base import Engine
+from cptree.engines.fast import FastEngine
+from cptree.engines.sequences import ContextEngine, EncoderEngine
 from cptree.errors import InputError
-
-if TYPE_CHECKING:
-    import torch
-
-    from cptree.engines.base import Engine
-    from cptree.kernels import Kernels
-    from cptree.models.network import Network
+from cptree.kernels import Kernels
+from cptree.models.network import Network
 
 
 def has_dgl() -> bool:
@@ -54,8 +53,6 @@ def engine_device(name: str, wanted: torch.device) -> torch.device:
 
 def make_engine(name: str, network: Network, kernels: Kernels) -> Engine:
     """`name` is "fast", "dgl", or "autograd" for the fast engine without hand-written passes."""
-    from cptree.engines.sequences import ContextEngine, EncoderEngine
-
     if network.encoder is not None:
         return EncoderEngine(network, kernels)
     make = partial(_tree_engine, name, kernels)
@@ -68,6 +65,4 @@ def _tree_engine(name: str, kernels: Kernels, network: Network) -> Engine:
         from cptree.engines.messages import DGLEngine
 
         return DGLEngine(network, kernels)
-    from cptree.engines.fast import FastEngine
-
     return FastEngine(network, kernels, hand_written=name == "fast")

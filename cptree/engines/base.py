@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+import numpy as np
 from torch import Tensor
 
 from cptree.kernels import Array
@@ -28,7 +29,20 @@ class Batch:
     forest: Forest
     sentences: Indices
     outputs: Indices  # the nodes whose states are wanted, as positions in `forest.nodes`
-    answers: Indices  # for the loss; they reach the device with the engine's own indices
+    # For the loss. They reach the device with the engine's own indices.
+    answers: Indices = field(default_factory=lambda: np.zeros(0, np.int32))
+
+    @classmethod
+    def of_all_nodes(cls, forest: Forest, sentences: int) -> Batch:
+        """Of the forest's first sentences."""
+        first = np.arange(min(sentences, len(forest)), dtype=np.int32)
+        return cls(forest, first, forest.positions(first))
+
+    def own_outputs(self) -> Indices:
+        """Where the outputs stand among the nodes of the batch's own sentences."""
+        positions = self.forest.positions(self.sentences)
+        order = positions.argsort()
+        return order[positions.searchsorted(self.outputs, sorter=order)].astype(np.int32)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from cptree.engines.base import Batch, Engine
 from cptree.models.network import Network
 from cptree.trees.forest import UNLABELLED, Forest, Indices
 
-_EVALUATION_BATCH = 100
-NO_ANSWERS = np.zeros(0, np.int32)
+EVALUATION_BATCH = 100
 
 
 def _sentences(examples: np.ndarray, pair: bool) -> Indices:
@@ -48,17 +47,17 @@ def training_batches(
             yield Batch(forest, sentences, _roots(forest, sentences), answers[examples])
 
 
-def root_batches(forest: Forest, pair: bool, size: int = _EVALUATION_BATCH) -> Iterator[Batch]:
+def root_batches(forest: Forest, pair: bool, size: int = EVALUATION_BATCH) -> Iterator[Batch]:
     """Every example in order, for evaluation."""
     examples = np.arange(len(forest) // (2 if pair else 1))
     for start in range(0, len(examples), size):
         sentences = _sentences(examples[start : start + size], pair)
-        yield Batch(forest, sentences, _roots(forest, sentences), NO_ANSWERS)
+        yield Batch(forest, sentences, _roots(forest, sentences))
 
 
 @torch.no_grad()
 def root_probabilities(
-    network: Network, engine: Engine, forest: Forest, size: int = _EVALUATION_BATCH
+    network: Network, engine: Engine, forest: Forest, size: int = EVALUATION_BATCH
 ) -> np.ndarray:
     """The head's distribution for each example, as [examples, outputs]."""
     batches = root_batches(forest, network.target.pair, size)

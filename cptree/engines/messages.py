@@ -25,6 +25,8 @@ os.environ["DGLBACKEND"] = "pytorch"
 with redirect_stdout(sys.stderr):
     import dgl
 
+_ABSENT_WORD = -2
+
 
 @cache
 def usable_device(wanted: torch.device) -> torch.device:
@@ -41,27 +43,19 @@ def usable_device(wanted: torch.device) -> torch.device:
 @dataclass(frozen=True)
 class _Sentence:
     graph: Any
-    words: Indices  # for each node of the graph; -1 for a phrase and for ⊥
+    words: Indices  # for each node of the graph; -1 for a phrase
 
 
 def _sentence(forest: Forest, index: int) -> _Sentence:
     """Nodes in the forest's order, and then the ⊥s. Edges run to parents, from left to right."""
     subtrees = forest.subtrees(index)
-    sources: list[int] = []
-    targets: list[int] = []
-    stack: list[int] = []
-    size = len(subtrees)
-    for node, subtree in enumerate(subtrees):
-        below = forest.children[forest.child_offsets[subtree] : forest.child_offsets[subtree + 1]]
-        children = []
-        for child in below[::-1]:
-            children.append(size if child == ABSENT else stack.pop())
-            size += int(child == ABSENT)
-        sources += reversed(children)
-        targets += [node] * len(children)
-        stack.append(node)
-    words = np.pad(forest.word[subtrees], (0, size - len(subtrees)), constant_values=-1)
-    return _Sentence(dgl.graph((sources, targets), num_nodes=size, idtype=torch.int64), words)
+    arity, sources = forest.links(subtrees)
+    absent = np.flatnonzero(sources == ABSENT)
+    sources[absent] = len(subtrees) + np.arange(len(absent))
+    targets = np.arange(len(subtrees)).repeat(arity)
+    words = np.pad(forest.word[subtrees], (0, len(absent)), constant_values=_ABSENT_WORD)
+    edges = sources.tolist(), targets.tolist()
+    return _Sentence(dgl.graph(edges, num_nodes=len(words), idtype=torch.int64), words)
 
 
 class DGLEngine(AutogradEngine):
@@ -74,9 +68,10 @@ class DGLEngine(AutogradEngine):
         graph = dgl.batch([sentence.graph for sentence in sentences])
         _, *levels = dgl.topological_nodes_generator(graph)  # The first has no edges to pull.
         graph = graph.to(self.device)
-        graph.ndata["h"], graph.ndata["c"] = self._leaves(sentences, draw)
+        words = np.concatenate([sentence.words for sentence in sentences])
+        graph.ndata["h"], graph.ndata["c"] = self._leaves(words, draw)
         graph.prop_nodes([self._tensor(level) for level in levels], _send, self._compose)
-        outputs = self._tensor(_output_nodes(batch, sentences))
+        outputs = self._tensor(np.flatnonzero(words != _ABSENT_WORD)[batch.own_outputs()])
         self.states = graph.ndata["h"].index_select(0, outputs)
         return self.states.detach(), self.k.upload(batch.answers, self.device)
 
@@ -88,8 +83,7 @@ class DGLEngine(AutogradEngine):
             built[index] = _sentence(batch.forest, index)
         return [built[index] for index in batch.sentences.tolist()]
 
-    def _leaves(self, sentences: list[_Sentence], draw: Draw | None) -> list[Tensor]:
-        words = np.concatenate([sentence.words for sentence in sentences])
+    def _leaves(self, words: Indices, draw: Draw | None) -> list[Tensor]:
         leaves = np.flatnonzero(words >= 0)
         self.words = Words(self.network, self.k, words[leaves], draw)
         blank = self.network.vectors.new_zeros(len(words), self.network.d)
@@ -107,12 +101,3 @@ class DGLEngine(AutogradEngine):
 
 def _send(edges: Any) -> dict[str, Tensor]:
     return {"h": edges.src["h"], "c": edges.src["c"]}
-
-
-def _output_nodes(batch: Batch, sentences: list[_Sentence]) -> np.ndarray:
-    """Turn positions in the forest into nodes of the batched graph."""
-    in_graph = np.cumsum([0] + [len(sentence.words) for sentence in sentences[:-1]])
-    in_forest = batch.forest.node_offsets[batch.sentences]
-    order = np.argsort(in_forest)
-    owner = order[np.searchsorted(in_forest[order], batch.outputs, side="right") - 1]
-    return batch.outputs - in_forest[owner] + in_graph[owner]

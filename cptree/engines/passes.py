@@ -85,8 +85,8 @@ class AutogradPass(Pass):
         return values.unflatten(-1, (-1, w.d)).requires_grad_(torch.is_grad_enabled())
 
 
-class _Binary(Pass):
-    """The gates are a function of both children's h, side by side in `x`."""
+class _BinarySum(Pass):
+    """The gates are affine in both children's h, side by side in `x`."""
 
     def __init__(self, cell: Any, space: Workspace) -> None:
         super().__init__(cell, space)
@@ -94,12 +94,11 @@ class _Binary(Pass):
         self.writes = not isinstance(cell, TreeNet)
         space.declare(x=2 * space.d, dx=2 * space.d, gates=cell.gates.maps * cell.gates.outputs)
 
-    @abstractmethod
     def open_gates(self, rows: slice) -> None:
-        """From `x` to `gates`."""
+        self.gates.forward(self.space.x[rows], self.space.gates[rows])
 
-    @abstractmethod
-    def open_gates_backward(self, rows: slice, dx: Array) -> None: ...
+    def open_gates_backward(self, rows: slice, dx: Array) -> None:
+        self.gates.backward(self.space.gates[rows], dx, False)
 
     def forward(self, level: Level) -> None:
         k, w, (rows, children) = self.k, self.space, level
@@ -117,19 +116,13 @@ class _Binary(Pass):
         self.open_gates_backward(rows, dx)
         k.gather_backward(w.dh, children, dx)
 
-
-class _BinarySum(_Binary):
-    def open_gates(self, rows: slice) -> None:
-        self.gates.forward(self.space.x[rows], self.space.gates[rows])
-
-    def open_gates_backward(self, rows: slice, dx: Array) -> None:
-        self.gates.backward(self.space.gates[rows], dx, False)
-
     def gradients(self, schedule: LevelOrder) -> None:
         self.gates.gradients(self.space.x[schedule.inner], self.space.gates[schedule.inner])
 
 
-class _BinaryCP(_Binary):
+class _BinaryCP(_BinarySum):
+    """A product of the children's factors comes between `x` and the gates."""
+
     def __init__(self, cell: BinaryCP, space: Workspace) -> None:
         super().__init__(cell, space)
         self.factors = space.product(cell.factors)
@@ -155,7 +148,7 @@ class _BinaryCP(_Binary):
         self.factors.gradients(w.x[inner], w.factors[inner])
 
 
-class _Nary(Pass):
+class _ChildSum(Pass):
     """The gates are affine in `x`, which pools the children. Each child has its own forget gate."""
 
     def __init__(self, cell: Any, space: Workspace) -> None:
@@ -165,11 +158,11 @@ class _Nary(Pass):
         space.declare(x=pooled, dx=pooled, gates=3 * d, f=d, kept=d)
         space.declare_sums(d_kept=d)
 
-    @abstractmethod
-    def pool(self, children: Array, x: Array) -> None: ...
+    def pool(self, children: Array, x: Array) -> None:
+        self.k.sum_children(self.space.h, children, x)
 
-    @abstractmethod
-    def pool_backward(self, children: Array, dx: Array) -> None: ...
+    def pool_backward(self, children: Array, dx: Array) -> None:
+        self.k.sum_children_backward(self.space.dh, children, dx)
 
     def offer(self, rows: slice) -> None:
         w = self.space
@@ -203,15 +196,9 @@ class _Nary(Pass):
         self.forget.gradients(w.h[schedule.children], w.f[schedule.children])
 
 
-class _ChildSum(_Nary):
-    def pool(self, children: Array, x: Array) -> None:
-        self.k.sum_children(self.space.h, children, x)
+class _InvariantCP(_ChildSum):
+    """The children are pooled by the product of their factors."""
 
-    def pool_backward(self, children: Array, dx: Array) -> None:
-        self.k.sum_children_backward(self.space.dh, children, dx)
-
-
-class _InvariantCP(_Nary):
     def __init__(self, cell: InvariantCP, space: Workspace) -> None:
         super().__init__(cell, space)
         self.factors = space.product(cell.factors)

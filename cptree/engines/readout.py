@@ -32,6 +32,7 @@ class Readout:
         self.total = torch.zeros(len(network.weights), dtype=torch.float64, device=device)
         self._total = kernels.array(self.total)
         self._draws = Draws()
+        self.real_units: Tensor | None = None  # In a pack, 0 at each hidden unit that is padding.
 
     def start_epoch(self, draws: Draws) -> None:
         self.total.zero_()
@@ -65,6 +66,8 @@ class Readout:
         self.k.activate_backward(y, dy, self.head.activation)
         self.hidden.gradients(x, dy)
         self.hidden.backward(dy, dx, False)
+        if self.real_units is not None:  # A padded sigmoid unit is 0.5, and would pass a gradient.
+            self.output.d_weight.mul_(self.real_units)
 
     def _through_output(self, x: Array, answers: Array, dx: Array) -> None:
         logits = self.space.logits[: len(x)]

@@ -13,7 +13,6 @@ from cptree.engines.base import Batch, Draw, Engine, WordGradient
 from cptree.engines.words import AutogradEngine, Words
 from cptree.kernels import Array, Kernels
 from cptree.models.network import Network
-from cptree.trees.forest import Indices
 
 
 class EncoderEngine(AutogradEngine):
@@ -30,7 +29,7 @@ class EncoderEngine(AutogradEngine):
             forest.nodes[batch.outputs], return_index=True, return_inverse=True
         )
         # In post-order, a node's words are the last ones before it.
-        ends, lengths = (word >= 0).cumsum()[_within(batch)[first]], forest.widths[phrases]
+        ends, lengths = (word >= 0).cumsum()[batch.own_outputs()[first]], forest.widths[phrases]
         self.words = words = Words(self.network, self.k, word[word >= 0], draw)
         encoder.train(torch.is_grad_enabled())
         states, runs, _ = zip(*words.read(encoder, ends - lengths, lengths), strict=True)
@@ -75,16 +74,9 @@ class ContextEngine(AutogradEngine):
             self._reserve(2 * len(word))
         self._table[: len(word)].copy_(self.states.detach())
         sentences = np.arange(len(forest), dtype=np.int32)
-        return self._trees.forward(Batch(forest, sentences, _within(batch), batch.answers))
+        return self._trees.forward(Batch(forest, sentences, batch.own_outputs(), batch.answers))
 
     def backward(self, d_states: Tensor) -> WordGradient | None:
         leaves = self._trees.backward(d_states)
         assert leaves is not None  # Its rows are in the order of the forest's leaves.
         return super().backward(torch.as_tensor(leaves.values))
-
-
-def _within(batch: Batch) -> Indices:
-    """Where the outputs stand among the nodes of the batch's own sentences."""
-    positions = batch.forest.positions(batch.sentences)
-    order = positions.argsort()
-    return order[positions.searchsorted(batch.outputs, sorter=order)].astype(np.int32)

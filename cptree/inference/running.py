@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from cptree.data.build import spellings_of
 from cptree.data.new_text import parse_texts, vectors_for
 from cptree.engines import has_dgl, make_engine
 from cptree.engines.base import Batch, Engine
-from cptree.engines.batches import NO_ANSWERS, root_batches, root_probabilities
+from cptree.engines.batches import root_batches, root_probabilities
 from cptree.kernels import compiled
 from cptree.models.network import Network
 from cptree.models.saved import SavedModel
@@ -90,10 +90,9 @@ class Inference:
     def nodes(self, trees: Sequence[Tree], positions: Sequence[int]) -> list[Prediction]:
         """The head's answers at these nodes of the shaped trees; two at a time for pairs."""
         forest, vectors = self.index(trees)
-        sentences = np.arange(len(trees), dtype=np.int32)
-        outputs = forest.positions(sentences)[list(positions)]
+        batch = Batch.of_all_nodes(forest, len(trees))
         with self._running(vectors) as (network, engine):
-            states, _ = engine.forward(Batch(forest, sentences, outputs, NO_ANSWERS))
+            states, _ = engine.forward(replace(batch, outputs=batch.outputs[list(positions)]))
             return self.describe(network.head(states).softmax(1).numpy())
 
     @contextmanager

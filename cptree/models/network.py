@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from cptree.cells.base import Cell, Leaf
 from cptree.models.encoders import BiLSTM, Encoder
@@ -45,22 +45,24 @@ class Network(nn.Module):
         with warnings.catch_warnings():  # Frozen vectors stay in the memory that trials share.
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
             self.vectors = torch.from_numpy(vectors).to(device, copy=self.tuned)
-        self.weights, self.gradients = self._flatten()
+        self.flatten()
 
-    def _flatten(self) -> tuple[Tensor, Tensor]:
+    def flatten(self, *members: int) -> None:
+        """With a number of `members`, every parameter gets that axis first, and is all zeros."""
         parameters = [p for p in self.parameters() if p.requires_grad]
-        weights = torch.cat([p.detach().flatten() for p in parameters]).unsqueeze(0)
-        gradients = torch.zeros_like(weights)
+        row = torch.cat([p.detach().flatten() for p in parameters])
+        self.weights = row.new_zeros(*members, len(row)) if members else row.unsqueeze(0)
+        self.gradients = torch.zeros_like(self.weights)
         sizes = [p.numel() for p in parameters]
-        pieces = zip(parameters, weights[0].split(sizes), gradients[0].split(sizes), strict=True)
-        for parameter, weight, gradient in pieces:
-            parameter.data = weight.view(parameter.shape)
-            parameter.grad = gradient.view(parameter.shape)
+        pieces = self.weights.split(sizes, dim=1), self.gradients.split(sizes, dim=1)
+        for parameter, weight, gradient in zip(parameters, *pieces, strict=True):
+            shape, parameter.grad = (*members, *parameter.shape), None
+            parameter.data = weight.view(shape)
+            parameter.grad = gradient.view(shape)
         for module in self.modules():
             if isinstance(module, nn.RNNBase):  # On a GPU it would move its weights out of ours.
                 vars(module)["flatten_parameters"] = _stay
                 warnings.filterwarnings("ignore", "RNN module weights are not part of single")
-        return weights, gradients
 
     def parameter_counts(self) -> dict[str, int]:
         """Composition is all that combines words: the cell, the leaves' BiLSTM, or the encoder."""

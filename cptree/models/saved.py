@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import ClassVar, cast
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -63,43 +63,6 @@ class SavedModel(_Trained):
     weights: Mapping[str, np.ndarray]
 
     @classmethod
-    def of(
-        cls, task: Task, model: Architecture, settings: Settings, seed: int, network: Network
-    ) -> SavedModel:
-        return cls(
-            task.name,
-            task.data_hash,
-            cast(TextSource, task.source),
-            network.target,
-            model,
-            seed,
-            task.words,
-            settings,
-            network.vectors.cpu().numpy().copy(),
-            {name: values.cpu().numpy().copy() for name, values in network.state_dict().items()},
-        )
-
-    def files(self) -> dict[str, bytes]:
-        from safetensors.numpy import save
-
-        weights = save({"vectors": self.vectors, **self.weights})
-        description = {
-            "format": FORMAT,
-            "cptree": __version__,
-            "dataset": self.dataset,
-            "data_hash": self.data_hash,
-            "model": asdict(self.model),
-            "settings": {key: getattr(self.settings, key) for key in KEYS},
-            "arguments": dict(self.settings.arguments),
-            "seed": self.seed,
-            "target": asdict(self.target),
-            "source": dict(self.source),
-            "weights_sha256": hashlib.sha256(weights).hexdigest(),
-            "words": self.words,
-        }
-        return {DESCRIPTION: json.dumps(description, indent=1).encode(), WEIGHTS: weights}
-
-    @classmethod
     def read(cls, folder: Path, trust_code: bool = False) -> SavedModel:
         described = read_json(folder / DESCRIPTION, _ModelFile, FORMAT)
         model = described.model
@@ -132,6 +95,31 @@ class SavedModel(_Trained):
         except RuntimeError:
             raise InputError(f"{WEIGHTS} does not fit the model in {DESCRIPTION}") from None
         return network
+
+
+def model_files(
+    task: Task, model: Architecture, settings: Settings, seed: int, network: Network
+) -> dict[str, bytes]:
+    """What `SavedModel.read` opens."""
+    from safetensors.numpy import save
+
+    tensors = {"vectors": network.vectors, **network.state_dict()}
+    weights = save({name: values.cpu().numpy() for name, values in tensors.items()})
+    description = {
+        "format": FORMAT,
+        "cptree": __version__,
+        "dataset": task.name,
+        "data_hash": task.data_hash,
+        "model": asdict(model),
+        "settings": {key: getattr(settings, key) for key in KEYS},
+        "arguments": dict(settings.arguments),
+        "seed": seed,
+        "target": asdict(network.target),
+        "source": dict(task.source),
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "words": task.words,
+    }
+    return {DESCRIPTION: json.dumps(description, indent=1).encode(), WEIGHTS: weights}
 
 
 def _read_weights(path: Path, sha256: str | None) -> dict[str, np.ndarray]:

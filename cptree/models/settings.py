@@ -101,7 +101,8 @@ class Settings:
         # The CP cells sit on a plateau first, which patience alone takes for the end.
         if not epochs or epochs * self.updates_per_epoch(examples) < self.min_updates:
             return False
-        return epochs - best_epoch(scores) >= self.patience
+        best = 1 + scores.index(max(scores))  # The first of equals.
+        return epochs - best >= self.patience
 
 
 _FIELDS = {axis.name: axis for axis in fields(Settings) if axis.metadata}
@@ -110,11 +111,6 @@ CELL_OPTIONS = ("r", "cp_init")
 """The settings, besides `d`, that a cell's constructor may ask for by name."""
 TREE_KEYS = ("engine", "trees", "leaf")
 """The settings that mean nothing to an encoder."""
-
-
-def best_epoch(scores: Sequence[float]) -> int:
-    """The first epoch with the highest score, counted from 1."""
-    return 1 + max(range(len(scores)), key=scores.__getitem__)
 
 
 def parse_value(key: str, given: Value) -> Any:

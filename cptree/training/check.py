@@ -11,7 +11,6 @@ from torch import Tensor
 from cptree.data.task import Task
 from cptree.engines import make_engine
 from cptree.engines.base import Batch, Engine
-from cptree.engines.batches import NO_ANSWERS
 from cptree.models.catalogue import Architecture
 from cptree.models.network import Network
 from cptree.models.settings import Settings
@@ -76,13 +75,9 @@ def check_engines(
 
 def _one_batch(trainer: Trainer) -> dict[str, Tensor]:
     """States and gradients; then the loss after a step, which the head and the optimiser decide."""
-    task, model, settings = trainer.task, trainer.model, trainer.settings
-    split = task.splits["train"]
-    forest = split.forests[model.shape]
-    sentences = np.arange(min(len(forest), 20), dtype=np.int32)
-    batch = Batch(forest, sentences, forest.positions(sentences), NO_ANSWERS)
+    batch = Batch.of_all_nodes(trainer.forest("train"), 20)
     results = values_and_gradients(trainer.network, trainer.engine, batch)
     trainer.network.gradients.zero_()
-    examples = np.arange(min(len(split), settings.bs))
+    examples = np.arange(min(len(trainer.task.splits["train"]), trainer.settings.bs))
     losses = [trainer.train_on(examples, 0).cpu() for _ in range(2)]
     return results | {"the loss": torch.cat(losses)}

@@ -43,14 +43,10 @@ class Optimiser:
                 self._word_gradients = kernels.array(torch.zeros_like(vectors))
             else:
                 self.state["word_seen"] = vectors.new_zeros(vectors.shape[:-1], dtype=torch.int64)
+        self.learned = {"weights": weights} | ({"vectors": vectors} if network.tuned else {})
+        self.moving = self.learned | self.state  # All that a step changes.
         tensors = {"weights": weights, "gradients": network.gradients, "vectors": vectors}
         self._arrays = {name: kernels.array(x) for name, x in (tensors | self.state).items()}
-
-    @property
-    def moving(self) -> dict[str, Tensor]:
-        """All that a step changes."""
-        vectors = {"vectors": self.network.vectors} if self.network.tuned else {}
-        return {"weights": self.network.weights} | vectors | self.state
 
     def step(self, words: WordGradient | None) -> None:
         """Update the weights, and zero their gradients."""

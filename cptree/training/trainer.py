@@ -6,7 +6,7 @@ import io
 import math
 import time
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 
@@ -18,15 +18,15 @@ from cptree.data.task import Task
 from cptree.devices import device_errors, use_full_precision
 from cptree.engines import engine_device, make_engine
 from cptree.engines.base import Batch, Draws
-from cptree.engines.batches import root_probabilities, training_batches
+from cptree.engines.batches import EVALUATION_BATCH, root_probabilities, training_batches
 from cptree.engines.readout import Readout
 from cptree.errors import Diverged, InputError
 from cptree.kernels import Kernels, compiled, portable
 from cptree.models.catalogue import Architecture
 from cptree.models.heads import TaskTarget
 from cptree.models.network import Network
-from cptree.models.saved import SavedModel
-from cptree.models.settings import Settings, best_epoch
+from cptree.models.saved import model_files
+from cptree.models.settings import Settings
 from cptree.training.optimiser import Optimiser
 from cptree.trees.forest import Forest
 
@@ -56,7 +56,53 @@ def use_one_thread() -> None:
     torch.set_num_threads(1)
 
 
-class Trainer:
+class Learner:
+    """A network and all that its steps need. `members` are one trial's settings, or a pack's."""
+
+    def __init__(
+        self, network: Network, members: Sequence[Settings], truths: np.ndarray, kernels: Kernels
+    ) -> None:
+        self.network, self.truths, self.kernels = network, truths, kernels
+        self.engine = make_engine(members[0].engine, network, kernels)
+        self.optimiser = Optimiser(network, members, kernels)
+        self.readout = Readout(network, truths, kernels)
+
+    def _learn(self, batches: Iterable[Batch], draws: Draws) -> Tensor:
+        """Each member's mean loss, without ever waiting for a GPU."""
+        steps = 0
+        self.readout.start_epoch(draws)
+        for batch in batches:
+            states, answers = self.engine.forward(batch, draws.words)
+            self.optimiser.step(self.engine.backward(self.readout(states, answers)))
+            self.engine.refresh()
+            steps += 1
+        return self.readout.total / steps
+
+    def _averaged(self) -> dict[str, Tensor]:
+        average = self.optimiser.state.get("average")
+        return {} if average is None else {"weights": average}
+
+    def _validate(self, forest: Forest, batch_size: int = EVALUATION_BATCH) -> np.ndarray:
+        with self._using(self._averaged()):
+            return root_probabilities(self.network, self.engine, forest, batch_size)
+
+    @contextmanager
+    def _using(self, other: dict[str, Tensor]) -> Iterator[None]:
+        """Put other weights into the network for a while."""
+        own = {name: self.optimiser.moving[name].clone() for name in other}
+        try:
+            self._load(other)
+            yield
+        finally:
+            self._load(own)
+
+    def _load(self, tensors: dict[str, Tensor]) -> None:
+        for name, values in tensors.items():
+            self.optimiser.moving[name].copy_(values)
+        self.engine.refresh()
+
+
+class Trainer(Learner):
     """All randomness follows from the seed and the epoch's number, so a CPU resumes exactly."""
 
     def __init__(
@@ -75,20 +121,15 @@ class Trainer:
         self.device = engine_device(settings.engine, torch.device(device))
         if self.device.type == "cuda":
             use_full_precision()
-        self.kernels = kernels or (compiled if self.device.type == "cpu" else portable)
+        kernels = kernels or (compiled if self.device.type == "cpu" else portable)
         target = TaskTarget(task.pair, task.labels, task.score_range)
         self.score = score or target.score
         with device_errors(), self._randomness(0):
             body = model.build(settings, task.vectors.shape[1])
-            self.network = Network(body, target, task.vectors, settings, self.device)
-            self.engine = make_engine(settings.engine, self.network, self.kernels)
-            self.optimiser = Optimiser(self.network, [settings], self.kernels)
-            self.truths, self._answers = target.truths(task.splits["train"].targets)
-            self.readout = Readout(self.network, self.truths, self.kernels)
-            self._live = {"weights": self.network.weights}
-            if settings.tune_vectors:
-                self._live["vectors"] = self.network.vectors
-            self._best = {name: values.clone() for name, values in self._live.items()}
+            network = Network(body, target, task.vectors, settings, self.device)
+            truths, self._answers = target.truths(task.splits["train"].targets)
+            super().__init__(network, [settings], truths, kernels)
+            self._best = {name: values.clone() for name, values in self.optimiser.learned.items()}
 
     @property
     def scores(self) -> list[float]:
@@ -97,14 +138,6 @@ class Trainer:
     @property
     def finished(self) -> bool:
         return self.settings.stops_after(self.scores, len(self.task.splits["train"]))
-
-    @property
-    def best_epoch(self) -> int:
-        return best_epoch(self.scores)
-
-    @property
-    def validation(self) -> float:
-        return max(self.scores)
 
     @property
     def parameters(self) -> dict[str, int]:
@@ -116,8 +149,7 @@ class Trainer:
             start = time.perf_counter()
             loss = float(self.train(len(self.history) + 1))
             trained = time.perf_counter()
-            with self._using(self._averaged()):
-                probabilities = self._probabilities("validation")
+            probabilities = self._validate(self.forest("validation"))
             seconds = trained - start, time.perf_counter() - trained
             return self.end_epoch(loss, probabilities, *seconds)
 
@@ -129,7 +161,7 @@ class Trainer:
             raise Diverged(f"the loss was {loss} in epoch {len(self.history) + 1}")
         score = self._evaluate("validation", probabilities).score
         if score > max(self.scores, default=-math.inf):
-            for name, values in (self._live | self._averaged()).items():
+            for name, values in (self.optimiser.learned | self._averaged()).items():
                 self._best[name].copy_(values)
         self.history.append(TrainedEpoch(loss, score, seconds, validation_seconds))
         return self.history[-1]
@@ -157,27 +189,19 @@ class Trainer:
         return Draws(self.kernels.dropout(word_rate, seed + 1) if word_rate else None, head, head)
 
     def train_on(self, order: np.ndarray, seed: int) -> Tensor:
-        """Train on these examples and return the mean loss, without ever waiting for a GPU."""
-        draws = self.draws(seed)
-        self.readout.start_epoch(draws)
-        for batch in self.batches(order, seed):
-            states, answers = self.engine.forward(batch, draws.words)
-            word_gradient = self.engine.backward(self.readout(states, answers))
-            self.optimiser.step(word_gradient)
-            self.engine.refresh()
-        return self.readout.total / self.settings.updates_per_epoch(len(order))
+        """Train on these examples, and return the mean loss."""
+        return self._learn(self.batches(order, seed), self.draws(seed))
 
     def test(self) -> Evaluation:
         """The best epoch's results on the test split."""
         with device_errors(), self._using(self._best):
-            return self._evaluate("test", self._probabilities("test"))
+            probabilities = root_probabilities(self.network, self.engine, self.forest("test"))
+        return self._evaluate("test", probabilities)
 
     def export(self) -> dict[str, bytes]:
         """The files of a saved model with the best epoch's weights."""
         with self._using(self._best):
-            return SavedModel.of(
-                self.task, self.model, self.settings, self.seed, self.network
-            ).files()
+            return model_files(self.task, self.model, self.settings, self.seed, self.network)
 
     def checkpoint(self) -> bytes:
         """All that `restore` needs, as an .npz file."""
@@ -218,34 +242,12 @@ class Trainer:
         best = {f"best_{name}": values for name, values in self._best.items()}
         return self.optimiser.moving | best
 
-    def _averaged(self) -> dict[str, Tensor]:
-        average = self.optimiser.state.get("average")
-        return {} if average is None else {"weights": average}
-
-    def _probabilities(self, name: str) -> np.ndarray:
-        return root_probabilities(self.network, self.engine, self.forest(name))
-
     def _evaluate(self, name: str, probabilities: np.ndarray) -> Evaluation:
         split, target = self.task.splits[name], self.network.target
         if not np.isfinite(probabilities).all():
             raise Diverged(f"the {name} predictions were not finite")
         predictions = target.predictions(probabilities)
         return Evaluation(self.score(predictions, split.targets), probabilities, predictions)
-
-    @contextmanager
-    def _using(self, other: dict[str, Tensor]) -> Iterator[None]:
-        """Put other weights into the network for a while."""
-        own = {name: self._live[name].clone() for name in other}
-        try:
-            self._load(other)
-            yield
-        finally:
-            self._load(own)
-
-    def _load(self, tensors: dict[str, Tensor]) -> None:
-        for name, values in tensors.items():
-            self._live[name].copy_(values)
-        self.engine.refresh()
 
     def _generator(self, epoch: int) -> tuple[np.random.Generator, int]:
         """This epoch's generator, and its first draw, which seeds torch."""

@@ -65,16 +65,23 @@ class Forest:
             widths[start:stop] = np.add.reduceat(below, offsets[:-1] - offsets[0])
         return widths[:-1]
 
-    def unshared(self, sentences: Indices) -> tuple[Forest, Indices]:
-        """These sentences with their leaves numbered as words 0, 1, …, and the words they were."""
-        subtrees = self.nodes[self.positions(sentences)]
+    def links(self, subtrees: Indices) -> tuple[Indices, Indices]:
+        """For whole trees in post-order: each node's arity, and all their children's places."""
         starts, stops = self.child_offsets[subtrees], self.child_offsets[subtrees + 1]
         links, arity = self.children[_ranges(starts, stops)].tolist(), stops - starts
-        ends, stack = arity.cumsum(), list[int]()
-        for node, (first, end) in enumerate(pairwise([0, *ends.tolist()])):
+        stack: list[int] = []
+        for node, (first, end) in enumerate(pairwise([0, *arity.cumsum().tolist()])):
             for k in reversed(range(first, end)):
                 links[k] = ABSENT if links[k] == ABSENT else stack.pop()
             stack.append(node)
+        return arity, _indices(links)
+
+    def unshared(self, sentences: Indices) -> tuple[Forest, Indices]:
+        """These sentences with their leaves numbered as words 0, 1, …, and the words they were."""
+        subtrees = self.nodes[self.positions(sentences)]
+        arity, links = self.links(subtrees)
+        ends = arity.cumsum()
+        sizes = self.node_offsets[sentences + 1] - self.node_offsets[sentences]
         order = np.lexsort((arity, self.height[subtrees]))
         rank = _indices(np.append(order.argsort(), ABSENT))
         word = self.word[subtrees]
@@ -82,8 +89,8 @@ class Forest:
             word=_indices(np.where(word >= 0, rank[:-1], -1)[order]),  # Leaves come first.
             height=self.height[subtrees[order]],
             child_offsets=_indices(np.append(0, arity[order].cumsum())),
-            children=rank[_indices(links)[_ranges((ends - arity)[order], ends[order])]],
-            node_offsets=_indices([0, *(root + 1 for root in stack)]),
+            children=rank[links[_ranges((ends - arity)[order], ends[order])]],
+            node_offsets=_indices([0, *sizes.cumsum()]),
             nodes=rank[:-1],
             labels=_indices([]),
         )

@@ -12,19 +12,15 @@ import torch
 from torch import Tensor
 
 from cptree.engines.base import Draw, Draws
-from cptree.engines.batches import root_probabilities
-from cptree.engines.fast import FastEngine
-from cptree.engines.readout import Readout
 from cptree.kernels import Kernels, portable
-from cptree.training.optimiser import Optimiser
 from cptree.training.packs.stack import positions, stacked_network
-from cptree.training.trainer import Trainer, flushing_denormals
+from cptree.training.trainer import Learner, Trainer, flushing_denormals
 
 # The word vectors are not padded. Everything else is laid out as the weights are.
 _MEMBER_AXIS = {"vectors": -2, "word_moments": -2, "word_seen": -1}
 
 
-class Pack:
+class Pack(Learner):
     """Members have one task, seed, device and `pack_key`, and have trained for as many epochs.
 
     They are as they were until `hand_back`, so a pack that fails has cost nothing but its time.
@@ -32,10 +28,8 @@ class Pack:
 
     def __init__(self, members: Sequence[Trainer]) -> None:
         self.members, first = members, members[0]
-        self.network = network = stacked_network(members)
-        self.engine = FastEngine(network, portable)
-        self.readout = Readout(network, first.truths, portable)
-        self.optimiser = Optimiser(network, [member.settings for member in members], portable)
+        settings = [member.settings for member in members]
+        super().__init__(stacked_network(members), settings, first.truths, portable)
         self.optimiser.steps = first.optimiser.steps
         self._positions = positions(members)
         for k, member in enumerate(members):
@@ -45,23 +39,13 @@ class Pack:
                 else:
                     self._part(name, k).index_copy_(-1, self._positions[k], own)
         self.engine.refresh()
-        # A padded sigmoid unit is 0.5, so the weights that leave it would get a gradient.
-        units = torch.arange(network.head.output.inputs)
+        units = torch.arange(self.network.head.output.inputs)
         real = torch.stack([units < member.network.head.output.inputs for member in members])
-        self._real_units = real[:, None, :, None].to(network.weights)
+        self.readout.real_units = real[:, None, :, None].to(self.network.weights)
 
     def train_on(self, order: np.ndarray, seed: int) -> Tensor:
         """As `Trainer.train_on`, with a loss for each member."""
-        first, draws = self.members[0], _packed_draws(self.members, seed)
-        self.readout.start_epoch(draws)
-        for batch in first.batches(order, seed):
-            states, answers = self.engine.forward(batch, draws.words)
-            word_gradient = self.engine.backward(self.readout(states, answers))
-            if self.readout.hidden:
-                self.readout.output.d_weight.mul_(self._real_units)
-            self.optimiser.step(word_gradient)
-            self.engine.refresh()
-        return self.readout.total / first.settings.updates_per_epoch(len(order))
+        return self._learn(self.members[0].batches(order, seed), _packed_draws(self.members, seed))
 
     def run_epoch(self) -> list[tuple[float, np.ndarray, float, float]]:
         """For each member, the arguments of `end_epoch`. Members share the seconds equally."""
@@ -71,7 +55,8 @@ class Pack:
             warnings.filterwarnings("ignore", "grad and param do not obey the gradient layout")
             losses = self.train_on(*first.order(len(first.history) + 1)).tolist()
         trained = time.perf_counter()
-        probabilities = self._validate()
+        # In batches as large as training's, which is what the pack was sized for.
+        probabilities = self._validate(first.forest("validation"), first.settings.bs)
         seconds = (trained - start) / count, (time.perf_counter() - trained) / count
         return [(loss, probabilities[:, k], *seconds) for k, loss in enumerate(losses)]
 
@@ -90,21 +75,6 @@ class Pack:
         if name in _MEMBER_AXIS:
             return values.select(_MEMBER_AXIS[name], k)
         return values.narrow(-2, k, 1)
-
-    def _validate(self) -> np.ndarray:
-        first, weights = self.members[0], self.network.weights
-        live = weights.clone()
-        self._load(self.optimiser.state.get("average", live))
-        # In batches as large as training's, which is what the pack was sized for.
-        found = root_probabilities(
-            self.network, self.engine, first.forest("validation"), first.settings.bs
-        )
-        self._load(live)
-        return found
-
-    def _load(self, weights: Tensor) -> None:
-        self.network.weights.copy_(weights)
-        self.engine.refresh()
 
 
 @dataclass(frozen=True)

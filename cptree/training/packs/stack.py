@@ -26,15 +26,7 @@ def stacked_network(members: Sequence[Trainer]) -> Network:
     first, count = members[0], len(members)
     network = _network(first, widest([member.settings for member in members])).to(first.device)
     cell, head = copy.deepcopy(network.cell), copy.deepcopy(network.head)
-    network.weights = first.network.weights.new_zeros(count, network.weights.shape[1])
-    network.gradients = torch.zeros_like(network.weights)
-    parameters = [p for p in network.parameters() if p.requires_grad]
-    sizes = [p.numel() for p in parameters]
-    rows = network.weights.split(sizes, dim=1), network.gradients.split(sizes, dim=1)
-    for parameter, weight, gradient in zip(parameters, *rows, strict=True):
-        shape, parameter.grad = (count, *parameter.shape), None
-        parameter.data = weight.view(shape)
-        parameter.grad = gradient.view(shape)
+    network.flatten(count)
     for module, single in ((network.cell, cell), (network.head, head)):
         own = {name: p for name, p in module.named_parameters() if p.requires_grad}
         module.forward = over_members(single, own)  # type: ignore[method-assign]

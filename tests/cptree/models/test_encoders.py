@@ -8,7 +8,6 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from cptree.engines import make_engine
 from cptree.engines.base import Batch
-from cptree.engines.batches import NO_ANSWERS
 from cptree.kernels import compiled, portable
 from cptree.models.catalogue import BUILT_IN, CELLS, Architecture
 from cptree.models.encoders import BiLSTM
@@ -42,7 +41,7 @@ def test_each_node_s_state_is_that_of_its_words_alone(name, kernels):
     network = random_network(BUILT_IN[name], Settings(d=7, tune_vectors=True), 0)
     trees = [tree.shaped("binary") for tree in TREES]
     forest, chosen = Forest.build(trees, VOCABULARY), np.array([5, 1, 2, 0], np.int32)
-    batch = Batch(forest, chosen, forest.positions(chosen), NO_ANSWERS)
+    batch = Batch(forest, chosen, forest.positions(chosen))
     found = values_and_gradients(network, make_engine("fast", network, kernels), batch)
 
     network.gradients.zero_()
@@ -78,7 +77,7 @@ def test_it_learns_and_resumes_exactly(name, leaf, kind):
         trainer.run_epoch()
     resumed.restore(trainer.checkpoint())
     assert resumed.run_epoch().loss == trainer.run_epoch().loss
-    assert trainer.validation > 75
+    assert max(trainer.scores) > 75
 
 
 @pytest.mark.slow

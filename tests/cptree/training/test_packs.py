@@ -91,16 +91,16 @@ def sizes(monkeypatch):
 @pytest.mark.filterwarnings("ignore:grad and param")
 @pytest.mark.slow
 def test_members_have_their_own_gradients_in_float64(name, kind, tuned, monkeypatch):
-    flatten, seen = Network._flatten, []
+    flatten, seen = Network.flatten, []
 
-    def in_float64(network):
+    def in_float64(network, *members):
         network.double().vectors = network.vectors.double()
-        return flatten(network)
+        flatten(network, *members)
 
     def step(optimiser, words):
         seen.append((optimiser.network.gradients.clone(), words and words.values.clone()))
 
-    monkeypatch.setattr(Network, "_flatten", in_float64)
+    monkeypatch.setattr(Network, "flatten", in_float64)
     monkeypatch.setattr(Optimiser, "step", step)
     members = trainers(Architecture(name), kind, kernels=portable, tune_vectors=tuned, dropout=0.3)
     for trainer in (Pack(members), *members):
@@ -171,10 +171,10 @@ def test_a_member_resumes_alone_or_in_another_pack(sizes):
 def test_a_pack_that_runs_out_of_memory_is_halved(monkeypatch, sizes):
     validate = Pack._validate
 
-    def short(pack):
+    def short(pack, *arguments):
         if len(pack.members) > 2:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
-        return validate(pack)
+        return validate(pack, *arguments)
 
     monkeypatch.setattr(Pack, "_validate", short)
     packed, alone = (trainers(changes=UNLIKE * 2) for _ in range(2))

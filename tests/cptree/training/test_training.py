@@ -307,8 +307,8 @@ def test_the_best_epochs_weights_meet_the_test_set(averaging):
     trainer = Trainer(task, Architecture("child-sum"), settings, 0)
     while not trainer.finished:
         trainer.run_epoch()
-    assert len(trainer.history) == trainer.best_epoch + 2
-    assert trainer.test().score == trainer.validation != trainer.scores[-1]
+    assert len(trainer.history) == 1 + np.argmax(trainer.scores) + 2
+    assert trainer.test().score == max(trainer.scores) != trainer.scores[-1]
 
 
 def test_averaging_weighs_the_steps_and_not_the_initial_weights():

@@ -290,11 +290,17 @@ def test_explain_gives_each_phrase_what_it_would_get_alone(classes, run, tmp_pat
     assert len(run(*arguments).splitlines()) == 1 + len(nodes) == 15
 
 
-def test_explain_follows_a_pairs_difference_to_the_root_in_every_model(scores):
+def reopened(trainer, folder, row=None):
+    for name, content in trainer.export().items():
+        (folder / name).write_bytes(content)
+    return Inference(SavedModel.read(folder), row=row)
+
+
+def test_explain_follows_a_pairs_difference_to_the_root_in_every_model(scores, tmp_path):
     trainers = [
         Trainer(scores.task, Architecture(name), Settings(d=6, r=3), 0) for name in PAPER_MODELS
     ]
-    models = [Inference(SavedModel.of(t.task, t.model, t.settings, 0, t.network)) for t in trainers]
+    models = [reopened(trainer, tmp_path) for trainer in trainers]
     explanation = explain(models, [A, B])
     path = [explanation.nodes[k].phrases[1] for k in reversed(explanation.shown)]
     assert path[:3] == ["no", "no hat", "red fur and no hat"] and len(path) == 5
@@ -307,10 +313,10 @@ def test_explain_follows_a_pairs_difference_to_the_root_in_every_model(scores):
     assert "red fur and [a | no] hat" in as_text(explanation)
 
 
-def test_explain_sets_an_encoder_beside_any_trees_but_mixes_no_trees(scores):
+def test_explain_sets_an_encoder_beside_any_trees_but_mixes_no_trees(scores, tmp_path):
     def model(name, trees):
         t = Trainer(scores.task, Architecture(name), Settings(d=6, trees=trees), 0)
-        return Inference(SavedModel.of(t.task, t.model, t.settings, 0, t.network), row=name + trees)
+        return reopened(t, tmp_path, row=name + trees)
 
     bag, left = model("bag-of-words", "parsed"), model("child-sum", "left")
     explanation = explain([bag, left], [A, B])
