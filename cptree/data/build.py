@@ -73,7 +73,7 @@ def _trees(
         "parser": "listops" if request.dataset == "listops" else parser,
         "corpus": parses.parent.name if parses else "",
         "trees": " and ".join(origins) or "given",
-        "tags": {True: "yes", False: "no", None: None}[request.wanted.has_tags],
+        "tags": {True: "yes", False: "no", None: None}[request.has_tags],
         "parses": keep_parses(parses) if parses and given else None,
     }
     return {

@@ -23,6 +23,12 @@ def notice_once(message: str) -> None:
     notice(message)
 
 
+def show_warnings(notes: Iterable[str]) -> None:
+    for note in notes:
+        if note.startswith("Warning"):
+            notice(note)
+
+
 def quoted(text: str, width: int = 50) -> str:
     """A user's text, short and on one line."""
     return repr(text if len(text) <= width else text[: width - 1] + "…")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ from cptree.data.build import build_task
 from cptree.data.cache import cache_dir, digest, locked
 from cptree.data.corpora import listops, sick, sst, trec
 from cptree.data.corpus import Corpus
-from cptree.data.messages import notice
+from cptree.data.messages import notice, show_warnings
 from cptree.data.migration import carried_over, earlier_task
 from cptree.data.own import folders
 from cptree.data.own.dataset import read_dataset
+from cptree.data.own.names import Wanted
 from cptree.data.request import DataRequest
 from cptree.data.store import intact_task, load_task, save_task, task_folder
 from cptree.data.task import Task
@@ -48,7 +49,7 @@ def prepare(request: DataRequest) -> Task:
             if task is None:
                 return _prepare_anew(request, inputs)
     task = replace(task, name=request.name)
-    _warn(task.source["notes"])
+    show_warnings(task.source["notes"])
     _warn_of_coverage(task)
     return task
 
@@ -78,7 +79,7 @@ def prepared_with(data_hash: str) -> Task | None:
 
 def _prepare_anew(request: DataRequest, inputs: Mapping[str, Any]) -> Task:
     corpus, parses = _read(request), _parses(request)
-    _warn(corpus.notes)  # before an hour of parsing, which they may spare
+    show_warnings(corpus.notes)  # before an hour of parsing, which they may spare
     earlier = earlier_task(inputs)
     task = carried_over(replace(earlier, name=request.name), corpus, parses) if earlier else None
     if task is None:
@@ -112,8 +113,8 @@ def _corpus_inputs(request: DataRequest) -> dict[str, Any]:
         named = splits.setdefault(source.split or "all", [])
         for path in filter(None, (source.path, source.labels)):
             named += [f"{source.label}/{path.name}" if source.label else path.name, digest(path)]
-    flags = {key: value for key, value in asdict(request.wanted).items() if value is not None}
-    return {"corpus": splits, "flags": flags}
+    flags = {flag.name: getattr(request, flag.name) for flag in fields(Wanted)}
+    return {"corpus": splits, "flags": {k: x for k, x in flags.items() if x is not None}}
 
 
 def _read(request: DataRequest) -> Corpus:
@@ -142,12 +143,6 @@ def _parses(request: DataRequest) -> Path | None:
         places = [request.path]
         places += [request.data_dir / request.name, request.data_dir] if request.data_dir else []
     return next((f / "parses.tsv" for f in places if (f / "parses.tsv").is_file()), None)
-
-
-def _warn(notes: Iterable[str]) -> None:
-    for note in notes:
-        if note.startswith("Warning"):
-            notice(note)
 
 
 def _warn_of_coverage(task: Task) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -19,25 +19,16 @@ _PACKED = (".gz", ".bz2", ".xz", ".zip")
 
 
 @dataclass(frozen=True)
-class DataRequest:
-    """A task's name or a path, with how to parse it and which vectors to give its words."""
+class DataRequest(Wanted):
+    """A task's name or a path, with how to read it, parse it and give its words vectors."""
 
     dataset: str
     data_dir: Path | None = None
     parser: str = "stanza"
     vectors: str | None = None  # None is the task's default
-    text_column: str | None = None
-    second_column: str | None = None
-    label_column: str | None = None
-    score_column: str | None = None
-    split_column: str | None = None
-    split_values: str | None = None
-    no_label: str | None = None
-    header: str | None = None
-    tags: str | None = None
-    encoding: str | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "dataset", os.fspath(self.dataset))
         if self.data_dir is not None:
             object.__setattr__(self, "data_dir", Path(self.data_dir).expanduser())
@@ -49,10 +40,14 @@ class DataRequest:
     @property
     def path(self) -> Path:
         """The user's own file or folder."""
-        path = Path(self.dataset).expanduser()
         if not _exists(self.dataset):
-            raise InputError(_unknown(self.dataset))
-        return path
+            close = get_close_matches(self.dataset.lower(), BUILT_IN_TASKS, 1)
+            hint = f" (did you mean {close[0]}?)" if close else ""
+            raise InputError(
+                f"unknown task {self.dataset!r}{hint}: it is neither a file, a folder nor one of "
+                f"{', '.join(BUILT_IN_TASKS)}, all"
+            )
+        return Path(self.dataset).expanduser()
 
     @property
     def name(self) -> str:
@@ -63,16 +58,12 @@ class DataRequest:
         return path.name if path.is_dir() else unpacked_name(path).stem
 
     @property
-    def wanted(self) -> Wanted:
-        return Wanted(**{field.name: getattr(self, field.name) for field in fields(Wanted)})
-
-    @property
     def vector_choice(self) -> str:
         return self.vectors or ("learned" if self.dataset == "listops" else "glove")
 
     def check(self) -> None:
         """Refuse what is plainly wrong, without reading, downloading or parsing anything."""
-        _ = self.name, self.wanted
+        _ = self.name
         if self.data_dir and not self.data_dir.is_dir():
             raise InputError(f"--data-dir {self.data_dir} is not a folder")
         if self.built_in and _exists(self.dataset) and not self._is_corpus_folder():
@@ -127,33 +118,9 @@ def names_a_file(vectors: str) -> bool:
     return vectors not in ("", "glove", "learned") and not vectors.startswith("hf:")
 
 
-def expand_datasets(given: str) -> list[str]:
-    """Turn the value of `--dataset` into names and paths, each once."""
-    datasets: list[str] = []
-    for part in split_datasets(given):
-        if part == "all":
-            datasets += PAPER_TASKS
-        elif part in BUILT_IN_TASKS or _exists(part):
-            datasets.append(part)
-        else:
-            raise InputError(_unknown(part))
-    if not datasets:
-        raise InputError(_unknown(given))
-    return list(dict.fromkeys(datasets))
-
-
 def _exists(dataset: str) -> bool:
     # Unlike Path.exists, this is False for a name that the system refuses.
     return os.path.exists(os.path.expanduser(dataset))  # noqa: PTH110, PTH111
-
-
-def _unknown(dataset: str) -> str:
-    close = get_close_matches(dataset.lower(), BUILT_IN_TASKS, 1)
-    hint = f" (did you mean {close[0]}?)" if close else ""
-    return (
-        f"unknown task {dataset!r}{hint}: it is neither a file, a folder nor one of "
-        f"{', '.join(BUILT_IN_TASKS)}, all"
-    )
 
 
 def data_requests(dataset: str | None = None, **values: Any) -> list[DataRequest]:
@@ -161,8 +128,10 @@ def data_requests(dataset: str | None = None, **values: Any) -> list[DataRequest
     if not dataset:
         raise InputError(f"--dataset is needed: {', '.join(BUILT_IN_TASKS)}, all, or a path")
     given = {key: value for key, value in values.items() if value is not None}
+    parts = split_datasets(str(dataset)) or [dataset]
+    names = (name for part in parts for name in (PAPER_TASKS if part == "all" else [part]))
     requests: dict[str, DataRequest] = {}
-    for name in expand_datasets(str(dataset)):
+    for name in dict.fromkeys(names):
         request = DataRequest(name, **given)
         request.check()
         if other := requests.get(request.name):

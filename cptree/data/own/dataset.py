@@ -26,13 +26,13 @@ HELD_SHARE = 0.1
 
 
 def read_dataset(request: DataRequest) -> Corpus:
-    wanted, files = request.wanted, sources(request.path)
-    contents, hidden = _contents(files, wanted)
+    files = sources(request.path)
+    contents, hidden = _contents(files, request)
     named_as_score = any(content.named_as_score for content in contents)
     every = [entry for content in contents for entry in content.entries]
-    entries, aside = usable(every, wanted, named_as_score or bool(wanted.score_column))
+    entries, aside = usable(every, request, named_as_score or bool(request.score_column))
     checks.check_alike(entries)
-    examples, labels = _examples(entries, wanted, named_as_score, by_name=bool(files[0].label))
+    examples, labels = _examples(entries, request, named_as_score, by_name=bool(files[0].label))
     given = {
         name: [x for e, x in zip(entries, examples, strict=True) if e.split == name]
         for name in SPLITS

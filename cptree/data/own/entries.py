@@ -16,10 +16,10 @@ from cptree.data.own.columns import ColumnRoles, NoTargets
 from cptree.data.own.formats import read_file
 from cptree.data.own.names import SCORES, TARGETS, Wanted, may_be_labels, plain
 from cptree.data.own.numbers import readings
-from cptree.data.own.ragged import Evened, evened
-from cptree.data.own.split_column import SplitColumn, find_split_column, split_reader
+from cptree.data.own.ragged import evened
+from cptree.data.own.split_column import find_split_column, split_reader, unused_note
 from cptree.data.own.table import Location, TextRow, TextTable
-from cptree.data.own.treebank import Treebank, bare_label
+from cptree.data.own.treebank import bare_label
 from cptree.data.tags import Style, are_trees, is_category, opened, style_among, style_of, unwrapped
 from cptree.data.tokens import checked_text, tidy
 from cptree.errors import InputError
@@ -56,18 +56,18 @@ class Content:
 def read_content(path: Path, wanted: Wanted, training: Content | None = None) -> Content:
     """A file with targets. Beside a `training` file, it is expected to have the same columns."""
     found = read_file(path, wanted)
-    if isinstance(found, Treebank) and found.trees:
-        return _from_trees(found, wanted)
-    if isinstance(found, Treebank) or not found.rows:
+    if not found.rows:
         raise InputError(f"{path} has no rows of data")
+    if found.treebank:
+        return _from_trees(found, wanted)
     names = list(map(plain, found.names))
     if training and training.target and {*names} & {*training.names} and not {*names} & TARGETS:
         if training.target not in names:
             raise NoTargets(f"{path} has no column of targets")
         if not wanted.target:
             wanted = replace(wanted, label_column=training.target)
-    split = find_split_column(found, wanted)
-    aside = [k for k in (split.used, *split.suspects) if k is not None]
+    split, suspects = find_split_column(found, wanted)
+    aside = suspects if split is None else [split]
     try:
         choice = columns.choose(found, wanted, aside, labelled=True)
     except InputError as error:
@@ -75,23 +75,24 @@ def read_content(path: Path, wanted: Wanted, training: Content | None = None) ->
         if training and wanted.target and found.width < training.width:
             raise NoTargets(str(error)) from None
         raise
+    unused = [k for k in suspects if k not in (choice.target, *choice.text_columns)]
+    choice = replace(choice, notes=(*choice.notes, *(unused_note(found, k) for k in unused)))
     return from_table(found, choice, wanted, split)
 
 
 def from_table(
-    table: TextTable, choice: ColumnRoles, wanted: Wanted, split: SplitColumn
+    table: TextTable, choice: ColumnRoles, wanted: Wanted, split: int | None = None
 ) -> Content:
-    even, target = evened(table, choice), choice.target
-    table = replace(table, rows=even.rows)
+    (table, unclear), target = evened(table, choice), choice.target
     texts = [choice.texts(table, row) for row in table.rows]
     readers = [_sentence_reader(column, wanted) for column in zip(*texts, strict=True)]
-    clear = replace(table, rows=[row for row in table.rows if row.number not in even.unclear])
-    splits = {} if split.used is None else split_reader(clear, split.used, wanted)
+    clear = replace(table, rows=[row for row in table.rows if row.number not in unclear])
+    splits = {} if split is None else split_reader(clear, split, wanted)
     entries = []
     for row, own in zip(table.rows, texts, strict=True):
-        place, name = table.place(row), None if split.used is None else splits.get(row[split.used])
-        fault = fault_of(table, even, row, own)
-        if split.used is not None and name is None:
+        place, name = table.place(row), None if split is None else splits.get(row[split])
+        fault = fault_of(table, unclear, row, own)
+        if split is not None and name is None:
             fault = fault or "without a split"
         label = "" if target is None else table.cell(row, target)
         if row is table.rows[-1] and plain(own[0]) in _TOTALS and readings(label):
@@ -101,11 +102,9 @@ def from_table(
         entries.append(RawExample(place, both, label, name, fault=fault))
     notes = (
         f"{table.path.name}: {described(table, choice)}"
-        + ("" if split.used is None else f", splits from {table.title(split.used)}"),
+        + ("" if split is None else f", splits from {table.title(split)}"),
         *table.notes,
         *choice.notes,
-        *even.notes,
-        *split.notes(table, [target, *choice.text_columns]),
         *_doubts(table.path, [style for _, style in readers]),
     )
     target_name = "" if target is None else plain(table.name(target))
@@ -131,8 +130,8 @@ def _sentence_reader(
     return read, Style(style.tagged)
 
 
-def fault_of(table: TextTable, even: Evened, row: TextRow, texts: Sequence[str]) -> str:
-    if row.number in even.unclear:
+def fault_of(table: TextTable, unclear: set[int], row: TextRow, texts: Sequence[str]) -> str:
+    if row.number in unclear:
         return f"with more fields than the others, as from a {table.separator!r} without quotes"
     return "" if all(map(tidy, texts)) else NO_TEXT
 
@@ -147,11 +146,11 @@ def _doubts(path: Path, styles: Sequence[Style]) -> list[str]:
     return [f"Warning: {path.name}: {style.doubt}" for style in styles if style.doubt][:1]
 
 
-def _from_trees(treebank: Treebank, wanted: Wanted) -> Content:
+def _from_trees(treebank: TextTable, wanted: Wanted) -> Content:
     style = _style_below_roots(treebank, wanted)
     entries = []
-    for line, text in treebank.trees:
-        place = Location(treebank.path, "line", line)
+    for row in treebank.rows:
+        place, text = treebank.place(row), row[0]
         with at(place):
             if style.tagged:
                 tree, labels = read_labelled(text)
@@ -163,17 +162,13 @@ def _from_trees(treebank: Treebank, wanted: Wanted) -> Content:
         root = spans.pop((0, len(tree.words)), "")
         entries.append(RawExample(place, (tree,), root, spans=spans))
     _refuse_parses(treebank.path, entries)
-    notes = (
-        f"{treebank.path.name}: labelled trees",
-        *treebank.notes,
-        *_doubts(treebank.path, [style]),
-    )
-    return Content(entries, notes)
+    notes = *treebank.notes, *_doubts(treebank.path, [style])
+    return Content(entries, (f"{treebank.path.name}: labelled trees", *notes))
 
 
-def _style_below_roots(treebank: Treebank, wanted: Wanted) -> Style:
+def _style_below_roots(treebank: TextTable, wanted: Wanted) -> Style:
     """A root's first word is the target. Those of the brackets below may be tags or words."""
-    roots, bodies = zip(*(opened(unwrapped(t)) for _, t in sample(treebank.trees)), strict=True)
+    roots, bodies = zip(*(opened(unwrapped(r[0])) for r in sample(treebank.rows)), strict=True)
     inner = [body for body in bodies if "(" in body]
     style = style_of(inner, wanted.has_tags, set(roots) if may_be_labels(roots) else ())
     if style.chosen or style.tagged:

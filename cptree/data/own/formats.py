@@ -19,7 +19,7 @@ from cptree.data.own.lines import (
 from cptree.data.own.names import Wanted, roles_named
 from cptree.data.own.records import read_arrow, read_json, read_workbook
 from cptree.data.own.table import TextTable
-from cptree.data.own.treebank import Treebank, is_treebank, read_treebank
+from cptree.data.own.treebank import is_treebank, read_treebank
 from cptree.data.request import unpacked_name
 from cptree.errors import InputError
 
@@ -29,7 +29,7 @@ TABLES = (".csv", ".tsv", ".tab", ".parquet", ".pq", ".xlsx", *_JSON)
 SUFFIXES = ("", ".txt", *TABLES, *_TREEBANKS)
 
 
-def read_file(path: Path, wanted: Wanted, labelled: bool = True) -> TextTable | Treebank:
+def read_file(path: Path, wanted: Wanted, labelled: bool = True) -> TextTable:
     """Unless it is meant to be `labelled`, text is taken for lines wherever it can be."""
     data, suffix = read_unpacked(path), unpacked_name(path).suffix.lower()
     if data.startswith(b"\xd0\xcf\x11\xe0"):
@@ -43,9 +43,7 @@ def read_file(path: Path, wanted: Wanted, labelled: bool = True) -> TextTable | 
     return replace(found, notes=notes + found.notes)
 
 
-def _from_text(
-    path: Path, text: str, suffix: str, wanted: Wanted, labelled: bool
-) -> TextTable | Treebank:
+def _from_text(path: Path, text: str, suffix: str, wanted: Wanted, labelled: bool) -> TextTable:
     if suffix in _JSON or re.match(r'\s*+((\[\s*)?\{\s*["}]|\[\s*\[\s*")', text):
         return read_json(path, text, wanted)
     for number, line in enumerate(text.split("\n"), 1):

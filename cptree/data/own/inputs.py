@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cptree.data.corpus import Sentence
-from cptree.data.messages import at, counted, notice
+from cptree.data.messages import at, counted, notice, show_warnings
 from cptree.data.own import columns
 from cptree.data.own.columns import ColumnRoles
 from cptree.data.own.content import read_text
@@ -15,9 +15,7 @@ from cptree.data.own.folders import DataFile
 from cptree.data.own.formats import read_file
 from cptree.data.own.names import TARGETS, Wanted
 from cptree.data.own.ragged import evened
-from cptree.data.own.split_column import SplitColumn
 from cptree.data.own.table import Location, TextRow, TextTable
-from cptree.data.own.treebank import Treebank
 from cptree.data.own.unusable import check_share, set_aside
 from cptree.data.tokens import checked_text, tidy
 from cptree.errors import InputError
@@ -37,12 +35,12 @@ def read_inputs(
             + ("; a pair is two columns, or two sentences with a tab between" if pair else "")
             + ("" if pair else "; --text-column names one column, or joins two as in 1+2")
         )
-    even = evened(table, choice)
+    even, unclear = evened(table, choice)
     entries = []
     for row in even.rows:
         texts = choice.texts(table, row)
         entries.append(
-            RawExample(table.place(row), texts, "", fault=fault_of(table, even, row, texts))
+            RawExample(table.place(row), texts, "", fault=fault_of(even, unclear, row, texts))
         )
     check_share(entries, wanted)
     inputs = [tuple(map(str, entry.sentences)) for entry in entries if not entry.fault]
@@ -50,20 +48,17 @@ def read_inputs(
         notice(
             f"Reading {described(table, choice)} in {counted(len(inputs), 'row')} of {path.name}."
         )
-    for note in (*table.notes, *even.notes, *set_aside(entries)):
-        if note.startswith("Warning"):
-            notice(note)
+    show_warnings([*even.notes, *set_aside(entries)])
     return inputs
 
 
 def _table(path: Path, wanted: Wanted, pair: bool) -> TextTable:
     found = read_file(path, wanted, labelled=False)
-    if isinstance(found, Treebank):
-        if pair and len(found.trees) % 2:
+    if pair and found.treebank:
+        if len(found.rows) % 2:
             raise InputError(f"{path} has an odd number of trees, and the model reads pairs")
-        groups = (found.trees[k : k + 1 + pair] for k in range(0, len(found.trees), 1 + pair))
-        rows = [TextRow(group[0][0], [text for _, text in group]) for group in groups]
-        found = TextTable(path, None, rows, notes=found.notes)
+        pairs = zip(found.rows[::2], found.rows[1::2], strict=True)
+        found = replace(found, rows=[TextRow(a.number, [a[0], b[0]]) for a, b in pairs])
     elif pair and found.header is None and found.unit == "line" and not found.separator:
         found = replace(found, rows=[TextRow(row.number, row[0].split("\t")) for row in found.rows])
     if not found.rows:
@@ -97,7 +92,7 @@ def class_content(source: DataFile, wanted: Wanted) -> Content:
             f"{path.parent} has no training file, and {path.name} has targets of its own, so its "
             "name is no class; give one file, or name the files train, dev and test"
         )
-    content = from_table(table, _choice(table, wanted, pair=False), wanted, SplitColumn(None))
+    content = from_table(table, _choice(table, wanted, pair=False), wanted)
     notes = (f"{path.name}: the class {label}", *content.notes[1:])
     return Content([replace(entry, target=label) for entry in content.entries], notes)
 
@@ -114,6 +109,6 @@ def aligned_content(source: DataFile, wanted: Wanted) -> Content:
         )
     rows = [TextRow(n, both) for n, both in enumerate(zip(lines, targets, strict=True), 1)]
     table = TextTable(path, None, [row for row in rows if row.filled])
-    content = from_table(table, ColumnRoles(((0,),), 1, ()), wanted, SplitColumn(None))
+    content = from_table(table, ColumnRoles(((0,),), 1, ()), wanted)
     note = f"{path.name}: a sentence on each line, targets from {beside.name}"
     return Content(content.entries, (note, *notes, *more, *content.notes[1:]))

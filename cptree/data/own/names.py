@@ -64,7 +64,7 @@ _OPENERS = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Wanted:
     """What the user said about their files. A column goes by its header or its number from 1."""
 

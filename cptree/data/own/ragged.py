@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 from cptree.data.evidence import most, sample
 from cptree.data.own.columns import ColumnRoles
@@ -10,37 +10,29 @@ from cptree.data.own.numbers import readings
 from cptree.data.own.table import TextRow, TextTable, few_places
 
 
-@dataclass(frozen=True)
-class Evened:
-    rows: list[TextRow] = field(default_factory=list)
-    unclear: set[int] = field(default_factory=set)  # the numbers of rows whose cells have moved
-    notes: list[str] = field(default_factory=list)
+def evened(table: TextTable, choice: ColumnRoles) -> tuple[TextTable, set[int]]:
+    """The table with its rows mended, and the numbers of the rows whose cells have moved for good.
 
-
-def evened(table: TextTable, choice: ColumnRoles) -> Evened:
-    """Fields beyond the last column are left out, unless they show that the others have moved."""
+    Fields beyond the last column are left out, unless they show that the others have moved.
+    """
     last = max(*choice.text_columns, choice.target or 0)
     width = max(table.width, last + 1)
     wide = [row for row in table.rows if row.width > width]
     if not wide:
-        return Evened(list(table.rows))
+        return table, set()
     judge = _Judge(table, choice, width)
     moved = [row for row in wide if table.separator and judge.has_moved(row, last)]
     joined = {row.number: whole for row in moved if (whole := judge.joined(row))}
-    unclear = {row.number for row in moved} - joined.keys()
-    result = Evened([joined.get(row.number, row) for row in table.rows], unclear)
+    shifted, notes = {row.number for row in moved}, table.notes
     if joined:
-        result.notes.append(
+        notes += (
             f"Warning: took {table.separator!r} for part of the text, though it has no quotes "
-            f"around it, at {few_places(list(map(table.place, joined.values())))}"
+            f"around it, at {few_places(list(map(table.place, joined.values())))}",
         )
-    spilt = [row for row in wide if row.number not in unclear and row.number not in joined]
-    if spilt:
-        result.notes.append(
-            "Warning: left out text in a column without a name at "
-            + few_places(list(map(table.place, spilt)))
-        )
-    return result
+    if spilt := [table.place(row) for row in wide if row.number not in shifted]:
+        notes += (f"Warning: left out text in a column without a name at {few_places(spilt)}",)
+    rows = [joined.get(row.number, row) for row in table.rows]
+    return replace(table, rows=rows, notes=notes), shifted - joined.keys()
 
 
 class _Judge:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
-
 from cptree.data.corpus import SPLITS
 from cptree.data.messages import listed, quoted
 from cptree.data.own import columns
@@ -24,16 +21,7 @@ from cptree.errors import InputError
 _HINTS = {*SPLIT_COLUMNS, *SPLIT_NAMES, "splitset", "fold", "kfold", "holdout"} - {"trial", "valid"}
 
 
-@dataclass(frozen=True)
-class SplitColumn:
-    used: int | None
-    suspects: tuple[int, ...] = ()  # They seem to be about splits, but not all values name one.
-
-    def notes(self, table: TextTable, chosen: Collection[int | None]) -> list[str]:
-        return [_unused(table, column) for column in self.suspects if column not in chosen]
-
-
-def _unused(table: TextTable, column: int) -> str:
+def unused_note(table: TextTable, column: int) -> str:
     values = sorted(set(table.columns[column].cells))
     unknown = [value for value in values if not split_in(value)]
     free = [name for name in SPLITS if name not in map(split_in, values)]
@@ -50,10 +38,11 @@ def _unused(table: TextTable, column: int) -> str:
     )
 
 
-def find_split_column(table: TextTable, wanted: Wanted) -> SplitColumn:
+def find_split_column(table: TextTable, wanted: Wanted) -> tuple[int | None, list[int]]:
+    """Or else the columns that seem to be about splits, though not all their values name one."""
     if wanted.split_column:
         ignored = wanted.split_column.lower() == "none"
-        return SplitColumn(None if ignored else columns.named(table, wanted.split_column))
+        return None if ignored else columns.named(table, wanted.split_column), []
     flags = {
         plain(flag or "") for flag in (wanted.text_column, wanted.second_column, wanted.target)
     }
@@ -64,17 +53,17 @@ def find_split_column(table: TextTable, wanted: Wanted) -> SplitColumn:
         and plain(table.name(k)) not in SENTENCES | TARGETS
         and not {plain(table.name(k)), str(k + 1)} & (flags - {""})
     ]
-    suspects = tuple(k for k in free if _hints_at_splits(table, k))
+    suspects = [k for k in free if _hints_at_splits(table, k)]
     found = [k for k in free if _names_splits(table, k)]
     found = [k for k in found if plain(table.name(k)) in SPLIT_COLUMNS] or found
     if wanted.split_values and not found:
-        found = list(suspects)
+        found = suspects
     if len(found) > 1 and plain(table.name(found[0])) not in SPLIT_COLUMNS:
         both = " and ".join(map(table.title, found))
         raise InputError(f"{table.path}: {both} each name splits; choose one with --split-column")
     if wanted.split_values and not found:
         raise InputError(f"{table.path}: --split-values needs --split-column to name their column")
-    return SplitColumn(found[0]) if found else SplitColumn(None, suspects)
+    return (found[0], []) if found else (None, suspects)
 
 
 def _hints_at_splits(table: TextTable, index: int) -> bool:

@@ -109,6 +109,7 @@ class TextTable:
     unit: str = "line"
     notes: tuple[str, ...] = ()
     separator: str = ""  # where one that stands in a text can have moved the cells after it
+    treebank: bool = False  # Each row is a tree, with any targets on its nodes.
 
     @cached_property
     def width(self) -> int:

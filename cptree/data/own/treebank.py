@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from cptree.data.brackets import bracket_pattern, opens_tree
 from cptree.data.messages import quoted
 from cptree.data.own.header import TITLE_ROWS, title_note
-from cptree.data.own.table import TextRow
+from cptree.data.own.table import TextRow, TextTable
 from cptree.errors import InputError
 
 _COMMENT = re.compile(r"\s*(#|//|%|;;|\*x\*|$)")
@@ -18,13 +17,6 @@ _FUNCTION_TAGS = re.compile(
     r"(?<=[^-=])(-(SBJ|OBJ|PRD|TMP|LOC|ADV|NOM|DTV|LGS|PUT|TPC|VOC|BNF|DIR|EXT|MNR|PRP|CLR|CLF|HLN|TTL))+"
     r"([-=]\d+)*$"
 )
-
-
-@dataclass(frozen=True)
-class Treebank:
-    path: Path
-    trees: list[tuple[int, str]]  # each with the line on which it begins
-    notes: tuple[str, ...]
 
 
 def is_treebank(text: str) -> bool:
@@ -53,19 +45,19 @@ def _has_other_cells(line: str) -> bool:
         return False
 
 
-def read_treebank(path: Path, text: str) -> Treebank:
-    trees: list[tuple[int, str]] = []
+def read_treebank(path: Path, text: str) -> TextTable:
+    trees: list[TextRow] = []
     title: list[TextRow] = []
     for line, piece in _pieces(path, text):
         if piece.startswith("("):
-            trees.append((line, piece))
+            trees.append(TextRow(line, [piece]))
         elif _COMMENT.match(piece):
             continue
         elif trees:
             raise InputError(f"{path}, line {line}: {quoted(piece)} stands outside any tree")
         else:
             title.append(TextRow(line, [piece]))
-    return Treebank(path, trees, title_note(path, title))
+    return TextTable(path, None, trees, notes=title_note(path, title), treebank=True)
 
 
 def _pieces(path: Path, text: str) -> Iterator[tuple[int, str]]:

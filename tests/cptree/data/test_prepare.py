@@ -11,7 +11,7 @@ from cptree.data import cache as cache_module
 from cptree.data.corpora import trec
 from cptree.data.download import Mirror, Published
 from cptree.data.prepare import prepare, prepared, prepared_with
-from cptree.data.request import PAPER_TASKS, DataRequest, expand_datasets
+from cptree.data.request import PAPER_TASKS, DataRequest, data_requests
 from cptree.data.store import data_hash, load_task, save_task, task_arrays, task_folder
 from cptree.data.summary import summarise
 from tests.cptree.data.samples import EXAMPLES, own, refusal, trec_dir, trec_files, write
@@ -165,6 +165,9 @@ def test_the_examples_keep_their_hashes_and_so_their_trials():
 
 
 def test_datasets_expand(tmp_path):
+    def expand_datasets(given):
+        return [request.dataset for request in data_requests(given)]
+
     odd = str(write(tmp_path / "a,b.csv", ""))
     assert expand_datasets("trec, all") == ["trec", *PAPER_TASKS[:4]]
     assert expand_datasets(odd) == [odd]
@@ -184,4 +187,4 @@ def test_datasets_expand(tmp_path):
     ],
 )
 def test_bad_requests(options, cause):
-    assert cause in refusal(prepare, DataRequest("listops", **options))
+    assert cause in refusal(lambda: prepare(DataRequest("listops", **options)))
