@@ -13,6 +13,9 @@ from cptree.kernels import Array, Kernels
 from cptree.kernels.lanes import kernel
 from cptree.trees.forest import Indices
 
+_Graph = tuple[Indices, Indices, Indices, Indices]
+"""A forest's `word`, `height`, `child_offsets` and `children`, since numba takes no dataclass."""
+
 
 class Level(NamedTuple):
     """Nodes that do not depend on each other."""
@@ -45,26 +48,12 @@ class Scheduler:
         forest = batch.forest
         if len(self.row) <= len(forest.word):
             self.row = np.zeros(len(forest.word) + 1, np.int32)  # ⊥ is -1: the spare entry.
-        keys = _distinct(
-            forest.nodes,
-            forest.node_offsets,
-            forest.height,
-            batch.sentences,
-            self.row,
-            self.uniform,
-        )
+        graph = forest.word, forest.height, forest.child_offsets, forest.children
+        trees = forest.nodes, forest.node_offsets, forest.height
+        keys = _distinct(*trees, batch.sentences, self.row, self.uniform)
         keys.sort()
-        table, leaves, parents = _levels(keys, forest.height, forest.child_offsets, self.uniform)
-        links, outputs = _links(
-            keys,
-            table,
-            leaves,
-            forest.word,
-            forest.child_offsets,
-            forest.children,
-            forest.nodes[batch.outputs],
-            self.row,
-        )
+        table, leaves, parents = _levels(keys, graph, self.uniform)
+        links, outputs = _links(keys, table, leaves, graph, forest.nodes[batch.outputs], self.row)
         packed = self.kernels.upload(np.concatenate([links, outputs, batch.answers]), self.device)
         levels, at = [], leaves
         for start, stop, width in table.tolist():
@@ -110,10 +99,9 @@ def _distinct(
 
 
 @kernel
-def _levels(
-    keys: np.ndarray, height: Indices, offsets: Indices, uniform: bool
-) -> tuple[np.ndarray, int, int]:
+def _levels(keys: np.ndarray, graph: _Graph, uniform: bool) -> tuple[np.ndarray, int, int]:
     """Each level as (start, stop, width); how many leaves, and possible children."""
+    _, height, offsets, _ = graph
     table = np.empty((len(keys), 3), np.int64)
     count = leaves = parents = previous = 0
     for k, key in enumerate(keys):
@@ -133,16 +121,10 @@ def _levels(
 
 @kernel
 def _links(
-    keys: np.ndarray,
-    table: np.ndarray,
-    leaves: int,
-    word: Indices,
-    offsets: Indices,
-    children: Indices,
-    outputs: Indices,
-    row: Indices,
+    keys: np.ndarray, table: np.ndarray, leaves: int, graph: _Graph, outputs: Indices, row: Indices
 ) -> tuple[Indices, Indices]:
     """The leaves' words followed by each level's children, and the outputs' rows."""
+    word, _, offsets, children = graph
     size = leaves
     for level in range(len(table)):
         size += (table[level, 1] - table[level, 0]) * table[level, 2]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,13 +20,12 @@ from cptree.errors import InputError
 from cptree.inference.running import Inference
 
 
-@dataclass(frozen=True)
-class ScoredExamples:
-    """A model's, beside the true ones."""
+class ScoredExamples(NamedTuple):
+    """A model's answers, beside the true ones."""
 
-    texts: Sequence[str]  # two for each example of pairs
     targets: np.ndarray  # [examples] a class's index, or a score
     probabilities: np.ndarray  # [examples, outputs]
+    texts: Sequence[str] = ()  # of a task's own split, with two for each example of pairs
 
 
 def on_split(model: Inference, name: str) -> ScoredExamples:
@@ -42,7 +41,7 @@ def on_split(model: Inference, name: str) -> ScoredExamples:
     split = saved.model.view(task, saved.settings).splits[name]
     forest = split.forests[saved.model.shape]
     texts = [" ".join(task.words[word] for word in forest.words(k)) for k in range(len(forest))]
-    return ScoredExamples(texts, split.targets, model.roots(forest, saved.vectors))
+    return ScoredExamples(split.targets, model.roots(forest, saved.vectors), texts)
 
 
 def on_file(model: Inference, path: Path, wanted: Wanted, split: str | None) -> ScoredExamples:
@@ -67,8 +66,7 @@ def on_file(model: Inference, path: Path, wanted: Wanted, split: str | None) -> 
         else read_scores([e.target for e in entries], [e.place for e in entries])
     )
     trees = model.parse([sentence for entry in entries for sentence in entry.sentences])
-    texts = [" ".join(tree.words) for tree in trees]
-    return ScoredExamples(texts, np.array(targets, np.float64), model.roots(*model.index(trees)))
+    return ScoredExamples(np.array(targets, np.float64), model.roots(*model.index(trees)))
 
 
 def _classes(entries: Sequence[RawExample], labels: Sequence[str]) -> list[int]:

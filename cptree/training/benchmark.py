@@ -36,34 +36,26 @@ _PER_CHILD: dict[type, tuple[str, ...]] = {
 _COUNTED_STEPS = 10
 
 
-@dataclass(frozen=True)
-class Timing:
-    model: str
-    operations: float | None  # in the cells' products, for one epoch; a BiLSTM has no floor
-    fast_seconds: float
-    dgl_seconds: float | None
-    operator_calls: float | None  # for one step of the GPU path
-
-
 def time_model(
     task: Task, model: Architecture, settings: Settings, device: str, epochs: int
-) -> Timing:
+) -> dict[str, Any]:
+    """The seconds of an epoch, the operations of its floor, and the calls of a GPU's step."""
+
+    def seconds(trainer: Trainer) -> float:
+        """The median, after one epoch that loads kernels and builds graphs."""
+        return statistics.median([trainer.run_epoch().seconds for _ in range(1 + epochs)][1:])
+
     fast = Trainer(task, model, replace(settings, engine="fast"), 0, device)
-    fast_seconds, dgl_seconds = epoch_seconds(fast, epochs), None
+    found: dict[str, Any] = {"model": model.name, "fast_seconds": seconds(fast)}
+    found |= dict.fromkeys(("dgl_seconds", "operator_calls", "operations"))
     if not model.is_encoder and has_dgl():
         reference = Trainer(task, model, replace(settings, engine="dgl"), 0, device)
-        dgl_seconds = epoch_seconds(reference, epochs)
-    calls = None
+        found["dgl_seconds"] = seconds(reference)
     with suppress(RuntimeError):  # A user's cell may not run on the `meta` device.
-        calls = sum(operator_calls(task, model, settings).values())
-    plain = not model.is_encoder and settings.leaf == "word"
-    operations = Products.of(fast).floor(fast.network) if plain else None
-    return Timing(model.name, operations, fast_seconds, dgl_seconds, calls)
-
-
-def epoch_seconds(trainer: Trainer, epochs: int) -> float:
-    """The median, after one epoch that loads kernels and builds graphs."""
-    return statistics.median([trainer.run_epoch().seconds for _ in range(1 + epochs)][1:])
+        found["operator_calls"] = sum(operator_calls(task, model, settings).values())
+    if not model.is_encoder and settings.leaf == "word":  # A BiLSTM has no floor.
+        found["operations"] = Products.of(fast).floor(fast.network)
+    return found
 
 
 def product_rate(device: str) -> float:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from cptree.errors import InputError
 from cptree.inference.running import Inference, Prediction
+from cptree.trees.forest import Forest
 from cptree.trees.tree import ABSENT, Shape, Span, Tree
 
 
@@ -70,6 +71,10 @@ def explain(models: Sequence[Inference], texts: Sequence[str]) -> Explanation:
 def _nodes(trees: Sequence[Tree]) -> list[Node]:
     """Walk both trees together for as long as their nodes have as many children."""
     first, second = list(trees[0].nodes()), list(trees[-1].nodes())
+    words = {word.lower() for tree in trees for word in tree.words}
+    # In a forest, equal subtrees have one number.
+    forest = Forest.build(trees, {word: k for k, word in enumerate(words)})
+    ours, theirs = forest.subtrees(0), forest.subtrees(len(trees) - 1)
     nodes: list[Node] = []
     pending: list[tuple[int, int | None, int | None]] = [
         (len(first) - 1, len(second) - 1 if len(trees) == 2 else None, None)
@@ -79,7 +84,7 @@ def _nodes(trees: Sequence[Tree]) -> list[Node]:
         children, span = first[own]
         phrases, other_span = [_phrase(trees[0], span)], None
         partners: Sequence[int | None] = [None] * len(children)
-        if other is not None and (parent is None or _differ(trees, first, second, own, other)):
+        if other is not None and (parent is None or ours[own] != theirs[other]):
             other_children, other_span = second[other]
             phrases.append(_phrase(trees[1], other_span))
             partners = other_children if len(other_children) == len(children) else partners
@@ -87,19 +92,6 @@ def _nodes(trees: Sequence[Tree]) -> list[Node]:
         pending += reversed([(a, b, len(nodes)) for a, b in zip(children, partners, strict=True)])
         nodes.append(Node(parent, depth, span, other_span, tuple(phrases)))
     return nodes
-
-
-_Walk = list[tuple[list[int], Span]]
-
-
-def _differ(trees: Sequence[Tree], first: _Walk, second: _Walk, own: int, other: int) -> bool:
-    def subtree(tree: Tree, walk: _Walk, node: int) -> tuple[str, tuple[int, ...]]:
-        start = node
-        while walk[start][0]:
-            start = walk[start][0][0]
-        return _phrase(tree, walk[node][1]).lower(), tree.arity[start : node + 1]
-
-    return subtree(trees[0], first, own) != subtree(trees[1], second, other)
 
 
 def _phrase(tree: Tree, span: Span) -> str:

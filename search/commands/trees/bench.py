@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import statistics
-from dataclasses import asdict
 from typing import Any
 
 import click
@@ -70,10 +69,10 @@ def _measure(
         settings = model.settings({**grid.base, **config})
         timings.append(benchmark.time_model(task, model, settings, device, epochs))
         rate = max(rate, benchmark.product_rate(device))
-        if timings[-1].operator_calls and not model.is_encoder:
+        if timings[-1]["operator_calls"] and not model.is_encoder:
             configs = counting.grid_settings(model, grid.base, grid.axes)
             counts.append(counting.count(task, model, configs))
-    rows = [_row(asdict(timing), rate) for timing in timings]
+    rows = [_row(timing, rate) for timing in timings]
     ratios = [row["floor_ratio"] for row in rows if row["floor_ratio"]]
     return {
         "dataset": task.name,

@@ -11,9 +11,8 @@ import click
 from cptree.errors import InputError
 from search.commands.flags import flag
 from search.commands.trees.winner_options import (
-    Winners,
     file_options,
-    introduce,
+    open_winner,
     pop_file_flags,
     winner_options,
 )
@@ -38,7 +37,7 @@ def command(file: Path | None, split: str | None, as_json: bool, **chosen: Any) 
     if not (file or split):
         raise InputError("give a labelled --file, or a --split of the task itself")
     wanted = pop_file_flags(chosen)
-    model = Winners(**chosen).open_one("evaluate")
+    model, result = open_winner("evaluate", chosen)
     import numpy as np
 
     from cptree.inference import evaluation
@@ -55,7 +54,7 @@ def command(file: Path | None, split: str | None, as_json: bool, **chosen: Any) 
         for name, metric in METRICS.items()
         if metric.for_classes == bool(target.labels)
     }
-    result = introduce(model) | {"examples": len(truth), "metrics": metrics}
+    result |= {"examples": len(truth), "metrics": metrics}
     lines = {"examples": f"{len(truth):,}"} | {
         METRICS[name].label: f"{score:.4g}" if METRICS[name].minimize else f"{score:.2f}"
         for name, score in metrics.items()

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from cptree.errors import InputError
-from search.commands.trees.winner_options import Winners, winner_options
+from search.commands.trees.winner_options import open_winners, winner_options
 
 _FORMATS = (".png", ".pdf", ".svg")
 
@@ -26,7 +26,7 @@ def command(texts: tuple[str, ...], output: Path | None, as_json: bool, **chosen
     """
     if output and output.suffix.lower() not in _FORMATS:
         raise InputError(f"--output must end in one of {', '.join(_FORMATS)}")
-    models = Winners(**chosen).open()
+    models = open_winners(**chosen)
     pair = models[0].saved.target.pair
     if len(texts) != 1 + pair:
         wanted = "two sentences, each" if pair else "one sentence,"

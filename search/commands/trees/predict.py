@@ -16,17 +16,14 @@ import click
 
 from cptree.errors import InputError, printable
 from search.commands.trees.winner_options import (
-    Winners,
     file_options,
-    introduce,
+    open_winner,
     pop_file_flags,
     winner_options,
 )
 
 if TYPE_CHECKING:
-    from cptree.inference.running import Inference, Prediction
-
-Inputs = Sequence[tuple[str, ...]]
+    from cptree.inference.running import Prediction
 
 
 class PredictedRow(NamedTuple):
@@ -62,19 +59,26 @@ def command(
     if sum(map(bool, (texts, file, split))) != 1:
         raise InputError("give sentences, --file or --split, and only one of them")
     wanted = pop_file_flags(chosen)
-    model = Winners(**chosen).open_one("predict")
-    summary = introduce(model)
+    model, summary = open_winner("predict", chosen)
+    target = model.saved.target
     if split:
-        rows, score = _score_split(model, split)
+        from cptree.inference.evaluation import on_split
+
+        truths, probabilities, sentences = on_split(model, split)
+        score = target.score(target.predictions(probabilities), truths)
         summary |= {"split": split, "score": score}
         click.echo(f"It scores {score:.2f} on the {split} split.", err=True)
+        inputs, predictions = _group(sentences, target.pair), model.describe(probabilities)
+        known = [{"target": target.labels[int(x)] if target.labels else x} for x in truths.tolist()]
     else:
         from cptree.data.own.inputs import read_inputs
 
-        pair = model.saved.target.pair
-        inputs = read_inputs(file, pair, wanted) if file else _group(texts, pair)
+        for text in filter(os.path.isfile, texts):
+            click.echo(f"{text!r} is read as a sentence; to read that file, use --file.", err=True)
+        inputs = read_inputs(file, target.pair, wanted) if file else _group(texts, target.pair)
         predictions = model.predict([text for item in inputs for text in item])
-        rows = [PredictedRow(*both, {}) for both in zip(inputs, predictions, strict=True)]
+        known = [{}] * len(inputs)
+    rows = [PredictedRow(*row) for row in zip(inputs, predictions, known, strict=True)]
     if as_json or form == "json":
         listed = [{"input": row.texts, **row.known, **asdict(row.prediction)} for row in rows]
         click.echo(json.dumps({**summary, "predictions": listed}, indent=2))
@@ -82,30 +86,12 @@ def command(
         click.echo(_as_csv(rows) if form == "csv" else _as_text(rows), nl=False)
 
 
-def _group(texts: Sequence[str], pair: bool) -> Inputs:
-    for text in filter(os.path.isfile, texts):
-        click.echo(f"{text!r} is read as a sentence; to read that file, use --file.", err=True)
+def _group(texts: Sequence[str], pair: bool) -> list[tuple[str, ...]]:
     if not pair:
         return [(text,) for text in texts]
     if len(texts) % 2:
         raise InputError("this model reads pairs: give two sentences for each, both in quotes")
     return list(zip(texts[::2], texts[1::2], strict=True))
-
-
-def _score_split(model: Inference, name: str) -> tuple[list[PredictedRow], float]:
-    from cptree.inference.evaluation import on_split
-
-    target, answers = model.saved.target, on_split(model, name)
-    score = target.score(target.predictions(answers.probabilities), answers.targets)
-    truths = [target.labels[int(t)] if target.labels else t for t in answers.targets.tolist()]
-    width = 1 + target.pair
-    rows = [
-        PredictedRow(
-            tuple(answers.texts[k * width : (k + 1) * width]), prediction, {"target": truths[k]}
-        )
-        for k, prediction in enumerate(model.describe(answers.probabilities))
-    ]
-    return rows, score
 
 
 def _as_text(rows: Sequence[PredictedRow]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,50 +52,39 @@ def pop_file_flags(flags: dict[str, Any]) -> Wanted:
     return Wanted(**{field.name: flags.pop(field.name, None) for field in fields(Wanted)})
 
 
-def introduce(model: Inference) -> dict[str, Any]:
+def open_winner(command: str, chosen: dict[str, Any]) -> tuple[Inference, dict[str, Any]]:
     """Say which model answers, and return the same as the first keys of a JSON document."""
-    saved = model.saved
-    fold = saved.source.get("fold_of")
+    if "," in (chosen["models"] or ""):
+        raise InputError(f"{command} uses one model; `cptree explain` sets several side by side")
+    (model,) = open_winners(**chosen)
+    saved, fold = model.saved, model.saved.source.get("fold_of")
     data = f"fold {fold['fold']} of {saved.dataset}" if fold else saved.dataset
     click.echo(printable(f"Predicted by {model.name}, trained on {data}."), err=True)
-    return {"dataset": saved.dataset, "model": saved.model.name, "row": model.name}
+    return model, {"dataset": saved.dataset, "model": saved.model.name, "row": model.name}
 
 
-@dataclass(frozen=True)
-class Winners:
-    out: Path
-    dataset: str | None
-    models: str | None
-    parser: str | None
-    data_dir: Path | None
-    trust_code: bool
+def open_winners(
+    parser: str | None, data_dir: Path | None, trust_code: bool, **which: Any
+) -> list[Inference]:
+    folders = _folders(**which)
+    from cptree.inference.running import Inference
+    from cptree.models.saved import SavedModel
 
-    def open(self) -> list[Inference]:
-        folders = self._folders()
-        from cptree.inference.running import Inference
-        from cptree.models.saved import SavedModel
+    return [
+        Inference(SavedModel.read(folder, trust_code), parser, data_dir, row)
+        for row, folder in folders.items()
+    ]
 
-        return [
-            Inference(SavedModel.read(folder, self.trust_code), self.parser, self.data_dir, row)
-            for row, folder in folders.items()
-        ]
 
-    def open_one(self, command: str) -> Inference:
-        if "," in (self.models or ""):
-            raise InputError(
-                f"{command} uses one model; `cptree explain` sets several side by side"
-            )
-        return self.open()[0]
-
-    def _folders(self) -> dict[str | None, Path]:
-        """By the row's name, which one saved model does not know."""
-        if (self.out / "model.json").exists():
-            if self.models or self.dataset:
-                raise InputError(f"{self.out} is one saved model: leave out --models and --dataset")
-            return {None: self.out}
-        study = Study.existing(self.out)
-        snapshot = study.read()
-        # A user's class may be named as it was for `launch`, FILE.py:NAME.
-        names = [name.rpartition(".py:")[2].strip() for name in (self.models or "").split(",")]
-        chosen = (winners.choose(snapshot, self.dataset, name or None) for name in names)
-        return {plan.row: study.final_folder(run.id) for plan, run in chosen}
+def _folders(out: Path, dataset: str | None, models: str | None) -> dict[str | None, Path]:
+    """By the row's name, which one saved model does not know."""
+    if (out / "model.json").exists():
+        if models or dataset:
+            raise InputError(f"{out} is one saved model: leave out --models and --dataset")
+        return {None: out}
+    study = Study.existing(out)
+    snapshot = study.read()
+    # A user's class may be named as it was for `launch`, FILE.py:NAME.
+    names = [name.rpartition(".py:")[2].strip() for name in (models or "").split(",")]
+    chosen = (winners.choose(snapshot, dataset, name or None) for name in names)
+    return {plan.row: study.final_folder(run.id) for plan, run in chosen}
