@@ -112,14 +112,16 @@ def test_a_pipe_loses_no_line():
 def test_a_flag_names_the_column_to_predict_for(tmp_path):
     path = write(tmp_path / "a.csv", "id,body,who,where\n1,Good soup,Our cook,At home\n")
     assert "--text-column" in refusal(read_inputs, path, False)
-    assert read_inputs(path, False, Wanted("body")) == [("Good soup",)]
-    assert read_inputs(path, False, Wanted("2")) == [("Good soup",)]
+    assert read_inputs(path, False, Wanted(text_column="body")) == [("Good soup",)]
+    assert read_inputs(path, False, Wanted(text_column="2")) == [("Good soup",)]
 
 
 def test_an_unknown_header_above_numbers_is_no_sentence(tmp_path, capsys):
     rows = "1;Good soup, really\n2;Bad bread, sadly\n"
     assert (
-        read_inputs(write(tmp_path / "a.csv", "Nr.;Free text\n" + rows), False, Wanted("2"))
+        read_inputs(
+            write(tmp_path / "a.csv", "Nr.;Free text\n" + rows), False, Wanted(text_column="2")
+        )
         == SINGLE
     )
     assert "'Free text' in 2 rows" in capsys.readouterr().err
