@@ -1,4 +1,4 @@
-"""Pretend machines for `check_cluster.py`: each has its own network, processes and disk.
+"""Pretend machines for the checks here: each has its own network, processes and disk.
 
 All of it happens inside the caller's own namespaces, which have no route out.
 """
@@ -49,7 +49,12 @@ class Network:
 
 class Host:
     def __init__(
-        self, network: Network, name: str, environment: Mapping[str, str], sees_source: bool
+        self,
+        network: Network,
+        name: str,
+        environment: Mapping[str, str],
+        sees_source: bool,
+        as_root: bool = False,
     ) -> None:
         self.name = name
         self.home = network.folder / name / "cptree"
@@ -66,8 +71,12 @@ class Host:
         self._boot([network.folder, *(CHECKOUT / package for package in packages)])
         self._plug_in(network.addresses[name])
         # Like the image's, the services run without root, if another user may run this Python.
-        self._user: Sequence[str] = _AS_USER
-        if name != "postgres" and not self.succeeds([sys.executable, "-c", "import click"]):
+        self._user: Sequence[str] = () if as_root else _AS_USER
+        if (
+            self._user
+            and name != "postgres"
+            and not self.succeeds([sys.executable, "-c", "import click"])
+        ):
             print(f"note   {name} runs as root, since no other user may run {sys.executable}")
             self._user = ()
 
@@ -90,6 +99,11 @@ class Host:
             if service.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(f"{self.name} did not become healthy: see {self._log}")
             time.sleep(3)
+
+    def tried_to_leave(self) -> bool:
+        """Whether anything here has asked for a route that does not exist, as to 8.8.8.8."""
+        names, values = Path(f"/proc/{self._holder.pid}/net/snmp").read_text().splitlines()[:2]
+        return values.split()[names.split().index("OutNoRoutes")] != "0"
 
     def kill(self) -> None:
         """As a power cut would: the cable goes first, so that no connection is closed."""

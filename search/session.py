@@ -103,7 +103,8 @@ def _start(spec: Spec, schedule: Schedule, local: bool) -> None:
     if spec.budget:
         planning.probe(schedule, "cpu")
     schedule.start()
-    schedule.require_time()
+    if not spec.continued:
+        schedule.require_time()
 
 
 def _search(

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -31,6 +32,24 @@ def local_start() -> Iterator[None]:
         patch.object(utils, "get_dashboard_dependency_error", ImportError),
     ):
         yield
+
+
+@contextlib.contextmanager
+def node(head: str | None, ip: str, folder: Path, **resources: Any) -> Iterator[str]:
+    """A node on free ports, which joins `head` or is one. Gives the head's address.
+
+    `ray start` has fixed ports, and its dashboard asks the cloud metadata addresses where it is.
+    """
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    settings = RayParams(gcs_address=head, node_ip_address=ip, temp_dir=str(folder), **resources)
+    with local_start():
+        started = Node(settings, head=head is None, shutdown_at_exit=False)
+    try:
+        yield started.address
+    finally:
+        started.kill_all_processes(check_alive=False, allow_graceful=False)
 
 
 @contextlib.contextmanager

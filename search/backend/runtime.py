@@ -39,6 +39,14 @@ _LOCAL = {
     "OMP_NUM_THREADS": "1",
     "PL_DISABLE_FORK": "1",  # as Tune sets it, for Lightning
 }
+ON_A_NODE = {
+    **_QUIET,
+    **_LOCAL,
+    # Workers need the launch's code, so Ray would end those that it has started ahead.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
+"""The variables of a Ray that we start on several machines. Each is told its own address."""
 _TOKEN = secrets.token_hex(32)  # One for the process, because Ray reads it only once.
 _IN_A_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _NOWHERE = (None, "", "local")
@@ -56,7 +64,7 @@ def connected(
     A local Ray's workers import `libraries` while the driver is still starting.
     """
     # Ray reports a lost node on standard output, which belongs to the table.
-    with _scratch() as scratch, environment(_QUIET), contextlib.redirect_stdout(sys.stderr):
+    with ray_scratch() as scratch, environment(_QUIET), contextlib.redirect_stdout(sys.stderr):
         if _already_connected():
             yield scratch
         elif not is_local(address):
@@ -200,7 +208,7 @@ def _init(**arguments: Any) -> None:
         ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **arguments)
 
 
-def _scratch() -> contextlib.AbstractContextManager[Path]:
+def ray_scratch() -> contextlib.AbstractContextManager[Path]:
     parent = Path(tempfile.gettempdir())
     too_long = len(str(parent)) > _LONGEST_TEMP and os.name == "posix"
     return temporary(_PREFIX, Path("/tmp") if too_long else parent)

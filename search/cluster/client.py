@@ -7,7 +7,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import quote, urlsplit
 
 import requests
@@ -50,11 +50,26 @@ class JobState:
         return self.status not in ("PENDING", "RUNNING")
 
 
+class Jobs(Protocol):
+    """Where searches run: a Ray cluster, or Slurm."""
+
+    address: str
+    invocation: str  # the start of a command that reaches them
+
+    def state(self, job: str) -> JobState: ...
+    def jobs(self) -> list[JobState]: ...
+    def log(self, job: str) -> str: ...
+    def stop(self, job: str) -> None: ...
+
+
 class JobsClient:
     """Making one checks the address and the token with a real call."""
 
     def __init__(self, address: str | None) -> None:
-        self.address = _checked(address or _address_from_environment())
+        if not (address := address or address_from_environment()):
+            raise InputError(f"give --slurm, or --address with {_EXAMPLE}")
+        self.address = _checked(address)
+        self.invocation = f"cptree submit --address {self.address}"
         self._token = _find_token()
         try:
             self._ray = jobs_client(self.address, self._call)
@@ -133,11 +148,11 @@ class JobsClient:
         return kind(f"{self.address} answered HTTP {status}: {redact(cause)[:200]}")
 
 
-def _address_from_environment() -> str:
+def address_from_environment() -> str | None:
     for name in ("RAY_API_SERVER_ADDRESS", "RAY_ADDRESS"):
         if os.environ.get(name, "").startswith("http"):
             return os.environ[name]
-    raise InputError(f"--address is needed: {_EXAMPLE}")
+    return None
 
 
 def _checked(given: str) -> str:

@@ -20,9 +20,6 @@ from search.cluster import portable
 from search.experiment.rows import Inputs, find_models
 from search.spec.options import Spec
 
-OUTPUT_MARK = "\x02"
-"""Ray merges a job's two streams. This invisible character opens each line of standard output."""
-
 _CREDENTIALS = (
     "MLFLOW_TRACKING_USERNAME",
     "MLFLOW_TRACKING_PASSWORD",

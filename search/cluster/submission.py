@@ -7,15 +7,19 @@ import io
 import re
 import secrets
 import time
+from typing import TYPE_CHECKING
 
 import click
 
-from search.cluster.client import JobsClient, JobState, Unreachable
-from search.cluster.order import OUTPUT_MARK, Order, part_name
+from search.cluster import OUTPUT_MARK
+from search.cluster.client import Jobs, JobsClient, JobState, Unreachable
 from search.cluster.versions import versions
 from search.errors import Interrupted, SearchError
 from search.source import code_archive
 from tracking.redaction import redact
+
+if TYPE_CHECKING:
+    from search.cluster.order import Order
 
 _PART_BYTES = 64 * 2**20  # Ray takes 100 MiB at once.
 _PATIENCE = 300.0  # seconds without an answer
@@ -28,6 +32,8 @@ def new_job() -> str:
 
 
 def send(client: JobsClient, job: str, order: Order) -> None:
+    from search.cluster.order import part_name  # Following a job needs no models.
+
     code, content = code_archive(), order.pack()
     code_uri = client.upload(f"_ray_pkg_{hashlib.sha256(code).hexdigest()[:32]}.zip", code)
     starts = range(0, len(content), _PART_BYTES)
@@ -37,11 +43,11 @@ def send(client: JobsClient, job: str, order: Order) -> None:
     client.submit(job, entrypoint, code_uri, order.command)
 
 
-def how_to_return(client: JobsClient, job: str) -> str:
-    return f"Follow it with `cptree submit --address {client.address} --attach {job}`, or --stop."
+def how_to_return(client: Jobs, job: str) -> str:
+    return f"Follow it with `{client.invocation} --attach {job}`, or --stop."
 
 
-def follow(client: JobsClient, job: str) -> int:
+def follow(client: Jobs, job: str) -> int:
     """Print the job's log from its start to its end, and return its exit code."""
     try:
         state = _show_log(client, job)
@@ -50,7 +56,7 @@ def follow(client: JobsClient, job: str) -> int:
     return _exit_code(state)
 
 
-def stop(client: JobsClient, job: str) -> str:
+def stop(client: Jobs, job: str) -> str:
     """Returns once the study is free for another job, with what happened in words."""
     if (state := client.state(job)).ended:
         return f"Job {job} had already ended ({state.status.lower()})."
@@ -63,7 +69,7 @@ def stop(client: JobsClient, job: str) -> str:
     return f"Stopped job {job}. {_RESUME}"
 
 
-def _show_log(client: JobsClient, job: str) -> JobState:
+def _show_log(client: Jobs, job: str) -> JobState:
     shown, heard = 0, time.monotonic()
     while True:
         try:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 import click
 
+from search.cluster import OUTPUT_MARK
 from search.cluster.versions import differences
 from search.errors import SearchError
 
@@ -24,7 +25,7 @@ def command(job: str, parts: int, versions: tuple[str, ...]) -> None:
     started = time.time()
     with _explaining(versions):
         from search.backend.internals import take_upload
-        from search.cluster.order import OUTPUT_MARK, Order, part_name
+        from search.cluster.order import Order, part_name
         from search.commands.launch import run
 
         found = [take_upload(os.environ["RAY_ADDRESS"], part_name(job, k)) for k in range(parts)]
@@ -32,7 +33,7 @@ def command(job: str, parts: int, versions: tuple[str, ...]) -> None:
             raise SearchError("the job's inputs expired on the head before it ran: submit it again")
         order = Order.unpack(b"".join(filter(None, found)))
         os.environ.update(order.environment)
-        with _marked_output(OUTPUT_MARK):
+        with marked_output():
             run(order.spec, order.command, started, order.dry_run, order.as_json, order.inputs)
 
 
@@ -55,14 +56,14 @@ def _explaining(versions: tuple[str, ...]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _marked_output(mark: str) -> Iterator[None]:
+def marked_output() -> Iterator[None]:
     output = io.StringIO()
     try:
         with contextlib.redirect_stdout(output):
             yield
     finally:
         for line in io.StringIO(output.getvalue()):
-            print(mark + line.rstrip("\n"), flush=True)
+            print(OUTPUT_MARK + line.rstrip("\n"), flush=True)
 
 
 if __name__ == "__main__":

@@ -97,6 +97,7 @@ class Spec:
     axes: Axes = field(default_factory=dict)  # `set`, for every model
     grids: Mapping[str, Axes] = field(default_factory=dict)  # by model, over `axes`
     named_rows: Mapping[str, NamedRow] = field(default_factory=dict)
+    continued: bool = False  # after a time limit: what is left of its budget is never refused
 
     models: tuple[ModelSource, ...] = _option(
         parse_list, "NAMES", "Built-in names, or FILE.py:NAME for your own function or cell.", ()
