@@ -113,12 +113,13 @@ def _submit(ticket: Ticket) -> None:
         raise InputError(str(error)) from None
     # Slurm may accept a job that its partition can never run, and let it wait for ever.
     with contextlib.suppress(Unreachable):
-        if any(job.reason in _BEYOND_LIMITS for job in tools.jobs(ticket.name)):
-            try:
-                cores_for(ticket.options)  # Another of its partitions may still take it.
-            except InputError as error:
+        for job in tools.jobs(ticket.name):
+            if job.reason in _BEYOND_LIMITS and "," not in job.partitions:
                 tools.cancel(ticket.name)
-                raise InputError(f"the job is beyond its partition's limits: {error}") from None
+                raise InputError(
+                    "Slurm would never start this job: its time or size is beyond its "
+                    f"partition's limits, which `scontrol show partition {job.partitions}` lists"
+                )
 
 
 def _state(name: str, log: Log, command: str, queue: Sequence[SlurmJob]) -> JobState:

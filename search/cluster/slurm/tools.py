@@ -35,10 +35,11 @@ class Refused(SearchError):
 @dataclass(frozen=True)
 class SlurmJob:
     number: str
-    name: str
     state: str
     seconds_left: float
     reason: str  # why it waits, or why it has ended
+    partitions: str  # joined by commas
+    name: str
 
     @property
     def ended(self) -> bool:
@@ -67,14 +68,14 @@ def sbatch(command: Sequence[str], options: Sequence[str], variables: Mapping[st
 
 def jobs(name: str | None = None) -> list[SlurmJob]:
     """This user's, the oldest first. Slurm forgets a job some minutes after its end."""
-    columns = ["--noheader", "--sort=V,i", "--format=%A|%T|%L|%r|%j"]
+    columns = ["--noheader", "--sort=V,i", "--format=%A|%T|%L|%r|%P|%j"]
     named = [f"--name={name}"] if name else []
     try:
         lines = _run(["squeue", "--me", "--all", "--states=all", *columns, *named]).splitlines()
     except Refused as error:
         raise Unreachable(str(error)) from None
-    rows = (line.split("|", 4) for line in lines if line.count("|") >= 4)
-    return [SlurmJob(k, job, state, _seconds(left), why) for k, state, left, why, job in rows]
+    rows = (line.split("|", 5) for line in lines if line.count("|") >= 5)
+    return [SlurmJob(number, state, _seconds(left), *rest) for number, state, left, *rest in rows]
 
 
 def cancel(name: str) -> None:

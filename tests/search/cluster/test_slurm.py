@@ -26,14 +26,13 @@ PASSWORD = "open-sesame-42"
 STAND_INS = {
     "sbatch": """
         [ -e refusal ] && /bin/cat refusal >&2 && exit 1
-        [ -e queue ] && case "$*" in *--test-only*) exit 1;; esac
         printf '%s\\n' "$@" > arguments
         printf '%s' "$CPTREE_TICKET" > ticket
         case "$*" in *--test-only*) echo 'sbatch: Job 7 using 3 processors' >&2;; *) echo 7;; esac
     """,
     "squeue": """
         name=$(/bin/sed -n 's/^--job-name=//p' arguments)
-        [ -e queue ] && /bin/sed "s/$/|$name/" queue; true
+        [ -e queue ] && /bin/sed "s/$/|all|$name/" queue; true
     """,
     "scancel": "echo '7|CANCELLED|1:00|None' > queue",
 }
