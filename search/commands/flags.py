@@ -56,7 +56,7 @@ class Sectioned(click.Command):
 
 def to_spec(given: Mapping[str, Any]) -> Spec:
     """From the values of `trial_flags` or `search_flags`."""
-    values = {key: value for key, value in given.items() if value != ()}
+    values = {key: value for key, value in given.items() if value not in ((), [])}
     values["set"] = _assigned(given["set"])
     return read_spec(values, values.pop("config", None))
 

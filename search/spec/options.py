@@ -155,6 +155,7 @@ class Spec:
     named_rows: Mapping[str, NamedRow] = field(default_factory=dict)
     # The texts that the user typed for values, by axis and by `write_value` of each.
     spellings: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    continued: bool = False  # after a time limit: what is left of its budget is never refused
 
     command: str | None = _field(
         Option(_command, "TEMPLATE", 'A program to search: "python train.py --lr {lr}".')
