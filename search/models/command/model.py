@@ -21,6 +21,9 @@ from search.spec.options import Spec
 from search.spec.space import Axes, Values
 from tracking.study.records import digest
 
+# Of argparse and click.
+_SWITCH = re.compile(r"""["'](--?[\w-]+)["'](?=[^()]*(?:store_true|is_flag ?= ?True))""")
+
 
 class Command(Isolated):
     imports_here = False
@@ -35,8 +38,9 @@ class Command(Isolated):
         with contextlib.chdir(folder):
             project = snapshot(folder, digest([template.words, vars(patterns)]), own)
         self._source = (project.text(str(file)) or b"").decode(errors="replace")
+        switches = frozenset(_SWITCH.findall(self._source))
         self._script = Script(
-            name or template.name, template, patterns, spec.spellings, str(folder)
+            name or template.name, template, patterns, spec.spellings, str(folder), switches
         )
         super().__init__(self._script, replace(project, path=()))
         self.keys = None if ARGS in template.placeholders else template.placeholders
@@ -51,6 +55,8 @@ class Command(Isolated):
             )
         if ("fold" in used) != bool(spec.folds) and "fold" not in axes:
             raise InputError(f"{self.name}: --folds and {{fold}} in the command need each other")
+        if "dataset" in used and "dataset" not in axes and not spec.dataset:
+            raise InputError(f"{self.name}: {{dataset}} in the command needs --dataset NAME")
         if "seed" in axes:
             raise InputError("seed is no axis, or the luckiest would win: {seed} takes --seeds N")
         self._require_real_booleans(axes)

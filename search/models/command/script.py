@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import math
-import re
 import signal
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,16 +12,18 @@ from cptree.errors import InputError
 from search.errors import Ended
 from search.isolation.inside.journal import Journal
 from search.isolation.inside.variables import note_program
+from search.models.command.log import Log
+from search.models.command.mixups import Mixups
 from search.models.command.redraws import settled
-from search.models.command.scores import Patterns, Scores, is_about_test
-from search.models.command.template import OF_THE_TRIAL, Template
+from search.models.command.results import Results
+from search.models.command.scores import Patterns
+from search.models.command.template import OF_THE_TRIAL, Template, switched
 from search.models.command.terminal import Line, Terminal
 from search.models.failures import FROM_OUTSIDE, lacks_memory
 from search.models.trial import Trial
 from search.spec.values import Value, write_value
 
-_SHOWN_LINES = 5
-_OURS = re.compile(r"validation|test|parameters|self|(validation_)?seconds")  # names of values
+_OF_A_CHILD = 128  # A shell adds the number of the signal that has ended its child.
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Script:
     patterns: Patterns
     spellings: Mapping[tuple[str, str], str]  # as `Spec` has them
     folder: str  # in which it runs
+    switches: frozenset[str] = frozenset()  # its flags that take no value
 
     def load(self, journal: Journal | None) -> Callable[[Trial], None]:
         if not journal:
@@ -53,30 +53,43 @@ class Script:
             self._train(trial)
 
     def _train(self, trial: Trial) -> None:
-        last: deque[str] = deque(maxlen=30)
-        results = _Results(trial)
+        log = Log(self.patterns, trial.final)
+        results = Results(trial, "max_epochs" in self.template.placeholders)
         with contextlib.closing(self._start(trial)) as terminal:
-            lines = self._logged(terminal.lines(), trial.final, last)
+            lines = self._logged(terminal.lines(log.release), log)
             try:
                 for scores in settled(lines, self.patterns.scores):
                     results.add(scores)
             except InputError as error:
                 raise Ended("refused", f"{self.name}: {error}") from None
-            code = terminal.process.returncode
-        shown = " | ".join(line[-200:] for line in list(last)[-_SHOWN_LINES:]) or "none"
-        if code in FROM_OUTSIDE:
-            raise Ended("lost", f"it died of signal {-code} ({signal.strsignal(-code)})")
-        if code and (cause := next(filter(lacks_memory, reversed(last)), None)):
-            raise Ended("out_of_memory", cause[-200:])
-        if code:
-            raise Ended("crashed", f"it ended with exit code {code}. Its last lines: {shown}")
+            finally:
+                log.release(0)
+        self._require_success(terminal.process.returncode, log)
         if name := results.finish():
             pattern = getattr(self.patterns, name)
             wanted = f"--{name}-pattern {pattern}" if pattern else f"`{name}=SCORE`"
             cure = "" if pattern else f" Give --{name}-pattern."
             cure += " Without a test set, give --final-seeds 0." if name == "test" else ""
             cause = f"no line of {self.name}'s output matches {wanted}.{cure}"
-            raise Ended("unmatched", f"{cause} Its last lines: {shown}")
+            raise Ended("unmatched", f"{cause} Its last lines: {log.ending()}")
+
+    def _require_success(self, code: int, log: Log) -> None:
+        in_shell = self.template.in_shell
+        if in_shell and _OF_A_CHILD - code in FROM_OUTSIDE:
+            code = _OF_A_CHILD - code
+        if code < 0:
+            cause = f"it died of signal {-code} ({signal.strsignal(-code)})"
+        elif code:
+            cause = f"it ended with exit code {code}"
+        elif in_shell and log.in_traceback:  # as before `| tee log`
+            cause = "a Python that it ran has failed"
+        else:
+            return
+        if code in FROM_OUTSIDE:
+            raise Ended("lost", cause)
+        if line := next(filter(lacks_memory, reversed(log.last)), None):
+            raise Ended("out_of_memory", line.strip()[-200:])
+        raise Ended("crashed", f"{cause}. Its last lines: {log.ending()}")
 
     def _start(self, trial: Trial) -> Terminal:
         def value_of(name: str) -> str | None:
@@ -91,51 +104,19 @@ class Script:
         if script in words[1:2] and not Path(str(script)).exists():
             raise Ended("refused", f"cannot run {script}: there is no such file in {self.folder}")
         try:
-            return Terminal(words)
+            return Terminal(switched(words, self.switches))
         except OSError as error:
             raise Ended(
                 "refused", f"cannot run {words[0]}: {str(error.strerror).lower()}"
             ) from None
 
-    def _logged(self, lines: Iterable[Line], final: bool, last: deque[str]) -> Iterator[Line]:
-        """Print each as it stays on the screen. Only a final run's test scores may be seen."""
-        shown = ""
+    def _logged(self, lines: Iterable[Line], log: Log) -> Iterator[Line]:
+        """Log and check each as it stays on the screen."""
+        shown, mixups = "", Mixups(self.patterns)
         for line in lines:
             shown = line.text.rstrip() or shown
             if line.stays and shown:
-                last.append(shown if final else self.patterns.masked(shown))
-                print(last[-1], flush=True)
+                mixups.check(shown)
+                log.add(shown)
                 shown = ""
             yield line
-
-
-class _Results:
-    def __init__(self, trial: Trial) -> None:
-        self._trial = trial
-        self._validation: list[float] = []
-        self._test: list[float] = []
-
-    def add(self, scores: Scores) -> None:
-        trial = self._trial
-        others = {k: x for k, x in scores.items() if not (_OURS.fullmatch(k) or is_about_test(k))}
-        if math.isfinite(count := scores.get("parameters", math.nan)):
-            trial.report_parameters(int(count))
-        if "validation" in scores:
-            self._give_test(len(self._test) >= len(self._validation))  # It may be stopped now.
-            self._validation.append(scores["validation"])
-        if others or "validation" in scores:
-            trial.report(scores.get("validation"), **others)
-        if "test" in scores:
-            self._test.append(scores["test"])
-
-    def finish(self) -> str | None:
-        """Gives the score that was never printed, if one was needed."""
-        if not self._validation:
-            return "validation"
-        self._give_test(len(self._test) == len(self._validation))
-        return "test" if self._trial.will_be_tested and not self._test else None
-
-    def _give_test(self, paired: bool) -> None:
-        if self._trial.final and self._test and self._validation:
-            best = (min if self._trial.minimize else max)(self._validation)
-            self._trial.report_test(self._test[self._validation.index(best) if paired else -1])

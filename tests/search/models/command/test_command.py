@@ -126,6 +126,7 @@ def test_max_epochs_ends_a_script_that_would_go_on(project):
         ("python 't.py", {}, "no closing quotation"),
         ("python t.py", {"folds": 3}, "{fold}"),
         ("python t.py", {"dataset": "a,b"}, "need {dataset}"),
+        ("python t.py {dataset}", {}, "needs --dataset"),
         ("python t.py {args}", {"set": {"seed": "1,2"}}, "seed is no axis"),
         ("python t.py", {"test_pattern": "acc"}, "needs one group"),
         ("python t.py", {"validation_pattern": "("}, "no regular expression"),
