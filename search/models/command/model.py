@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from cptree.errors import InputError
 from search.isolation.sources import snapshot
+from search.models.command.direction import table_has_loss, validation_is_loss
 from search.models.command.scores import Patterns
 from search.models.command.script import Script
 from search.models.command.template import ARGS, OF_THE_TRIAL, Template
@@ -35,12 +36,15 @@ class Command(Isolated):
             raise InputError(f"--working-folder {folder} is not a folder")
         file = (folder / (template.script or "")).resolve()
         own = file if file.is_file() and file.is_relative_to(folder) else None
+        loss = validation_is_loss(patterns)
+        if loss is not None and (spec.minimize or spec.maximize):
+            loss = spec.minimize
         with contextlib.chdir(folder):
-            project = snapshot(folder, digest([template.words, vars(patterns)]), own)
+            project = snapshot(folder, digest([template.words, vars(patterns), loss]), own)
         self._source = (project.text(str(file)) or b"").decode(errors="replace")
         switches = frozenset(_SWITCH.findall(self._source))
         self._script = Script(
-            name or template.name, template, patterns, spec.spellings, str(folder), switches
+            name or template.name, template, patterns, spec.spellings, str(folder), switches, loss
         )
         super().__init__(self._script, replace(project, path=()))
         self.keys = None if ARGS in template.placeholders else template.placeholders
@@ -60,12 +64,11 @@ class Command(Isolated):
         if "seed" in axes:
             raise InputError("seed is no axis, or the luckiest would win: {seed} takes --seeds N")
         self._require_real_booleans(axes)
-        notices: tuple[str, ...] = ()
-        if "seed" not in used:
-            notices = (
-                f"{self.name} has no {{seed}}, so its seeds differ by chance or not at all.",
-            )
-        return replace(super().objective(dataset, spec, axes), notices=notices)
+        loss = table_has_loss(self._script.patterns, spec.metric)
+        if loss and not spec.maximize:
+            spec = replace(spec, minimize=True)
+        objective = super().objective(dataset, spec, axes)
+        return replace(objective, notices=tuple(self._notices(objective, loss)))
 
     def check_tasks(self, names: Collection[str]) -> None:
         if len(names) > 1 and "dataset" not in self._template.placeholders:
@@ -76,6 +79,20 @@ class Command(Isolated):
 
     def lacks(self, key: str, known: Collection[str]) -> str:
         return f"the command of {self.name} leaves out the axis {key}: add {{{key}}} or {{{ARGS}}}"
+
+    def _notices(self, objective: Objective, shows_loss: bool) -> Iterator[str]:
+        if "seed" not in self._template.placeholders:
+            yield f"{self.name} has no {{seed}}, so its seeds differ by chance or not at all."
+        if self._script.validation_is_loss not in (None, objective.minimize):
+            yield (
+                f"{self.name}'s validation and test scores improve in opposite directions, "
+                "so its validation scores are negated."
+            )
+        elif objective.minimize and self._script.validation_is_loss and not shows_loss:
+            yield (
+                f"--minimize also ranks {self.name}'s test scores lowest first. Without it, "
+                "the lowest validation loss still wins."
+            )
 
     def _require_real_booleans(self, axes: Axes) -> None:
         for key in (key for key, axis in axes.items() if matches(axis, False) or matches(axis, 0)):

@@ -19,7 +19,7 @@ MASK = "***"
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _NOT_FINITE = re.compile(r"(?i)[-+]?\b(nan|inf(inity)?)\b")
 _STAND_IN = "987654321.5"  # for those, which a pattern for numbers would pass over
-_PAIR = re.compile(r"(?<![^\s,])([A-Za-z_][\w./@-]*)=([^\s,;]+)")
+_PAIR = re.compile(r"(?<![^\s,])([A-Za-z_][\w./@-]*)=(\d{1,3}(?:,\d{3})+\b|[^\s,;]+)")
 _CALL = re.compile(r"\w\(\w+=")  # as where a script prints its Namespace(validation=0.1)
 _IN_A_LINE = re.compile(rf"(?:(?<![\w-])|(?![-+])){_NUMBER.pattern}")  # top-1 has no minus
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -112,5 +112,5 @@ def _pairs(line: str) -> Scores:
     texts = {} if _CALL.search(line) else dict(_PAIR.findall(line))
     if not texts.keys() & set(SPLITS) and _PAIR.sub("", line).strip(" ,;\t"):
         return {}
-    numbers = {name: text.removesuffix("%") for name, text in texts.items()}
+    numbers = {name: text.removesuffix("%").replace(",", "") for name, text in texts.items()}
     return {name: float(text) for name, text in numbers.items() if _NUMBER.fullmatch(text)}

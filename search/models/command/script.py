@@ -34,6 +34,7 @@ class Script:
     spellings: Mapping[tuple[str, str], str]  # as `Spec` has them
     folder: str  # in which it runs
     switches: frozenset[str] = frozenset()  # its flags that take no value
+    validation_is_loss: bool | None = None  # if that is known
 
     def load(self, journal: Journal | None) -> Callable[[Trial], None]:
         if not journal:
@@ -55,10 +56,13 @@ class Script:
     def _train(self, trial: Trial) -> None:
         log = Log(self.patterns, trial.final)
         results = Results(trial, "max_epochs" in self.template.placeholders)
+        negated = self.validation_is_loss not in (None, trial.minimize)
         with contextlib.closing(self._start(trial)) as terminal:
             lines = self._logged(terminal.lines(log.release), log)
             try:
                 for scores in settled(lines, self.patterns.scores):
+                    if negated and "validation" in scores:
+                        scores = {**scores, "validation": -scores["validation"]}
                     results.add(scores)
             except InputError as error:
                 raise Ended("refused", f"{self.name}: {error}") from None

@@ -10,6 +10,7 @@ from search.models.command.template import Template, switched
 from search.models.command.terminal import Terminal
 from search.models.messages import Request
 from search.models.trial import Trial
+from tests.search.models.command.test_command import launch
 from tests.search.planned import planned
 
 ACC = Patterns(r"val acc: ([\d.]+)", r"(?i)test acc: ([\d.]+)")
@@ -173,3 +174,37 @@ def test_a_flag_without_a_value_can_be_searched(project):
     [row] = planned(command="python t.py {args}").values()
     words = ["--n", "True", "--bn", "True", "--x", "false"]
     assert switched(words, row.model._script.switches) == ["--n", "True", "--bn"]
+
+
+def test_a_count_may_have_commas():
+    assert Patterns().scores("parameters=1,234,567,width=8") == {"parameters": 1234567, "width": 8}
+
+
+@pytest.mark.parametrize(
+    ("validation", "test", "options", "minimize", "negated"),
+    [
+        (r"val_loss: (\S+)", r"test: (\S+)", {}, True, False),
+        (r"Val [Ll]oss\s*=\s*(\S+)", None, {}, True, False),
+        (r"loss \S+ val: (\S+)", None, {}, False, False),
+        (r"val: (\S+)", r"(?i)test RMSE.*?(?P<x>\S+)", {}, True, False),
+        (r"val loss (\S+)", r"test loss \S+ bleu (\S+)", {}, False, True),
+        (r"val acc (\S+)", r"test error (\S+)", {}, True, True),
+        (r"val score (\S+)", None, {"metric": "mse"}, True, False),
+        (r"val loss (\S+)", r"test loss (\S+)", {"maximize": True}, False, False),
+    ],
+)
+def test_the_patterns_say_whether_lower_is_better(
+    project, validation, test, options, minimize, negated
+):
+    patterns = {"validation_pattern": validation, "test_pattern": test}
+    [row] = planned(command="sh a.sh {seed}", **patterns, **options).values()
+    assert row.objective.minimize == minimize
+    assert any("negated" in notice for notice in row.objective.notices) == negated
+
+
+@pytest.mark.slow
+def test_the_lowest_loss_wins_a_table_of_accuracies(project):
+    project.write("a.sh", "for e in 2 1 3; do echo val loss $1$e test acc 0.$1$e; done")
+    patterns = {"validation_pattern": r"val loss (\d+)", "test_pattern": r"test acc (\S+)"}
+    cell = launch(project, "sh a.sh {x}", set={"x": "4,5"}, **patterns).cells["a"]
+    assert (cell["config"], cell["scores"], cell["minimize"]) == ({"x": 4}, [0.41], False)
