@@ -51,11 +51,12 @@ class Monitor:
         packing.set_gpus(self.capacity.cuda > 0)
         if first:
             self._require_gpus()
-            self._require_room(driver)
         if first or self.capacity != before:
             driver.set_workers(self.capacity.total, str(self.capacity), self.capacity.at_once)
         if stranded := driver.schedule.stranded:
             self._wait_for_a_gpu(stranded[0], driver, now)
+        elif self.capacity.total and (large := self._without_room(driver)):
+            self._wait_for_room(large[0], driver, first, now)
         elif self.capacity.total:
             self._manned, self._told = now, False
         elif now - self._manned > _PATIENCE:
@@ -89,14 +90,13 @@ class Monitor:
             if not any(self.capacity.at_once(search.row, d) for d in schedule.devices(search))
         ]
 
-    def _require_room(self, driver: Driver) -> None:
-        for row in self._without_room(driver) if self.capacity.nodes else ():
-            cause = self.capacity.too_small_for(row)
-            if self._local or not internals.can_add_node(row.cpus, row.gpus or 0):
-                raise SearchError(cause)
-            driver.display.say(
-                f"Waiting for the cluster to grow, since {cause.rpartition(':')[0]}."
-            )
+    def _wait_for_room(self, row: Row, driver: Driver, first: bool, now: float) -> None:
+        """A node that has left may come back."""
+        cause = self.capacity.too_small_for(row)
+        hopeless = first and (self._local or not internals.can_add_node(row.cpus, row.gpus or 0))
+        if hopeless or now - self._manned > _PATIENCE:
+            raise SearchError(cause)
+        driver.display.say_once(f"Waiting for a larger node, since {cause.rpartition(':')[0]}.")
 
     def _require_gpus(self) -> None:
         """A cluster without workers may still be about to get some."""

@@ -9,7 +9,6 @@ import sys
 import tokenize
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from cptree.errors import InputError
@@ -30,11 +29,16 @@ def find_models(spec: Spec) -> Models:
     if not (plain or spec.named_rows or spec.command):
         plain = plugin.DEFAULT_MODELS
     wanted: list[tuple[str | None, NamedRow]] = [(None, NamedRow(source)) for source in plain]
-    wanted += [(None, NamedRow(None))] if spec.command else []
+    heirs = [n for n, r in spec.named_rows.items() if not (r.model or "command" in r.options)]
+    if heirs and not spec.command:
+        raise InputError(
+            f'row.{heirs[0]} needs a model or a command, as in model = "train.py:train"'
+        )
+    wanted += [(None, NamedRow(None))] if spec.command and not heirs else []
     wanted += spec.named_rows.items()
     find = functools.cache(find_model)
     found = [
-        (name, row, find(row.model) if row.model else Command(replace(spec, **row.options), name))
+        (name, row, find(row.model) if row.model else Command(spec.for_row(row), name))
         for name, row in wanted
     ]
     if (spec.validation_pattern or spec.test_pattern) and all(row.model for _, row in wanted):

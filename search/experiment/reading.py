@@ -50,7 +50,7 @@ def read_spec(values: Mapping[str, Any], config: str | Path | None = None) -> Sp
         axes=axes,
         grids=grids,
         named_rows=rows,
-        spellings=_spellings(written) | _spellings(values),
+        spellings=_shared_spellings(written) | _shared_spellings(values),
         **{key: merged[key] for key in OPTIONS if key in merged},
     )
 
@@ -89,30 +89,35 @@ def _parse(key: str, given: Any) -> Any:
 
 def _row(name: str, given: Any) -> NamedRow:
     table, options = _table(given, f"row.{name}"), {}
-    models = parse_list(table.pop("model", ()))
+    models = () if "command" in table else parse_list(table.pop("model", ()))
     for key in list(table):
         option = key.replace("-", "_")
         # A model may have a setting max_epochs of its own, and search it.
         is_axis = option == "max_epochs" and (key == option or not str(table[key]).isdigit())
-        if option in OF_A_ROW and not is_axis:
+        if option in (*OF_A_ROW, *plugin.OF_A_ROW) and not is_axis:
             options[option] = _parse(option, table.pop(key))
-    if len(models) + ("command" in options) != 1 or not name.strip():
-        raise InputError(
-            f'row.{name} needs a name and one model or command, as in model = "train.py:train"'
-        )
-    return NamedRow(models[0] if models else None, _axes(table, f"row.{name}"), options)
+    if len(models) > 1 or not name.strip():
+        raise InputError(f'row.{name} needs a name and one model, as in model = "train.py:train"')
+    axes = _axes(table, f"row.{name}")
+    return NamedRow(models[0] if models else None, axes, options, _spellings(table))
 
 
-def _spellings(values: Mapping[str, Any]) -> dict[tuple[str, str], str]:
-    """Of the values whose text is not the one that Python would give them."""
-    named = (table for kind in ("grid", "row") for table in (values.get(kind) or {}).values())
-    found = {}
-    for table in (values.get("set") or {}, *named):
-        for key, given in _flat(table).items():
-            is_axis = key.replace("-", "_") not in (*OF_A_ROW, "model")
-            for text in split(given) if is_axis and isinstance(given, str) else ():
-                if not isinstance(value := read_value(text), str) and text != str(value):
-                    found[key.strip(), write_value(value)] = text
+def _shared_spellings(values: Mapping[str, Any]) -> dict[tuple[str, str], str]:
+    tables = values.get("set") or {}, *(values.get("grid") or {}).values()
+    return {key: text for table in tables for key, text in _spellings(table).items()}
+
+
+def _spellings(table: Mapping[str, Any]) -> dict[tuple[str, str], str]:
+    """The text of each value that is not text itself."""
+    found: dict[tuple[str, str], str] = {}
+    for key, given in _flat(table).items():
+        for text in split(given) if isinstance(given, str) else ():
+            if not isinstance(value := read_value(text), str):
+                first = found.setdefault((key.strip(), write_value(value)), text)
+                if first != text and first.rstrip("0") == text.rstrip("0"):
+                    raise InputError(
+                        f"{key}: {first} and {text} are one number; quote them if they are text"
+                    )
     return found
 
 

@@ -34,7 +34,7 @@ def plan_rows(spec: Spec, found: Models, datasets: Sequence[Dataset]) -> list[Ro
     for dataset in datasets:
         own = replace(spec, metric=metrics[dataset.name])
         table = [(*x, _axes(spec, x[0], x[2], models)) for x in found]
-        wholes = [m.objective(dataset, replace(own, **r.options), a).space for _, r, m, a in table]
+        wholes = [m.objective(dataset, own.for_row(r), a).space for _, r, m, a in table]
         _check_shared(spec, [space.axes for space in wholes])
         for (name, named, model, axes), whole in zip(table, wholes, strict=True):
             rows += _rows(
@@ -85,7 +85,7 @@ def _metrics(given: str | None, tasks: Sequence[str]) -> dict[str, str | None]:
     """From one name for all tasks, or from text such as "iris=accuracy,housing=mse"."""
     parts = (part.partition("=") for part in (given or "").split(","))
     pairs = {task.strip(): metric.strip() for task, equals, metric in parts if equals}
-    if len(pairs) < 2 and pairs.keys().isdisjoint(tasks):
+    if not pairs or (len(pairs) == len(tasks) == 1 and tasks[0] not in pairs):
         return dict.fromkeys(tasks, given)
     for task in pairs.keys() - set(tasks):
         raise InputError(f"--metric names {task!r}, which is no task; {did_you_mean(task, tasks)}")
@@ -111,7 +111,7 @@ def _for_row(spec: Spec, named: NamedRow, axes: Axes) -> Spec:
             raise _foreign_start(start, axes)
     shared = replace(spec, start=tuple(s for s in spec.start if s.keys() <= axes.keys()))
     require = (*spec.require, *named.options.get("require", ()))
-    return replace(shared, **{**named.options, "when": {**spec.when, **when}, "require": require})
+    return replace(shared.for_row(named), when={**spec.when, **when}, require=require)
 
 
 def _foreign_start(start: Values, axes: Axes) -> InputError:

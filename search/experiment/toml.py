@@ -75,7 +75,11 @@ def _axes(spec: Spec, axes: Axes) -> dict[str, str]:
 
 def _row(spec: Spec, row: NamedRow) -> dict[str, Any]:
     options = {key.replace("_", "-"): value for key, value in _saved(row.options).items()}
-    return ({"model": _origin(row.model)} if row.model else {}) | options | _axes(spec, row.axes)
+    return (
+        ({"model": _origin(row.model)} if row.model else {})
+        | options
+        | _axes(spec.for_row(row), row.axes)
+    )
 
 
 def _origin(model: Any) -> str:

@@ -66,13 +66,13 @@ class Trial:
         self.id, self._config, self._folder = request.id, dict(request.config), folder
         self.seed, self.fold, self.final = request.seed, request.fold, request.final
         self.metric, self.minimize = request.metric, request.minimize
-        self.max_epochs, self.will_be_tested = request.max_epochs, request.will_be_tested
+        self._held, self.will_be_tested = request.held, request.will_be_tested
         self.cpus, self.gpus = request.cpus, request.gpus if device == "cuda" else 0
         self.dataset, self.device, self._data = request.dataset, device, data
         self._request, self._pausing, self._clock = request, pausing, clock
         self._report = Report(request.id, "running", host=socket.gethostname())
         self._start_from(Checkpoint.from_bytes(request.checkpoint))
-        self._looping = self._paused = self._overdue = False
+        self._looping = self._paused = self._overdue = self._stopped = False
         self._saves = self.restored is not None
         self._owner = os.getpid(), threading.get_ident()
         self._open: Entry = {}  # this epoch's values
@@ -96,6 +96,17 @@ class Trial:
         if self._request.unread_data:
             raise DataWanted
         return self._data
+
+    @property
+    def max_epochs(self) -> int:
+        """Code that asks is trusted to heed it, and may report several scores in an epoch."""
+        self._held = False
+        return self._request.max_epochs
+
+    @property
+    def at_limit(self) -> bool:
+        """Whether another score would go past a --max-epochs that its code has not asked for."""
+        return self._held and len(self._entries) >= self._request.max_epochs
 
     @property
     def folder(self) -> Path:
@@ -177,7 +188,7 @@ class Trial:
         if not self._looping:
             self._keep_state()
             if self._paused and self._is_in_foreign_loop():
-                raise Ended("stopped")
+                self._stop()
 
     def _start_from(self, checkpoint: Checkpoint) -> None:
         self._epoch, self._entries, self.restored, given = checkpoint
@@ -206,11 +217,11 @@ class Trial:
     def _before_score(self) -> None:
         """The limit is enforced only now, so that a loop which heeds it can go on to its test."""
         if self._paused:
-            raise Ended("stopped")
-        if self._request.held and (over := len(self._entries) - self._request.max_epochs) >= 0:
+            self._stop()
+        if self.at_limit:
             if not self.final or self._report.test is not None:
                 raise Ended("finished")
-            if over:
+            if len(self._entries) > self._request.max_epochs:
                 self._add(warning=_UNSTOPPABLE)
 
     def _after_score(self) -> None:
@@ -219,7 +230,11 @@ class Trial:
         self._overdue = self._should_pause()
         self._paused = self._overdue and more_follow
         if self._paused and not self._saves:
-            raise Ended("stopped")
+            self._stop()
+
+    def _stop(self) -> NoReturn:
+        self._stopped = True  # Its code may swallow the exception.
+        raise Ended("stopped")
 
     def _should_pause(self) -> bool:
         until = self._request.until
@@ -272,7 +287,9 @@ class Trial:
             raise SearchError(NO_SCORE)
         if self.final and self._report.test is None:
             raise SearchError(NO_TEST_SCORE)
-        return {"status": "stopped" if self._paused and self._looping else "finished"}
+        return {
+            "status": "stopped" if self._stopped or (self._paused and self._looping) else "finished"
+        }
 
     def _poll(self) -> Report:
         """From any thread."""

@@ -281,5 +281,6 @@ def _unreported(trial: Running, name: str, record: TrialRecord) -> str:
     call = "report_parameters(count)" if name == "parameters" else f"report({name}=...)"
     return (
         f"{trial.search.row} must keep to a bound on {name}, but it reports only "
-        f"{', '.join(['validation', *record.values])}: call trial.{call}, or print {name}=NUMBER"
+        f"{', '.join(['validation', *record.values])}: call trial.{call}, or print {name}=NUMBER, "
+        "before --max-epochs ends it"
     )

@@ -51,7 +51,7 @@ class Schedule:
         """`plans` are the last launch's. `elapsed` is the part of the budget that has gone."""
         self.budget, self.workers, self.clock = spec.budget, 1, clock
         self.packing, self.reuse = Packing(spec.pack), reuse or Reuse(spec)
-        self._fitting: Fitting | None = None
+        self._fitting: Fitting = self._by_cores
         self._start = clock() - elapsed
         self.running: dict[str, Running] = {}
         self._datasets = list(dict.fromkeys(row.dataset for row in rows))
@@ -77,7 +77,7 @@ class Schedule:
             self.rows.append(folds)
 
     def set_workers(self, count: int, fitting: Fitting | None = None) -> None:
-        self.workers, self._fitting = max(count, 1), fitting
+        self.workers, self._fitting = max(count, 1), fitting or self._by_cores
 
     def devices(self, search: RowSearch) -> tuple[str, ...]:
         """Those that its trials may take. A watched row keeps to one kind."""
@@ -89,8 +89,7 @@ class Schedule:
 
     def at_once(self, search: RowSearch) -> int:
         """How many of its trials could run together, if the others waited."""
-        fitting = self._fitting or (lambda row, device: self.workers // row.cpus)
-        return max(1, *(fitting(search.row, device) for device in self.devices(search)))
+        return max(1, *(self._fitting(search.row, device) for device in self.devices(search)))
 
     def start(self) -> None:
         """Let the strategies take up what the study holds, which may leave nothing to train."""
@@ -193,6 +192,9 @@ class Schedule:
             if s.phase != "done"
         )
 
+    def _by_cores(self, row: Row, device: str) -> int:
+        return self.workers // row.cpus
+
     def _first_fit(self, line: list[RowSearch], room: Room, device: str) -> Assignment | None:
         for search in (search for search in line if device in self.devices(search)):
             row, slot = search.row, room(search.row, device)
@@ -200,9 +202,10 @@ class Schedule:
                 search.recorded.keep_to(device)
                 return self._fill(search, first, device, slot)
             # Smaller trials would take each core or GPU as it comes free.
-            wide = (row.gpus or 0) > 1 if device == "cuda" else row.cpus > 1
+            wide = not row.model.small and (device == "cuda" or row.cpus > 1)
             pressed = self.budget is not None or not search.searching
-            if not slot and wide and pressed and self.running and search.next(self.running):
+            waits = not slot and wide and pressed and self._fitting(row, device) > 0
+            if waits and search.next(self.running):
                 break
         return None
 

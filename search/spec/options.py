@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
@@ -143,6 +143,7 @@ class NamedRow:
     model: ModelSource | None  # None where it has a command
     axes: Axes = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)  # fields of `Spec`, for it alone
+    spellings: Mapping[tuple[str, str], str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -216,6 +217,13 @@ class Spec:
     )
     trials_per_gpu: int | None = _count(1, "How many trials or packs share a GPU.", local=True)
     pack: int | None = _count(1, "The most trials in a pack. Default 32; on a CPU, 1.", local=True)
+
+    def for_row(self, row: NamedRow) -> Spec:
+        own = {key: value for key, value in row.options.items() if key in OPTIONS}
+        built_in = {**self.built_in, **{k: v for k, v in row.options.items() if k not in own}}
+        return replace(
+            self, built_in=built_in, spellings={**self.spellings, **row.spellings}, **own
+        )
 
 
 OPTIONS: dict[str, Option] = {

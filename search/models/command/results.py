@@ -21,9 +21,8 @@ class _Printed(NamedTuple):
 
 
 class Results:
-    def __init__(self, trial: Trial, heeds_limit: bool) -> None:
-        """`heeds_limit`: whether the program was told --max-epochs, and so ends by itself."""
-        self._trial, self._heeds_limit = trial, heeds_limit
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
         self._epochs: list[_Printed] = []
         self._early: list[float] = []  # test scores before the first validation score
         self._last_test: float | None = None
@@ -62,8 +61,7 @@ class Results:
     def _before_another_epoch(self) -> None:
         """--max-epochs ends a final run that has a test score, so an untrained one must not do."""
         trial, epochs = self._trial, self._epochs
-        at_limit = trial.final and not self._heeds_limit and len(epochs) >= trial.max_epochs
-        if at_limit and any(epoch.tests for epoch in epochs[1:] or epochs):
+        if trial.final and trial.at_limit and any(epoch.tests for epoch in epochs[1:] or epochs):
             self._give_test(ended=False)
 
     def _give_test(self, ended: bool) -> None:

@@ -55,7 +55,7 @@ class Script:
 
     def _train(self, trial: Trial) -> None:
         log = Log(self.patterns, trial.final)
-        results = Results(trial, "max_epochs" in self.template.placeholders)
+        results = Results(trial)
         negated = self.validation_is_loss not in (None, trial.minimize)
         with contextlib.closing(self._start(trial)) as terminal:
             lines = self._logged(terminal.lines(log.release), log)

@@ -56,6 +56,9 @@ OPTIONS = DATA_OPTIONS | {
 }
 
 
+OF_A_ROW = ("recipe",)
+
+
 def find_model(name: str) -> Model:
     from search.models.trees.model import TreeModel
 

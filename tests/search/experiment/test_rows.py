@@ -67,7 +67,7 @@ def test_what_leaves_the_recipe_is_known():
         ({"max_parameters": 10}, "its smallest has"),
         ({"metric": "f1"}, "macro-f1"),
         ({"search": "atuo"}, "unknown --search"),
-        ({"row": {"a": {"d": 3}}}, "needs a name and one model"),
+        ({"row": {"a": {"d": 3}}}, "needs a model or a command"),
         ({"row": {"a": {"model": "treenet", "dropuot": 0}}}, "did you mean dropout"),
         ({"models": "treenet", "row": {"treenet": {"model": "treenet"}}}, "both called"),
     ],
@@ -106,3 +106,10 @@ def test_a_dry_run_times_each_model_and_knows_what_cannot_fit(tmp_path, capsys):
     assert "child-sum on tiny cannot fit" in said and "About" not in said
     assert execute(["launch", *flags, "--set=d=1000000", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["hours"] is None
+
+
+def test_a_row_may_have_a_recipe_of_its_own():
+    rows = planned(
+        dataset="trec", models="child-sum", row={"t": {"model": "child-sum", "recipe": "tuned"}}
+    )
+    assert [len(row.space.grid) for row in rows.values()] == [27, 1]

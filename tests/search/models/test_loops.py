@@ -1,5 +1,7 @@
 """A loop that a framework owns, and that only calls `trial.report`."""
 
+import contextlib
+
 import pytest
 
 from search.models.failures import failure
@@ -89,3 +91,15 @@ def test_other_libraries_lack_of_memory_counts_as_such(kind, message, status):
         raise type(kind, (Exception,), {})(message)
     fields = failure(raised.value)
     assert fields["status"] == status and kind in fields["traceback"]
+
+
+def test_a_stop_that_is_swallowed_is_still_a_stop():
+    def careless(trial):
+        with contextlib.suppress(BaseException):
+            fit(trial)
+
+    assert ran(careless, until=3, longest=10).status == "stopped"
+
+
+def test_a_loop_that_heeds_the_limit_may_validate_twice_in_an_epoch():
+    assert len(ran(lambda t: fit(t, 2 * t.max_epochs), max_epochs=4, held=True).entries) == 8

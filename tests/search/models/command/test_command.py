@@ -163,3 +163,12 @@ def test_train_runs_a_command_by_hand(project, capsys):
     result = json.loads(capsys.readouterr().out)
     assert (result["curve"], result["test"]) == ([41, 43, 42], 0.4177)
     assert (project.folder / "best.txt").read_text() == "4 7"
+
+
+def test_rows_share_a_command_and_keep_their_own_values(project):
+    rows = planned(command="sh a.sh {v}", row={"a": {"v": "3.10"}, "b": {"v": "3.1"}})
+    assert [dict(row.space.grid[0].identity)["v"] for row in rows.values()] == ["3.10", "3.1"]
+    [row] = planned(row={"a": {"command": "sh a.sh {model}", "model": "resnet,vgg"}}).values()
+    assert row.space.axes == {"model": ("resnet", "vgg")}
+    with pytest.raises(InputError, match="are one number"):
+        planned(command="sh a.sh {v}", set={"v": "3.1,3.10"})

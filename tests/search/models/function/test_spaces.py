@@ -84,6 +84,7 @@ def test_each_task_has_its_own_metric_and_direction(project):
         ({"start": "x=1 k=a z=2"}, "z is no axis"),
         ({"require": "latency"}, "a name and a bound"),
         ({"dataset": "a,b", "metric": "a=mse,c=mse"}, "'c', which is no task"),
+        ({"dataset": "a,b", "metric": "c=mse"}, "'c', which is no task"),
         ({"gpus_per_trial": 1.5}, "a whole number, or a share"),
         ({"models": "child-sum", "dataset": "trec", "set": {"d": "[1,2]"}}, "single values"),
     ],
