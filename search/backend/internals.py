@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -31,6 +32,24 @@ def local_start() -> Iterator[None]:
         patch.object(utils, "get_dashboard_dependency_error", ImportError),
     ):
         yield
+
+
+@contextlib.contextmanager
+def node(head: str | None, ip: str, folder: Path, **resources: Any) -> Iterator[str]:
+    """A node on free ports, which joins `head` or is one. Gives the head's address.
+
+    `ray start` has fixed ports, and its dashboard asks the cloud metadata addresses where it is.
+    """
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    settings = RayParams(gcs_address=head, node_ip_address=ip, temp_dir=str(folder), **resources)
+    with local_start():
+        started = Node(settings, head=head is None, shutdown_at_exit=False)
+    try:
+        yield started.address
+    finally:
+        started.kill_all_processes(check_alive=False, allow_graceful=False)
 
 
 @contextlib.contextmanager
@@ -84,6 +103,15 @@ def take_upload(address: str, name: str) -> bytes | None:
     content = store.internal_kv_get(key, None)
     store.internal_kv_del(key, False, None)
     return content
+
+
+def can_add_node(cpus: int, gpus: float) -> bool:
+    """Whether an autoscaler has a kind of node that is so large."""
+    from ray._private.state import state
+
+    groups = getattr(state.get_cluster_config(), "node_group_configs", ())
+    sizes = (group.resources for group in groups if group.max_count)
+    return any(size.get("CPU", 0) >= cpus and size.get("GPU", 0) >= gpus for size in sizes)
 
 
 def dead_local_process() -> str | None:

@@ -20,9 +20,6 @@ from search.experiment.inputs import Inputs
 from search.models.trees import plugin
 from search.spec.options import Spec
 
-OUTPUT_MARK = "\x02"
-"""Ray merges a job's two streams. This invisible character opens each line of standard output."""
-
 _CREDENTIALS = (
     "MLFLOW_TRACKING_USERNAME",
     "MLFLOW_TRACKING_PASSWORD",
