@@ -15,7 +15,7 @@ from platformdirs import user_state_path
 from cptree.errors import InputError
 from search.cluster.client import JobState, Unreachable
 from search.cluster.slurm import tools
-from search.cluster.slurm.log import STOPPED, Log
+from search.cluster.slurm.log import STOPPED, JobLog
 from search.cluster.slurm.ticket import Ticket
 from search.cluster.slurm.tools import SlurmJob
 from tracking.study.files import write_atomically
@@ -122,7 +122,7 @@ def _submit(ticket: Ticket) -> None:
                 )
 
 
-def _state(name: str, log: Log, command: str, queue: Sequence[SlurmJob]) -> JobState:
+def _state(name: str, log: JobLog, command: str, queue: Sequence[SlurmJob]) -> JobState:
     own = [job for job in queue if job.name == name]
     if alive := {job.state for job in own if not job.ended}:
         return JobState(name, "PENDING" if alive == {"PENDING"} else "RUNNING", None, "", command)
@@ -151,6 +151,6 @@ def _entry(job: str) -> dict[str, str]:
     return dict(json.loads(path.read_bytes()))
 
 
-def _about(job: str) -> tuple[Log, str]:
+def _about(job: str) -> tuple[JobLog, str]:
     entry = _entry(job)
-    return Log(entry["study"], job), entry["command"]
+    return JobLog(entry["study"], job), entry["command"]

@@ -11,7 +11,7 @@ _ENDING = re.compile(r"^\[Exit code (\d+)\]\n", re.M)
 _BEGINNING = re.compile(r"^Slurm job \d+ runs on ", re.M)
 
 
-class Log:
+class JobLog:
     def __init__(self, study: str, name: str) -> None:
         self.path = Path(study, "slurm", f"{name}.log")
         self._heading = f"The log of {name}.\n"

@@ -17,7 +17,7 @@ from typing import Any
 
 from cptree.errors import InputError
 from search.cluster.slurm import tools
-from search.cluster.slurm.log import Log
+from search.cluster.slurm.log import JobLog
 from search.source import CODE_ROOT
 
 _VARIABLE = "CPTREE_TICKET"
@@ -56,8 +56,8 @@ class Ticket:
         return {_VARIABLE: json.dumps(asdict(self))}
 
     @property
-    def log(self) -> Log:
-        return Log(self.study, self.name)
+    def log(self) -> JobLog:
+        return JobLog(self.study, self.name)
 
     def submit(self, *more_options: str) -> str:
         """Gives the job's number."""
