@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from search.spec.space import Values
+from tracking.study.own_log import OwnLog
 from tracking.study.records import Epoch, Status
 from tracking.study.traces import Trace
 
@@ -79,6 +80,7 @@ class Report:
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # of a final run
     parts: Sequence[Part] = field(default=(), repr=False)  # that follow those sent before
     trace: Trace | None = field(default=None, repr=False)  # of a function, at its end
+    own_log: OwnLog | None = field(default=None, repr=False)  # likewise
     keys: tuple[str, ...] | None = None  # of its config that it read. None: all
     sought_gpu: bool = True  # or it would have trained alike on any device
 

@@ -70,6 +70,8 @@ class Ledger:
             self.study.save_trace(self._traces.setdefault(record.trace, report.trace))
         if report.trace and (record.final or self.keeps_all):
             record = replace(record, files=self.study.keep_parts(record.id, record.final))
+        if report.own_log:
+            self.study.save_own_log(record.id, report.own_log)
         self.study.save_record(record, report.files)
         self.records[record.id] = record
         self.mirror.add_record(record)

@@ -1,4 +1,4 @@
-"""The study's files that go to MLflow with a run."""
+"""What goes to MLflow with a run: the study's files, and what a trial's own code logged."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tracking.mlflow import examples
+from tracking.mlflow import examples, own_values
 from tracking.study import predictions
 from tracking.study.folder import Study
 
@@ -34,6 +34,8 @@ class Artifacts:
         self._file(self._study.log_path(trial), run_id)
         if self._is_traced(trial):
             self._kept_files(self._study.final_folder(trial), run_id)
+        if (log := self._study.own_log(trial)) and (record := self._study.record(trial)):
+            own_values.add(self._client, run_id, log, record)
 
     def of_study(self, run_id: str) -> None:
         self._quoting_file(self._study.page, examples.page_without, run_id)

@@ -21,6 +21,7 @@ from tracking.errors import StudyError
 from tracking.study import files, predictions, winners
 from tracking.study.live import Live
 from tracking.study.lock import Hold, holder
+from tracking.study.own_log import OwnLog
 from tracking.study.records import Plan, Snapshot, TrialRecord, digest
 from tracking.study.stored import Stored, WrongShape, checked, validated
 from tracking.study.traces import Trace
@@ -34,6 +35,7 @@ LARGEST_LOG = 2**21
 _FILES_NAMED = 20  # in a record
 _DESCRIPTION, _PAGE, _LIVE, _REPORT_DUE = "study.json", "report.html", "live.json", "report.due"
 _RECORD, _CHECKPOINT, _LOG = "trials/{}.json", "checkpoints/{}.bin", "logs/{}.log"
+_OWN_LOG = "logs/{}.mlflow.json"
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,12 @@ class Study:
         found = self.load_json(f"traces/{id_}.json", Trace)
         return found if found and found.id == id_ else None
 
+    def save_own_log(self, trial: str, log: OwnLog) -> None:
+        self.save_json(_OWN_LOG.format(trial), vars(log))
+
+    def own_log(self, trial: str) -> OwnLog | None:
+        return self.load_json(_OWN_LOG.format(trial), OwnLog)
+
     def save_parts(self, trial: str, parts: Iterable[tuple[str, int, bytes]]) -> None:
         """Of the files that a trial wrote, each with its name and its offset there."""
         for name, offset, content in parts:
@@ -177,6 +185,7 @@ class Study:
 
     def drop_results(self, trial: str) -> None:
         self.drop_checkpoint(trial)
+        self._delete(_OWN_LOG.format(trial))
         shutil.rmtree(self.final_folder(trial), ignore_errors=True)
 
     def save_record(self, record: TrialRecord, saved: Mapping[str, bytes] | None = None) -> None:

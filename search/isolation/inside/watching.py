@@ -14,6 +14,7 @@ from typing import Any
 
 from .imports import Finder, Loader
 from .journal import SETTINGS, Journal, asker, is_users
+from .mlflow_stores import redirect
 from .places import beneath, is_installed, under
 from .variables import note_child, watch
 
@@ -30,6 +31,7 @@ def install() -> Journal | None:
         journal.note("searched", os.path.abspath(entry))
     finders: list[Any] = sys.meta_path
     finders.insert(finders.index(PathFinder), Finder(journal))
+    redirect()
     watch(journal)
     _keep_in_view(journal)
     _watch_sizes_and_times(journal)

@@ -9,6 +9,7 @@ import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cptree.errors import InputError
@@ -39,7 +40,7 @@ class Script:
         if not journal:
             return self._by_hand
         note_program(journal, self.template.words[0])
-        return self._train
+        return partial(self._train, journal=journal)
 
     def text(self, key: str, value: Value) -> str:
         """As the user typed it, so that 1.10 does not become 1.1."""
@@ -52,13 +53,15 @@ class Script:
         with contextlib.chdir(self.folder):
             self._train(trial)
 
-    def _train(self, trial: Trial) -> None:
+    def _train(self, trial: Trial, journal: Journal | None = None) -> None:
         last: deque[str] = deque(maxlen=30)
         results = _Results(trial)
         with contextlib.closing(self._start(trial)) as terminal:
             lines = self._logged(terminal.lines(), trial.final, last)
             try:
                 for scores in settled(lines, self.patterns.scores):
+                    if journal and "test" in scores:  # to keep it out of MLflow, under any name
+                        journal.note("test", scores["test"])
                     results.add(scores)
             except InputError as error:
                 raise Ended("refused", f"{self.name}: {error}") from None

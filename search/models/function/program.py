@@ -16,8 +16,8 @@ from typing import Any
 from search.isolation.inside.imports import Loader
 from search.isolation.inside.journal import Journal
 from search.isolation.inside.places import library
+from search.isolation.inside.waiting import when_imported
 from search.models.isolated import generators
-from search.models.isolated.imports import when_imported
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from tracking.study.own_log import OwnLog
 from tracking.study.traces import Trace
 
 LARGEST = 2**30  # bytes of files. A trial with more starts again, which costs only time.
@@ -24,6 +25,7 @@ class Bundle:
     written: Mapping[str, bytes]  # by its relative path
     folder: Mapping[str, bytes]  # what `trial.folder` held
     folders: Sequence[str]  # that it made by a relative path
+    own_log: OwnLog
 
     def to_bytes(self) -> bytes:
         head = {"trace": asdict(self.trace), "keys": self.keys, "generators": self.generators}
@@ -31,6 +33,7 @@ class Bundle:
             "written": list(self.written),
             "folder": list(self.folder),
             "folders": self.folders,
+            "own_log": vars(self.own_log),
         }
         contents = [json.dumps(head).encode(), self.state, *self.written.values()]
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
@@ -56,6 +59,7 @@ class Bundle:
                 written,
                 folder,
                 head["folders"],
+                OwnLog(**head.get("own_log", {})),
             )
         except Exception:
             return None

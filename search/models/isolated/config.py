@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from search.models.isolated.imports import when_imported
+from search.isolation.inside.waiting import when_imported
 
 _OF_ONE_KEY = ("__getitem__", "__contains__", "get", "pop", "setdefault")
 _OF_ALL = (

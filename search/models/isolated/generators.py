@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from search.models.isolated.imports import when_imported
+from search.isolation.inside.waiting import when_imported
 
 _seed = [0]  # for a torch that is imported later
 

@@ -24,11 +24,11 @@ from typing import Any, NoReturn
 from search.isolation import seccomp
 from search.isolation.inside import watching
 from search.isolation.inside.journal import Journal
+from search.isolation.inside.waiting import when_imported
 from search.isolation.processes import die_with_parent
 from search.models.failures import failure
 from search.models.isolated import config, forking, generators
 from search.models.isolated.channel import Channel, News, Pausing, Start
-from search.models.isolated.imports import when_imported
 from search.models.trial import Trial
 
 _ENDED = 97  # the exit code of a fork that has left the channel in order

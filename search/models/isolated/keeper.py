@@ -23,8 +23,10 @@ from search.models.failures import FROM_OUTSIDE
 from search.models.isolated import bundle
 from search.models.isolated.bundle import Bundle
 from search.models.isolated.channel import Channel, Loadable, News, Pausing, Start, command
+from search.models.isolated.own_mlflow import PrivateStore
 from search.models.messages import Report
 from search.models.trial import NO_SCORE, NO_TEST_SCORE
+from tracking.study.own_log import OwnLog
 from tracking.study.traces import Trace
 
 _TAKES_ITEMS = re.compile(rb"__dict__ ?= |\b(orjson|ujson|msgspec|rapidjson)\b")
@@ -51,7 +53,7 @@ class _Worker:
 class _Keeper:
     def __init__(self, program: Loadable, sandbox: Sandbox, folder: Path, worker: _Worker) -> None:
         self._program, self._sandbox, self._worker = program, sandbox, worker
-        self._own = folder / "trials"
+        self._own, self._mlflow = folder / "trials", PrivateStore(folder)
         self._host: Channel | None = None
         self._data: bytes | None = None
 
@@ -66,8 +68,10 @@ class _Keeper:
         files.remove(self._own)
         (folder := self._own / start.request.id).mkdir(parents=True)
         self._sandbox.begin(self._forks, self._working_folder)
+        if self._forks:
+            self._mlflow.restore()
         self._folder, self._began, self._due = folder, time.monotonic(), 0.0
-        self._config = start.request.config
+        self._request = start.request
         self._host.send(self._restored(replace(start, folder=str(folder))))
         report = Report(start.request.id, "running")
         try:
@@ -90,7 +94,7 @@ class _Keeper:
         self._process = process = self._sandbox.start(command("host"))
         host = Channel(process.stdout, process.stdin)
         try:
-            answer = host.ask((self._program, self._sandbox.enter()))
+            answer = host.ask((self._program, self._sandbox.enter() | self._mlflow.enter()))
         except EOFError:
             if (code := process.wait()) in FROM_OUTSIDE:
                 return {"status": "lost", "error": _cause(code)}
@@ -100,6 +104,8 @@ class _Keeper:
             return {**answer, "status": "refused", "error": cause}
         self._host, (self._forks, self._working_folder) = host, answer
         self._sandbox.loaded()
+        if self._forks:
+            self._mlflow.save()
         return None
 
     def _restored(self, start: Start) -> Start:
@@ -108,6 +114,7 @@ class _Keeper:
         if found and self._sandbox.project.changes(found.trace):
             found = None
         self._earlier = (found.trace, found.keys) if found else (Trace(), ())
+        self._earlier_log = found.own_log if found else OwnLog()
         if not found:
             return replace(start, request=replace(start.request, checkpoint=None))
         for name in found.folders:
@@ -131,7 +138,7 @@ class _Keeper:
         return News(checkpoint=packed)
 
     def _bundle(self, state: bytes, news: News) -> bytes | None:
-        kinds = self._sandbox.written(), _files_in(self._folder)
+        kinds = self._sandbox.written(), self._own_files()
         with contextlib.suppress(OSError):  # A thread of the trial's has moved one.
             if (
                 sum(Path(p).stat().st_size for some in kinds for p in some.values())
@@ -139,20 +146,31 @@ class _Keeper:
             ):
                 return b""
             written, folder = ({k: Path(p).read_bytes() for k, p in some.items()} for some in kinds)
-            return Bundle(
-                state, *self._observed(), news.generators, written, folder, self._sandbox.folders()
-            ).to_bytes()
+            trace, keys = self._observed()
+            folders, log = self._sandbox.folders(), self._own_log()
+            made = Bundle(state, trace, keys, news.generators, written, folder, folders, log)
+            return made.to_bytes()
         return None
 
     def _observed(self) -> tuple[Trace, tuple[str, ...] | None]:
         notes, (trace, earlier) = self._sandbox.notes(), self._earlier
         keys = {key for (key,) in notes["key"]}
-        trace |= self._sandbox.trace(notes, map(str, self._config.values()))
+        trace |= self._sandbox.trace(notes, map(str, self._request.config.values()))
         # Native code can take a dict's items unseen.
         native = any(map(_TAKES_ITEMS.search, code_of(self._sandbox.project, notes)))
         if earlier is None or None in keys or (notes["config"] and (native or not keys)):
             return trace, None
         return trace, tuple(sorted({*keys, *earlier}))
+
+    def _own_log(self) -> OwnLog:
+        if not self._mlflow.used:
+            return self._earlier_log
+        printed = [score for (score,) in self._sandbox.notes()["test"]]
+        return self._earlier_log | self._mlflow.log(self._request.final, printed)
+
+    def _own_files(self) -> dict[str, str]:
+        """Any artifact may hold a test score, so they are kept only as other files are."""
+        return _files_in(self._folder) | (self._mlflow.artifacts() if self._request.keep else {})
 
     def _death(self, report: Report, start: Start) -> dict[str, Any]:
         code, self._host = self._process.wait(), None
@@ -177,7 +195,7 @@ class _Keeper:
             self._sandbox.stop()
         trace, keys = self._observed()
         ending |= {"trace": trace, "keys": keys, "sought_gpu": self._sandbox.sought_gpu()}
-        ending |= self._about_leftovers()
+        ending |= {"own_log": self._own_log(), **self._about_leftovers()}
         wanted = start.request.keep and ending["status"] != "lost"
         return News(ending, outbox=self._outbox() if wanted else {})
 
@@ -198,7 +216,7 @@ class _Keeper:
 
     def _outbox(self) -> dict[str, str]:
         """One folder for both kinds of file. `trial.folder` has the first choice of names."""
-        found = _files_in(self._folder)
+        found = self._own_files()
         taken = {*found, *(str(above) for name in found for above in PurePosixPath(name).parents)}
         for name, path in self._sandbox.written().items():
             kept = PurePosixPath(*("parent" if part == ".." else part for part in name.split("/")))
