@@ -16,6 +16,7 @@ from .imports import Finder, Loader
 from .journal import SETTINGS, Journal, asker, is_users
 from .mlflow_stores import redirect
 from .places import beneath, is_installed, under
+from .progress_bars import prefer_tqdm
 from .variables import note_child, watch
 
 _WRITING = os.O_WRONLY | os.O_RDWR
@@ -32,6 +33,7 @@ def install() -> Journal | None:
     finders: list[Any] = sys.meta_path
     finders.insert(finders.index(PathFinder), Finder(journal))
     redirect()
+    prefer_tqdm()
     watch(journal)
     _keep_in_view(journal)
     _watch_sizes_and_times(journal)

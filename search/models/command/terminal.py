@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _COLUMNS = 400  # A progress bar cuts off what does not fit.
+_ROWS = 50
 _LONGEST_LINE = 2**16
 _BREAK = re.compile(r"(\r*\n|\r|\x08+)")
 _ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[(@-_]B?)")
@@ -30,6 +31,7 @@ class Terminal:
         self._output, theirs = _ends()
         # On a dumb terminal, programs redraw one line at most.
         variables = {**os.environ, "TERM": "dumb", "PYTHONUNBUFFERED": "1"}
+        variables |= {"COLUMNS": str(_COLUMNS), "LINES": str(_ROWS)}  # or Rich wraps at 80
         try:
             self.process = subprocess.Popen(
                 words, stdin=subprocess.DEVNULL, stdout=theirs, stderr=theirs, env=variables
@@ -73,5 +75,5 @@ def _ends() -> tuple[int, int]:
 
     ours, theirs = os.openpty()
     tty.setraw(theirs)
-    termios.tcsetwinsize(theirs, (50, _COLUMNS))
+    termios.tcsetwinsize(theirs, (_ROWS, _COLUMNS))
     return ours, theirs

@@ -9,7 +9,7 @@ from cptree.errors import InputError
 from search.models.command.redraws import settled
 from search.models.command.scores import Patterns
 from search.models.command.template import Template
-from search.models.command.terminal import Terminal
+from search.models.command.terminal import Line, Terminal
 
 ACC = Patterns(r"val[ _]acc[:=] ?([\d.]+)", r"test acc: ([\d.]+)")
 
@@ -96,6 +96,29 @@ def printed_by(code):
 )
 def test_each_epoch_counts_once(code, scores):
     assert printed_by(code) == scores
+
+
+@pytest.mark.parametrize(
+    ("printed", "scores"),
+    [
+        ([(0.5, 1), (0.6, 2), (None, 2), (0.9, 2.0)], [0.5, 0.6]),
+        ([(None, 2), (0.9, 2.0)], [0.9]),
+        ([(0.5, 2), (None, 2), (0.6, 1), (0.7, 2)], [0.5, 0.6, 0.7]),
+    ],
+    ids=["after-epochs", "its-only-score", "a-second-training"],
+)
+def test_what_a_trainer_evaluates_after_its_training_is_no_epoch(printed, scores):
+    logs = [
+        {"eval_acc" if score else "train_runtime": str(score), "epoch": epoch}
+        for score, epoch in printed
+    ]
+    read = Patterns(r"'eval_acc': '([\d.]+)").scores
+    found = settled((Line(str(log), True) for log in logs), read)
+    assert [s["validation"] for s in found if s] == scores
+
+
+def test_rich_does_not_wrap_a_score_away_from_its_name():
+    assert printed_by("import rich; rich.print('x' * 70, 'val acc: 0.5')") == [0.5]
 
 
 def test_a_program_that_would_buffer_its_output_is_heard_at_once():
