@@ -57,7 +57,9 @@ class PrivateStore:
 
     def log(self, final: bool, test_scores: Sequence[float]) -> OwnLog:
         """All its runs as one. `test_scores` are those that a command has printed."""
-        params, tags, metrics = {}, {}, defaultdict(list)
+        params: dict[str, str] = {}
+        tags: dict[str, str] = {}
+        metrics: dict[str, list[MetricPoint]] = defaultdict(list)
         for run, prefix in self._runs().items():
             if not final and is_about_test(_tag(run, "runName")):
                 continue

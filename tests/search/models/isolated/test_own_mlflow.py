@@ -21,7 +21,7 @@ from sklearn.linear_model import Ridge
 mlflow.set_experiment("mine")
 mlflow.sklearn.autolog(log_models=False)
 mlflow.start_run()
-mlflow.log_param("source", "top")
+mlflow.log_params({"source": "top", "process": os.getpid()})
 """
 BODY = """
 mlflow.log_params({"x": trial.config["x"], "model": "ridge", "own_seed": trial.seed})
@@ -55,13 +55,13 @@ def curve(client, run, name):
 
 
 @pytest.mark.slow
-def test_each_fork_logs_to_its_own_run(project, monkeypatch):
+def test_each_fork_logs_to_its_own_run(project, watched, monkeypatch):
     monkeypatch.setenv("MLFLOW_RUN_ID", "0" * 32)
     project.define(BODY, TOP_LEVEL)
     values = {"set": {"x": [1, 2]}, "max_epochs": 2, "final_seeds": 1, "workers": 1}
     study = project.launch(**values).study
     client, trials, [final] = mirrored(study)
-    assert len(trials) == 2
+    assert len(trials) == 2 and len({run.data.params["process"] for run in trials}) == 1
     for run in (*trials, final):
         params, metrics = run.data.params, run.data.metrics
         assert (params["source"], params["alpha"], params["own.model"]) == ("top", "0.5", "ridge")
