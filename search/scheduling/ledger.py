@@ -89,6 +89,8 @@ class Ledger:
             record = replace(record, files=self.study.keep_parts(record.id, record.final))
         if record.failed:
             self._log_error(record)
+        if report.own_log:
+            self.study.save_own_log(record.id, report.own_log)
         self.study.save_record(record, report.files)
         self.records[record.id] = record
         self.mirror.add_record(record)

@@ -6,6 +6,7 @@ import contextlib
 import signal
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cptree.errors import InputError
@@ -40,7 +41,7 @@ class Script:
         if not journal:
             return self._by_hand
         note_program(journal, self.template.words[0])
-        return self._train
+        return partial(self._train, journal=journal)
 
     def text(self, key: str, value: Value) -> str:
         """As the user typed it, so that 1.10 does not become 1.1."""
@@ -53,7 +54,7 @@ class Script:
         with contextlib.chdir(self.folder):
             self._train(trial)
 
-    def _train(self, trial: Trial) -> None:
+    def _train(self, trial: Trial, journal: Journal | None = None) -> None:
         log = Log(self.patterns, trial.final)
         results = Results(trial)
         negated = self.validation_is_loss not in (None, trial.minimize)
@@ -63,6 +64,8 @@ class Script:
                 for scores in settled(lines, self.patterns.scores):
                     if negated and "validation" in scores:
                         scores = {**scores, "validation": -scores["validation"]}
+                    if journal and "test" in scores:  # to keep it out of MLflow, under any name
+                        journal.note("test", scores["test"])
                     results.add(scores)
             except InputError as error:
                 raise Ended("refused", f"{self.name}: {error}") from None
