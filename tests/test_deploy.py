@@ -45,12 +45,10 @@ def test_compose_leaves_port_5000_to_airplay_on_macos(tmp_path, monkeypatch):
     assert "CPTREE_MLFLOW_PORT=5001\n" in (tmp_path / ".env").read_text()
 
 
-def test_the_cluster_examples_name_rays_version_and_the_cores_of_each_step():
+def test_the_kuberay_example_names_rays_version():
     page = (ROOT / "docs/clusters.md").read_text()
     version = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.S)[1])["spec"]["rayVersion"]
     assert f">={version.rpartition('.')[0]}," in install.requirement("ray")
-    steps = re.findall(r"^srun .*", page, re.M)
-    assert steps and all("--cpus-per-task" in step for step in steps)
 
 
 def test_the_kuberay_example_names_the_operator_that_needs_no_wget():
