@@ -196,11 +196,13 @@ def test_durations(text, seconds):
 def test_the_manuals_file_works_and_the_manual_names_every_option(tmp_path):
     manual = (CODE_ROOT / "docs" / "configuration.md").read_text("utf-8")
     (tmp_path / "study.toml").write_text(manual.split("```toml")[1].split("```")[0])
+    (tmp_path / "examples").symlink_to(CODE_ROOT / "examples")
     assert {name: len(d.space.grid) for name, d in planned("study.toml").items()} == {
-        "child-sum": 2,
-        "invariant-cp": 8,
-        "small child-sum": 2,
+        "mlp": 4,
+        "linear": 2,
+        "small mlp": 6,
     }
+    manual += (CODE_ROOT / "docs" / "trees.md").read_text("utf-8")
     flags = [param.opts[0] for param in launch.command.params if "column" not in param.name]
     assert [name for name in (*flags, *KEYS) if f"`{name}" not in manual] == []
 
