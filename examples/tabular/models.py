@@ -9,6 +9,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 
 def svm(trial):
@@ -35,9 +36,10 @@ def evaluate(trial, classifier):
     x, x_test, y, y_test = train_test_split(x, y, test_size=0.3, stratify=y, random_state=0)
     x, x_valid, y, y_valid = train_test_split(x, y, stratify=y, random_state=trial.seed)
     model = make_pipeline(StandardScaler(), classifier).fit(x, y)
-    began = time.process_time()
-    score = 100 * model.score(x_valid, y_valid)
-    trial.report(latency=1e6 * (time.process_time() - began) / len(y_valid))
+    with threadpool_limits(1):
+        began = time.thread_time()
+        score = 100 * model.score(x_valid, y_valid)
+        trial.report(latency=1e6 * (time.thread_time() - began) / len(y_valid))
     if trial.final:
         predictions = model.predict(x_test)
         trial.report_test(100 * (predictions == y_test).mean(), predictions, targets=y_test)

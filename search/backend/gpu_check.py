@@ -49,7 +49,7 @@ class GpuCheck:
         self._spec = spec
         self._pending: dict[str, tuple[ray.ObjectRef, str, list[Row], float]] = {}  # by node
         self._useful: dict[str, bool] = {}
-        self._described: set[str] = set()  # kinds of card
+        self._described: set[str] = set()  # kinds of GPU
 
     @property
     def waiting(self) -> bool:

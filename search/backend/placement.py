@@ -18,7 +18,7 @@ from search.spec.options import Spec
 from tracking.wording import count
 
 TRIALS_PER_GPU = 4
-"""These models are small, and one alone leaves a card waiting for its kernels to be launched."""
+"""These models are small, and one alone leaves a GPU waiting for its kernels to be launched."""
 
 _WORKER_BYTES = 600e6
 
@@ -58,7 +58,7 @@ class Capacity:
         gpus = [(min(int(node["Resources"].get("GPU", 0)), room), room) for node, room in used]
         gpus = [pair for pair in gpus if pair[0] and spec.device != "cpu"]
         total = sum(number for number, _ in gpus)
-        # Ray fills one card before the next, so the shares must divide every card exactly.
+        # Ray fills one GPU before the next, so the shares must divide every GPU exactly.
         wanted = per_gpu or spec.trials_per_gpu or (TRIALS_PER_GPU if small else 1)
         loads = [wanted, *(room // number for number, room in gpus)]
         load = max(min(*loads, int(most) // max(total, 1)), 1)

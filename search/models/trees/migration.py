@@ -10,7 +10,7 @@ from search.models.messages import Checkpoint
 from tracking.study.records import Epoch
 
 # Formats 1 and 2 give a built-in model no fingerprint. These hashes were its code's.
-_UNMARKED = (
+UNMARKED = (
     *("2083ec7d0125198e", "56832741713ec9f4", "cd11eededec0238d", "27c031abea8414b8"),
     *("ce44bf90998ebcb9", "4304497c04d1134e", "d0f2c96b2a65c0e7", "eb99acfe90093dff"),
     *("8b032ee82d3ecc2b", "261ef3050a7853f3"),
@@ -19,7 +19,7 @@ _UNMARKED = (
 
 def fingerprint(of_code: str) -> str:
     """As a study has it."""
-    return "" if of_code in _UNMARKED else of_code
+    return "" if of_code in UNMARKED else of_code
 
 
 def checkpoint(stored: bytes | None) -> bytes | None:
