@@ -169,7 +169,8 @@ def _of_strategy(result: Result, advise: bool) -> Iterator[str]:
     if cost := found.get("trainings"):
         effort += f" for the cost of {cost:,.1f} whole trainings"
     trials = count(len(result.validation_scores), "finished trial")
-    yield f"{effort.rstrip(',')}, and the winner has {trials}"
+    won = f"the winner has {trials}" if result.validation_scores else "none has won"
+    yield f"{effort.rstrip(',')}, and {won}"
     if ending := (found.get("ending") or "").rstrip("."):
         ending = ending if advise else ending.partition(", so raise --")[0]
         yield ending[0].upper() + ending[1:]

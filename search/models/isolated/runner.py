@@ -54,6 +54,8 @@ class Runner:
     def __init__(self, program: Loadable, project: Project, device: str, threads: int) -> None:
         # The order of a set of strings must not depend on the process.
         variables = {"PYTHONHASHSEED": "0", **OFFLINE, **os.environ}
+        if threads > 1:  # Threads that spin for long are very slow beside any other process.
+            variables.setdefault("GOMP_SPINCOUNT", "10000")
         variables |= dict.fromkeys(_THREAD_POOLS, str(threads))
         if device == "cpu":  # Many functions take any GPU that they can see.
             variables["CUDA_VISIBLE_DEVICES"] = ""
