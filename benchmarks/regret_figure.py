@@ -1,48 +1,59 @@
-"""Draw every strategy's regret against its cost on one table, and print the figures.
+"""Draw each strategy's regret against its real cost, for each kind of table that was replayed.
 
-python benchmarks/regret_figure.py benchmarks/listops.npz docs/images/regret.png
+python benchmarks/regret_figure.py runs.json docs/images/regret.png
+
+RESULTS is the file of replay_all.py. Tables whose names begin with the same word are of one kind.
 """
 
 from __future__ import annotations
 
+import json
+import math
 from pathlib import Path
 
 import click
+import numpy as np
 from matplotlib.figure import Figure
-from replay import measure
-from replay_tables import read
+from replay_all import COSTS, Runs, estimates
 
-COSTS = (7, 12, 20, 40)
 LINES = {
     "auto": ("auto", "#0072b2", "o"),
     "asha": ("Tune's ASHA", "#d55e00", "s"),
     "race": ("race", "#009e73", "^"),
     "tpe": ("tpe", "#cc79a7", "v"),
-    "two-epochs": ("two epochs, then the best three", "#e69f00", "D"),
-    "random": ("random", "#777777", "x"),
 }
+_COLUMNS = 3
 
 
 @click.command(help=__doc__)
-@click.argument("table", type=click.Path(exists=True, path_type=Path))
+@click.argument("results", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("output", type=click.Path(dir_okay=False, path_type=Path))
-@click.option("--repeats", type=click.IntRange(2), default=24)
-def main(table: Path, output: Path, repeats: int) -> None:
-    figure, tables = Figure(figsize=(7, 4.2), layout="constrained"), read(table)
-    axes = figure.subplots()
-    axes.axhline(0, color="black", linewidth=0.6)
-    for search, (label, colour, marker) in LINES.items():
-        results = [measure(tables, search, trials, repeats) for trials in COSTS]
-        cost, regret, error = ([r[key] for r in results] for key in ("trials", "regret", "error"))
-        axes.errorbar(cost, regret, error, label=label, color=colour, marker=marker, capsize=2)
-        cells = (f"{r['regret']:.2f} ± {r['error']:.2f} ({r['trials']:.1f})" for r in results)
-        click.echo(f"| {label} | {' | '.join(cells)} |")
-    axes.set(xscale="log", xlabel="cost in whole trainings", ylabel="regret against the whole grid")
-    axes.set_xticks(COSTS, map(str, COSTS))
-    axes.minorticks_off()
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    figure.savefig(output, dpi=130)
+def main(results: Path, output: Path) -> None:
+    kinds: dict[str, list[Runs]] = {}
+    for name, runs in json.loads(results.read_text()).items():
+        kinds.setdefault(name.split("-")[0], []).append(runs)
+    rows = math.ceil((len(kinds) + 1) / _COLUMNS)  # The legend takes a panel.
+    figure = Figure(figsize=(3.3 * _COLUMNS, 2.9 * rows), layout="constrained")
+    for place, (kind, tables) in enumerate(kinds.items(), 1):
+        axes = figure.add_subplot(rows, _COLUMNS, place)
+        axes.axhline(0, color="black", linewidth=0.6)
+        for search, (label, colour, marker) in LINES.items():
+            found = np.array([list(estimates(runs, search).values()) for runs in tables])
+            regret, _, cost = found.mean(axis=0).T
+            error = np.linalg.norm(found[..., 1], axis=0) / len(tables)
+            axes.errorbar(
+                cost, regret, error, label=label, color=colour, marker=marker, markersize=4
+            )
+        axes.set(xscale="log", title=kind if len(tables) == 1 else f"{kind}: {len(tables)} tables")
+        axes.set_xticks(COSTS, map(str, COSTS))
+        axes.minorticks_off()
+        axes.spines[["top", "right"]].set_visible(False)
+    legend = figure.add_subplot(rows, _COLUMNS, len(kinds) + 1)
+    legend.legend(*axes.get_legend_handles_labels(), frameon=False, loc="center")
+    legend.set_axis_off()
+    figure.supxlabel("real cost in whole trainings")
+    figure.supylabel("regret against the whole table")
+    figure.savefig(output, dpi=110)
 
 
 if __name__ == "__main__":

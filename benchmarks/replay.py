@@ -14,14 +14,13 @@ import json
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
 import click
 import numpy as np
-from replay_rivals import RIVALS
+from replay_rivals import SEARCHES, allowed
 from replay_tables import Table, read
 from rich.console import Console
 
@@ -39,7 +38,6 @@ from search.spec.options import Spec
 from search.strategies import STRATEGIES, Problem, Strategy
 from tracking.study.records import Snapshot
 
-SEARCHES = STRATEGIES | RIVALS
 _UNEVEN = 0.3  # the deviation of the logarithm of a config's seconds, so workers fall out of step
 
 
@@ -79,10 +77,7 @@ def replay(table: Table, search: str, trials: int, repeat: int, workers: int = 1
     model, decisions = Played(table, seeds, objective), [0.0]
 
     def strategy(problem: Problem) -> Strategy:
-        """Each gets the same allowance, in the unit that it knows."""
-        samples = max(trials // problem.repeats, 1) if search == "tpe" else None
-        problem = replace(problem, seed=repeat, trials=trials, samples=samples)
-        made = SEARCHES[search](replace(problem, affordable=lambda: trials * table.length))
+        made = SEARCHES[search](allowed(problem, search, trials, table.length, repeat))
         ask = made.ask
 
         def timed() -> Any:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from unittest.mock import Mock
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from search.spec.space import Config
-from search.strategies import Problem, Strategy, Suggestion
+from search.strategies import STRATEGIES, Problem, Strategy, Suggestion
 
 
 class Rival(Strategy):
@@ -21,7 +22,7 @@ class Rival(Strategy):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.length = problem.affordable() / problem.trials
-        self._asked: dict[tuple[Config, int], None] = {}
+        self._asked: dict[tuple[Config, int], int] = {}  # with the epochs that each has cost
         self._suggestions, self._waiting = self.suggestions(), False
 
     @abstractmethod
@@ -30,10 +31,12 @@ class Rival(Strategy):
     def ask(self) -> Suggestion | None:
         if self._waiting or not (suggestion := next(self._suggestions, None)):
             return None
-        self._waiting, self._asked[suggestion[:2]] = True, None
+        self._waiting = True
         return suggestion
 
     def tell(self, suggestion: Suggestion) -> None:
+        curve = self.problem.curve(*suggestion[:2])
+        self._asked[suggestion[:2]] = len(curve.scores) + (curve.state == "failed")
         self._waiting = False
 
     def configs(self) -> None:
@@ -46,8 +49,7 @@ class Rival(Strategy):
         """Random configs, for as long as more than `reserve` whole trainings are left."""
         grid = self.problem.space.grid
         for k in np.random.default_rng(self.problem.seed).permutation(len(grid)):
-            curves = (self.problem.curve(*trial) for trial in self._asked)
-            spent = sum(len(curve.scores) + (curve.state == "failed") for curve in curves)
+            spent = sum(self._asked.values())
             if self._asked and spent >= self.problem.affordable() - reserve * self.length:
                 return
             yield grid[k]
@@ -82,6 +84,10 @@ class TwoEpochs(Rival):
         yield from self.complete(sorted(self.best(), key=lambda config: config not in three))
 
 
+class _TuneTrial(NamedTuple):
+    trial_id: Config
+
+
 class Asha(Rival):
     """Ray Tune's own scheduler, with its defaults."""
 
@@ -92,7 +98,7 @@ class Asha(Rival):
         asha = ASHAScheduler(metric="score", mode="max", max_t=most)
         rungs = [4**k for k in range(math.ceil(math.log(most, 4)))]
         for config in self.draws(self.problem.repeats - 0.5):
-            asha.on_trial_add(None, trial := Mock(trial_id=config))
+            asha.on_trial_add(None, trial := _TuneTrial(config))
             for epochs in [*rungs, None]:
                 yield Suggestion(config, 0, epochs)
                 if (curve := self.problem.curve(config, 0)).state != "open":
@@ -104,3 +110,11 @@ class Asha(Rival):
 
 
 RIVALS = {"random": RandomSearch, "two-epochs": TwoEpochs, "asha": Asha}
+SEARCHES = STRATEGIES | RIVALS
+
+
+def allowed(problem: Problem, search: str, trials: int, length: float, seed: int) -> Problem:
+    """Each strategy gets the same allowance, in the unit that it knows."""
+    samples = max(trials // problem.repeats, 1) if search == "tpe" else None
+    problem = replace(problem, seed=seed, trials=trials, samples=samples)
+    return replace(problem, affordable=lambda: trials * length)

@@ -11,9 +11,10 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +27,19 @@ SEARCH_SEEDS = 3
 
 
 @dataclass(frozen=True)
-class Sample(Space):
-    """Any config stands for the nearest recorded one."""
+class Listed(Space):
+    """A space whose configs are at hand, since listing them anew would take most of a replay."""
 
-    recorded: list[Config] = field(default_factory=list)
+    recorded: Sequence[Config] = ()
+    evenly: Callable[[], np.ndarray] | None = None  # indices into `recorded`
     size = property(lambda self: len(self.recorded))
     grid = property(lambda self: self.recorded)
+
+    @cached_property
+    def even_order(self) -> list[Config]:
+        if not self.evenly:
+            return super().even_order
+        return [self.recorded[k] for k in self.evenly().tolist()]
 
 
 @dataclass(frozen=True)
@@ -74,34 +82,45 @@ class Table:
 
     def space(self, random: np.random.Generator) -> Space:
         """In an order of its own, on which some strategies' draws depend."""
-        profile = Profile(self.validation.shape[2], self.grace)
-
-        def config(index: int, chosen: Values) -> Config:
-            return Config((("config", index),), chosen, {**chosen, "#": index}, profile)
-
+        configs = self._configs
         if self.configs is not None:
-            rows = enumerate(self.configs.tolist())
-            configs = [config(k, dict(zip(self.axes, row, strict=True))) for k, row in rows]
-            places = self._places(self.configs)
+            places = self.places(self.configs)
 
-            def nearest(chosen: Values) -> Config:
-                wanted = self._places(np.array([[chosen[key] for key in self.axes]]))
+            def nearest(values: Values) -> Config:
+                """Any config stands for the nearest recorded one."""
+                wanted = self.places(np.array([[values[key] for key in self.axes]]))
                 return configs[((places - wanted) ** 2).sum(axis=1).argmin()]
 
             shuffled = [configs[k] for k in random.permutation(len(configs))]
-            return Sample(self.axes, nearest, recorded=shuffled)
-        levels = Space(self.axes, config).levels
+            return Listed(self.axes, nearest, recorded=shuffled)
+        orders = [random.permutation(len(values)) for values in self.axes.values()]
+        pairs = zip(self.axes.items(), orders, strict=True)
+        axes = {key: tuple(values[k] for k in order) for (key, values), order in pairs}
+        indices = np.arange(len(configs)).reshape(list(map(len, orders)))[np.ix_(*orders)]
+        shuffled = [configs[k] for k in indices.ravel().tolist()]
+        return Listed(axes, self._on_grid, recorded=shuffled, evenly=lambda: self._evenly)
 
-        def on_grid(chosen: Values) -> Config:
-            index = 0
-            for key, values in levels.items():
-                index = index * len(values) + values.index(chosen[key])
-            return config(index, chosen)
+    @cached_property
+    def _configs(self) -> list[Config]:
+        profile = Profile(self.validation.shape[2], self.grace)
+        rows = product(*self.axes.values()) if self.configs is None else self.configs.tolist()
+        named = enumerate(dict(zip(self.axes, row, strict=True)) for row in rows)
+        return [
+            Config((("config", k),), values, {**values, "#": k}, profile) for k, values in named
+        ]
 
-        axes = {k: tuple(v[i] for i in random.permutation(len(v))) for k, v in levels.items()}
-        return Space(axes, on_grid)
+    @cached_property
+    def _evenly(self) -> np.ndarray:
+        """A grid's even order depends on its values' places, and not on the values."""
+        return np.array([c.settings["#"] for c in Space(self.axes, self._on_grid).even_order])
 
-    def _places(self, configs: np.ndarray) -> np.ndarray:
+    def _on_grid(self, values: Values) -> Config:
+        index = 0
+        for key, axis in self.axes.items():
+            index = index * len(axis) + axis.index(values[key])
+        return self._configs[index]
+
+    def places(self, configs: np.ndarray) -> np.ndarray:
         return np.column_stack(
             [
                 np.log(x / a.low) / math.log(a.high / a.low) if a.log else x / (a.high - a.low)

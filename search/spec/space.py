@@ -172,12 +172,13 @@ class Space:
         """The grid from its cheapest config on, such that every prefix covers the axes evenly."""
         # RandomState's stream is frozen, so that a study resumes alike under any numpy.
         configs = [self.grid[k] for k in np.random.RandomState(0).permutation(len(self.grid))]
-        levels = np.array([[str(c.shown.get(key)) for key in self.axes] for c in configs])
+        names = ([str(config.shown.get(key)) for config in configs] for key in self.axes)
+        codes = [np.unique(axis, return_inverse=True)[1].astype(np.int32) for axis in names]
         crowding = np.zeros(len(configs))
         order = [min(range(len(configs)), key=lambda k: configs[k].profile.weight)]
         while len(order) < min(len(configs), _BALANCED_PREFIX):
             # The square balances pairs of values as well as single ones.
-            crowding += (levels == levels[order[-1]]).sum(axis=1) ** 2
+            crowding += sum(axis == axis[order[-1]] for axis in codes) ** 2
             crowding[order[-1]] = np.inf
             order.append(int(crowding.argmin()))
         return [configs[k] for k in dict.fromkeys([*order, *range(len(configs))])]

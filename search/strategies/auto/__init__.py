@@ -2,6 +2,7 @@
 
 strategy.py     the course of a search, from its first configs to its end
 decision.py     what each stretch of training is worth, and the worthiest
+guard.py        how much goes to whole trainings, which find configs that start late
 forecast.py     each config's final score, and how much of it a stretch would reveal
 feasibility.py  the chance that a config is not skipped, and meets the bounds
 process.py      the Gaussian processes behind that

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from search.strategies.tried import Tried
 _LISTED = 2048  # Draws would miss the last untried configs of a space as small as this.
 _DRAWS = 256
 _SHORTLIST = 8
+_CENTRAL_AMONG = 32
 _ATTEMPTS = 16  # times `_DRAWS`, where the space admits few of its configs
 
 
@@ -57,10 +59,9 @@ class Candidates:
     def some(self, random: np.random.Generator, count: int = _SHORTLIST) -> list[Config]:
         if self._tried.hopeless:
             return []
-        if not self._listed:
-            return list(islice(self._new(self.cube.draw(_ATTEMPTS * _DRAWS, random)), count))
-        shuffled = (self._listed[k] for k in random.permutation(len(self._listed)).tolist())
-        return list(islice((config for config in shuffled if config not in self._tried), count))
+        if self._listed:
+            return list(islice(self._new(random.permutation(len(self._listed))), count))
+        return list(islice(self._new(self.cube.draw(_ATTEMPTS * _DRAWS, random)), count))
 
     def promising(
         self,
@@ -69,25 +70,43 @@ class Candidates:
         random: np.random.Generator,
     ) -> list[Config]:
         """From all over the space, and from around the leaders' vectors."""
-        if self._listed or self._tried.hopeless:
-            return self.some(random, _DRAWS)
-        vectors = self.cube.draw(_DRAWS, random)
-        if len(leaders):
-            vectors = np.concatenate([vectors, self.cube.neighbours(leaders, _DRAWS, random)])
+        if self._tried.hopeless:
+            return []
+        if self._listed:
+            chosen = random.permutation(len(self._listed))[: 2 * _DRAWS]
+            worths = worth(self._without_unread(self._listed_vectors[chosen]))
+        else:
+            vectors = self.cube.draw(_DRAWS, random)
+            if len(leaders):
+                vectors = np.concatenate([vectors, self.cube.neighbours(leaders, _DRAWS, random)])
+            chosen, worths = vectors, worth(self.masked(vectors))
         # The best of each part rather than of all, which would be near copies of each other.
-        worths = worth(self.masked(vectors))
-        parts = zip(np.split(vectors, _SHORTLIST), np.split(worths, _SHORTLIST), strict=True)
-        bests = [islice(self._new(part[np.argsort(-values)]), 1) for part, values in parts]
-        return list(dict.fromkeys(config for best in bests for config in best)) or self.some(random)
+        parts = np.array_split(np.arange(len(chosen)), _SHORTLIST)
+        bests = (islice(self._new(chosen[part[np.argsort(-worths[part])]]), 1) for part in parts)
+        return list(dict.fromkeys(chain(*bests))) or self.some(random)
+
+    def central(self, random: np.random.Generator) -> list[Config]:
+        """The most central of some, since users put their ranges around what they expect."""
+        configs = self.some(random, _CENTRAL_AMONG)
+        offsets = np.nansum((self.vectors(configs) - 0.5) ** 2 * ~self.cube.words, axis=1)
+        return [configs[k] for k in np.argsort(offsets, kind="stable")[:1]]
 
     def distances(self, configs: Sequence[Config]) -> np.ndarray:
         """From each to the nearest config that has been tried, squared."""
         gaps = self.cube.gaps(self.vectors(configs), self.vectors(list(self._tried.read)))
         return gaps.sum(axis=0).min(axis=1, initial=len(gaps) + 1)
 
-    def _new(self, vectors: np.ndarray) -> Iterator[Config]:
-        configs = (self.cube.decode(vector, len(self._tried)) for vector in vectors)
-        return (c for c in configs if c not in self._tried and self._space.admits(c))
+    @cached_property
+    def _listed_vectors(self) -> np.ndarray:
+        vectors = np.array([self.cube.encode(config.shown) for config in self._listed])
+        return vectors.reshape(len(self._listed), len(self.cube.keys))
+
+    def _new(self, chosen: np.ndarray) -> Iterator[Config]:
+        """From places in the list if there is one, and otherwise from vectors."""
+        for one in chosen:
+            config = self._listed[one] if self._listed else self.cube.decode(one, len(self._tried))
+            if config not in self._tried and self._space.admits(config):
+                yield config
 
     def _vector(self, config: Config) -> list[float]:
         if len(values := self._tried.read.get(config, config.shown)) < len(config.shown):

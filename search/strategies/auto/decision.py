@@ -21,6 +21,8 @@ from search.strategies.base import Suggestion
 
 _LEADERS = 5  # around which new configs are looked for
 _AT_ONCE = 0.02  # of what has been spent: so little more would hardly change the forecast
+_LITTLE = 0.1  # of a training, likewise
+_RANDOM_SHARE = 1 / 4  # of first looks at new configs, since a model can be sure of the wrong hill
 _NO_WINNER = 3.0  # what it costs to end without one, in deviations of the scores
 _NORMAL_TAIL = 5.0  # deviations, past which a gain falls off slowly, so that it still ranks
 
@@ -43,7 +45,9 @@ class Decision:
         for config in (forecast.configs[k] for k in ranked):
             idle = self._history.idle(config)
             if idle and self._allowance.covers(self._owed(idle) * self._allowance.prices([config])):
-                return [Suggestion(config, repeat) for repeat, _ in idle]
+                # One worker loses no time by looking at each seed before it pays for the next.
+                now = idle[:1] if self._history.problem.workers() == 1 else idle
+                return [Suggestion(config, repeat) for repeat, _ in now]
         return []
 
     def reserve(self, wave: float) -> np.ndarray:
@@ -62,50 +66,66 @@ class Decision:
     ) -> list[Suggestion]:
         """The worthiest, as far as they leave the reserve."""
         history, forecast, allowance = self._history, self._forecast, self._allowance
-        tried, ranked = forecast.tried, self._ranked
-        top, second = [*tried.mean[ranked[:2]], 0.0, 0.0][:2]
-        feasibility = self._feasibility
-
-        def gaps_if_new(mean: np.ndarray) -> np.ndarray:
-            """One that may turn out unable to win has no lead to lose."""
-            if not feasibility.limited:
-                return mean - top
-            return np.minimum(mean - top, 0) if ranked else np.zeros(len(mean))
-
-        def worth_if_new(vectors: np.ndarray) -> np.ndarray:
-            mean, news = forecast.of_new(vectors)
-            worth = self._worth(gaps_if_new(mean), news, np.zeros(len(mean))).max(axis=1)
-            return worth * feasibility.of_vectors(vectors) / allowance.dearness(vectors)
-
-        new = candidates.promising(forecast.vectors[ranked[:_LEADERS]], worth_if_new, random)
-        configs: list[Config] = [*(forecast.configs[k] for k in ranked), *new]
+        leaders = forecast.vectors[self._ranked[:_LEADERS]]
+        new = candidates.promising(leaders, self._promise, random)
+        configs = [*(forecast.configs[k] for k in self._ranked), *new]
         if not configs:
             return []
-        untried = forecast.of_new(candidates.vectors(new))
-        gaps = np.concatenate([tried.mean[ranked] - top, gaps_if_new(untried.mean)])
-        if ranked:
-            gaps[0] = top - second
         idle = [history.idle(config) for config in configs]
         done = np.array([repeats[0][1] if repeats else 0 for repeats in idle])
         prices = allowance.prices(configs)
         owed = np.array([self._owed(repeats) for repeats in idle])
-        worth = self._worth(gaps, np.concatenate([tried.news[ranked], untried.news]), done)
-        worth *= (feasibility.of(configs) / prices[:, int(allowance.by_time)])[:, None]
+        worth = np.concatenate(
+            [self._worth_of_tried(done), self._worth_of_new(candidates.vectors(new))]
+        )
+        worth *= (self._feasibility.of(configs) / prices[:, int(allowance.by_time)])[:, None]
         possible = allowance.covers(owed[:, None] * prices) & [bool(repeats) for repeats in idle]
 
-        suggestions: list[Suggestion] = []
+        suggestions: dict[Config, Suggestion] = {}
         total, trainings = reserve, 0.0
+        at_once = max(_AT_ONCE * allowance.spent, _LITTLE)
         for k in filter(possible.__getitem__, np.argsort(-worth.max(axis=1), kind="stable")):
             # Where a trial can go on from a pause, a look after each stage is free.
-            stage = np.argmax(worth[k] > 0 if history.resumable else worth[k])
-            step = history.step(done[k], forecast.ends[stage])
+            end = forecast.ends[np.argmax(worth[k] > 0 if history.resumable else worth[k])]
+            step = history.step(done[k], end)
             total, trainings = total + step * prices[k], trainings + step
-            if not allowance.covers(total) or (
-                suggestions and trainings > _AT_ONCE * allowance.spent
-            ):
+            if not allowance.covers(total) or (suggestions and trainings > at_once):
                 break
-            suggestions.append(Suggestion(configs[k], idle[k][0][0], forecast.ends[stage]))
-        return suggestions
+            config = configs[k]
+            if end and k >= len(self._ranked) and random.random() < _RANDOM_SHARE:
+                config = self._any_other(config, candidates, random)
+            suggestions[config] = Suggestion(config, idle[k][0][0], end)
+        return list(suggestions.values())
+
+    def _any_other(
+        self, config: Config, candidates: Candidates, random: np.random.Generator
+    ) -> Config:
+        """A random new config in its place, unless that is much dearer or unlikely to count."""
+        for other in candidates.some(random, 1):
+            own, its = self._allowance.prices([config, other])
+            if np.all(its <= 2 * own) and self._feasibility.of([other])[0] > 1 / 2:
+                return other
+        return config
+
+    def _promise(self, vectors: np.ndarray) -> np.ndarray:
+        """Of configs that are only vectors so far, for their cost."""
+        worth = self._worth_of_new(vectors).max(axis=1) * self._feasibility.of_vectors(vectors)
+        return worth / self._allowance.dearness(vectors)
+
+    def _worth_of_tried(self, done: np.ndarray) -> np.ndarray:
+        """Each competes with the leader, and the leader with the second."""
+        mean, news = (part[self._ranked] for part in self._forecast.tried)
+        top, second = [*mean[:2], 0.0, 0.0][:2]
+        gaps = mean - top
+        gaps[:1] = top - second
+        return self._worth(gaps, news, done[: len(gaps)])
+
+    def _worth_of_new(self, vectors: np.ndarray) -> np.ndarray:
+        """It cannot win untrained, so a lead that is expected of it is a gain as well."""
+        mean, news = self._forecast.of_new(vectors)
+        top = self._forecast.tried.mean[self._ranked[0]] if self._ranked else mean
+        worth = self._worth(np.minimum(mean - top, 0), news, np.zeros(len(mean)))
+        return worth + np.maximum(mean - top, 0)[:, None] / self._history.length
 
     def _owed(self, idle: list[tuple[int, int]]) -> float:
         return sum(self._history.step(epochs, None) for _, epochs in idle)

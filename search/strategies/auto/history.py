@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,7 @@ from search.strategies.tried import Tried
 
 _STAGE_GROWTH = 2.5
 _MOST_STAGES = 5
+_MEASURED = 5  # finished trials settle the length of a whole training
 
 
 @dataclass(eq=False)
@@ -35,9 +37,8 @@ class Training:
 
 
 class History:
-    def __init__(self, problem: Problem, measured: int) -> None:
-        """`measured`: how many finished trials settle the length of a whole training."""
-        self.problem, self._measured = problem, measured
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
         self.trials: list[Training] = []
         self.groups: dict[Config, dict[int, Training]] = {}  # by repeat
         self.tried = Tried(problem)
@@ -68,17 +69,16 @@ class History:
             return
         trial.running = False
         self._read(trial)
-        if trial.curve.state == "finished" and len(self.lengths) < self._measured:
-            self.lengths.append(len(trial.curve.scores))
-            self._divide()
+        if trial.curve.state == "finished" and len(self.lengths) < _MEASURED:
+            self._measure(len(trial.curve.scores))
 
     def cost(self, trial: Training) -> float:
-        """A finished trial is one whole training, and any other its share of one's epochs."""
+        """A trial that is taken to its end is one training, and any other its share of one."""
         if trial.epochs == 0 or trial.curve.state == "skipped":
             return 0.0
         if trial.running:
             share = self._share(trial.epochs)
-        elif trial.curve.state == "finished":
+        elif trial.curve.state == "finished" and trial.epochs is None:
             share = 1.0
         else:
             epochs = len(trial.curve.scores) + (trial.curve.state == "failed")
@@ -126,8 +126,17 @@ class History:
         return sorted(done.items(), key=lambda pair: -pair[1])
 
     def _share(self, end: int | None) -> float:
-        """A trial that goes as far as another has finished may finish too."""
-        return 1.0 if end is None or end >= self._shortest else end / self.length
+        return 1.0 if end is None else min(end / self.length, 1)
+
+    def _measure(self, length: int) -> None:
+        """A shorter length makes all that has been trained dearer, which must not break the cap."""
+        before = self.spent()
+        self.lengths.append(length)
+        self._divide()
+        room = (self.problem.trials or math.inf) - self.problem.repeats
+        if len(self.lengths) > 1 and self.spent() > max(before, room):
+            self.lengths.pop()
+            self._divide()
 
     def _restore(self) -> None:
         problem = self.problem
@@ -188,7 +197,6 @@ class History:
         profile = self.problem.space.nearest({}).profile
         guess = profile.epochs if profile.patience else profile.max_epochs
         self.length = max(statistics.fmean(self.lengths or [guess]), 1.0)
-        self._shortest = min(self.lengths, default=0)
         ends = np.round(self.length / _STAGE_GROWTH ** np.arange(1, _MOST_STAGES))
         self.ends = [*sorted({int(end) for end in ends if end >= 1}), None]
         for trial in self.trials:

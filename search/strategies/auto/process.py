@@ -26,7 +26,7 @@ from search.strategies.cube import Cube
 
 # Scores are standardised, so these hold on any scale. Variances of: smooth, own, repeat, noise.
 _FIRST_STAGE = (1.0, 0.03, 0.01, 0.05)
-_LATER_STAGE = (0.1, 0.03, 0.003, 0.02)
+_LATER_STAGE = (0.2, 0.03, 0.003, 0.02)
 _CONSTANT, _SLOPE, _JITTER = 1.0, 0.1, 1e-5
 _LENGTH = 0.5  # times the root of the number of axes, as the cube's diagonal grows
 _DOUBT = 1.0  # the deviation of each prior, in logarithms

@@ -1,9 +1,8 @@
 """The course of a search.
 
-1. A few configs, spread over the space, train to their end, and some more for a first stage.
+1. A central config trains to its end, and some far-flung ones for a first stage.
 2. From then on each free worker gets the stretch of training that is worth most for its cost.
-   Now and then a trial is chosen by the final scores alone and trains to its end, since a config
-   that starts late or sits on a plateau would otherwise never show what it can do.
+   Some trials heed no early score and train to their end, as far as `guard` allows.
 3. When the cap or the budget comes near, what is left completes the best configs' seeds.
 
 A decision depends only on the curves and on what `memory` holds, and on time only under a budget.
@@ -20,6 +19,7 @@ import numpy as np
 
 from cptree.errors import InputError
 from search.spec.space import Config
+from search.strategies.auto import guard
 from search.strategies.auto.allowance import Allowance
 from search.strategies.auto.candidates import Candidates
 from search.strategies.auto.decision import Decision
@@ -30,10 +30,10 @@ from search.strategies.auto.history import History
 from search.strategies.auto.process import Shape
 from search.strategies.base import Problem, Strategy, Suggestion
 
-_SCOUTS = 3  # configs that train to their end first, to show how long that is and what it brings
-_SCOUTS_SHARE = 1 / 6  # of the allowance, at most
+_FEWEST_CONFIGS = 3  # for a model
+_OPENING_SHARE = 1 / 4  # of the allowance, at most, for configs that no model chose
+_INSURANCE_SHARE = 1 / 8  # likewise, for the seeds of a config to fall back on
 _WAVES = 4  # A cap is spent in at least so many waves of workers, or little could be learnt.
-_CHECKS_SHARE = 1 / 4  # of the cost, for trials that are chosen by final scores alone
 _REFIT = 1.2  # The model's shape is fitted again when the data have grown by this factor.
 
 
@@ -52,7 +52,7 @@ class Auto(Strategy):
                 f"--trials {problem.trials} is too few: the configs of --start alone take "
                 f"{problem.repeats * len(problem.starts)} trainings, one for each seed"
             )
-        self._history = history = History(problem, _scouts(problem.trials or math.inf))
+        self._history = history = History(problem)
         self._candidates = Candidates(problem.space, history.tried)
         self._axes = len(self._candidates.cube.keys)
         self._usual = max(20, 10 * len(set(self._candidates.cube.keys)) + 3 * problem.repeats)
@@ -125,19 +125,25 @@ class Auto(Strategy):
         """While there are too few configs for a model."""
         history = self._history
         scouts = len(history.lengths) + sum(t.running and not t.epochs for t in history.trials)
-        if scouts < _scouts(self._reach):
+        if scouts < guard.scouts(history, self._reach):
             return self._far_config(None, allowance, random)
-        few = len(history.tried) < self._axes + 2
+        wanted: float = self._axes + 2
+        if len(history.ends) == 1:  # Then each is a whole training.
+            wanted = min(wanted, max(_FEWEST_CONFIGS, _OPENING_SHARE * self._reach))
+        few = len(history.tried) < wanted
         return self._far_config(history.ends[0], allowance, random) if few else []
 
     def _far_config(
         self, end: int | None, allowance: Allowance, random: np.random.Generator
     ) -> list[Suggestion]:
         """One that is far from all others, for its cost, if a winner can still be paid for."""
-        if not (configs := self._candidates.some(random)):
+        history, candidates = self._history, self._candidates
+        # Under a budget the first must be cheap, and otherwise it should be good.
+        first = not (history.tried.read or allowance.by_time)
+        if not (configs := candidates.central(random) if first else candidates.some(random)):
             return []
-        history, prices = self._history, allowance.prices(configs)
-        worth = self._candidates.distances(configs) * self._feasibility.of(configs)
+        prices = allowance.prices(configs)
+        worth = candidates.distances(configs) * self._feasibility.of(configs)
         k = np.argmax(worth / prices[:, int(allowance.by_time)])
         begun = not all(map(history.barred, history.groups))
         wanted = self.problem.repeats - 1 + (history.step(0, end) if begun else 1)
@@ -149,14 +155,12 @@ class Auto(Strategy):
         if not history.tried or (spreads.even and backed):
             return []
         decision = self._decision(self._forecast(), allowance)
-        # A first whole group is a winner to fall back on, should the last seeds fail. Under
-        # a budget that could be a dear config, and the schedule keeps time for a winner anyway.
-        halfway = allowance.spent >= max(allowance.trainings, 2 * self.problem.repeats)
-        insure = halfway and not (backed or allowance.by_time)
-        if (spreads.wants_seeds or insure) and (suggestions := decision.completion()):
+        wants_group = spreads.wants_seeds or (not backed and self._insures(allowance))
+        if wants_group and (suggestions := decision.completion()):
             return suggestions
         reserve = decision.reserve(wave=min(self.problem.workers(), self._reach / _WAVES))
-        if len(history.ends) > 1 and self._checks + 1 <= _CHECKS_SHARE * allowance.spent:
+        share = guard.checks_share(history, self._reach, self._checks)
+        if len(history.ends) > 1 and self._checks + 1 <= share * allowance.spent:
             self._checks += 1
             final = Forecast(history, self._candidates, whole=True)
             final.condition(final.fit(Shape.prior(self._axes, 1)))
@@ -164,6 +168,17 @@ class Auto(Strategy):
             if suggestions := check.stretches(self._candidates, reserve, random):
                 return suggestions[:1]
         return decision.stretches(self._candidates, reserve, random) or decision.completion()
+
+    def _insures(self, allowance: Allowance) -> bool:
+        """Whether to complete a group now, as a winner to fall back on should the last seeds fail.
+
+        Under a budget that could be a dear config, and the schedule keeps time for a winner anyway.
+        """
+        history, repeats = self._history, self.problem.repeats
+        halfway = allowance.spent >= max(allowance.trainings, 2 * repeats)
+        cheap = repeats - 1 <= _INSURANCE_SHARE * self._reach
+        risky = any(map(history.barred, history.groups))
+        return halfway and (cheap or risky) and not allowance.by_time
 
     def _decision(self, forecast: Forecast, allowance: Allowance) -> Decision:
         return Decision(self._history, forecast, allowance, self._feasibility)
@@ -208,7 +223,3 @@ class Auto(Strategy):
     def _remember(self) -> None:
         own = {"decisions": self._decisions, "fitted": self._fitted, "shape": self._shape}
         self.memory = self._history.as_json() | own | {"checks": self._checks}
-
-
-def _scouts(trainings: float) -> int:
-    return max(round(min(_SCOUTS_SHARE * trainings, _SCOUTS)), 1)

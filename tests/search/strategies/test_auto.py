@@ -1,5 +1,6 @@
 """`--search auto`, asked and told directly. The tests of all strategies run it under the driver."""
 
+import importlib
 import json
 import math
 import random
@@ -13,7 +14,8 @@ import pytest
 from cptree.errors import InputError
 from search.spec.space import Config, Profile, Range, Space
 from search.strategies import Curve, Problem
-from search.strategies.auto import Auto, process
+from search.strategies.auto import Auto, guard, process
+from search.strategies.auto.history import History
 from search.strategies.cube import Cube
 
 XY = {"x": Range(0.0, 1.0), "y": (1, 2, 4, 8)}
@@ -124,6 +126,42 @@ def test_finds_the_best_configs_behind_a_plateau():
     assert search.run().winner == {"x": 0.3, "init": "late"}
 
 
+def whole_trials(search):
+    return sum(curve.state == "finished" for curve in search.curves.values())
+
+
+def test_a_small_cap_goes_to_first_looks_and_to_the_winner():
+    search = Search(epochs=30, repeats=3, trials=5).run()
+    assert abs(search.asked[0].config.shown["x"] - 0.5) < 0.2
+    assert whole_trials(search) == 4 and len(search.curves) > 12 and hill(search.winner) > -0.1
+
+
+def test_only_means_or_a_late_starter_pay_for_the_guard():
+    curves = {x: Curve([x, x, x], "finished") for x in (1, 2, 3)}
+    space = space_of({"x": (1, 2, 3)}, epochs=3)
+    problem = Problem(space, 1, lambda config, repeat: curves[config.shown["x"]], space.grid)
+    history = History(problem)
+    assert [guard.scouts(history, reach) for reach in (5, 12, 20)] == [1, 2, 3]
+    assert [guard.checks_share(history, reach, 0) for reach in (5, 12, 20)] == [0, 1 / 8, 1 / 4]
+    assert guard.checks_share(history, 60, 10) == 1 / 8
+    curves[1] = Curve([1, 1, 9], "finished")
+    assert guard.checks_share(History(problem), 5, 10) == 1 / 4
+
+
+@pytest.mark.parametrize(("first", "rest"), [(2, 20), (20, 6)])
+def test_a_first_trial_of_unusual_length_neither_starves_the_search_nor_breaks_the_cap(first, rest):
+    search = Search(repeats=2, trials=7)
+    auto = search.launch()
+    while suggestion := auto.ask():
+        search.epochs = (
+            first if suggestion.config == [*search.asked, suggestion][0].config else rest
+        )
+        search.train(suggestion)
+        auto.tell(suggestion)
+    assert hill(search.winner) > -0.1 and len(search.curves) > 10
+    assert auto.findings()["trainings"] <= 7 and whole_trials(search) <= 7
+
+
 def test_learns_where_trials_fail():
     search = Search(lambda c: c["x"] if c["x"] < 0.4 else None, trials=30).run()
     assert search.winner["x"] > 0.3
@@ -223,3 +261,12 @@ def test_replays_a_table_from_the_command_line(tmp_path):
     command += ["--search", "auto", "--trials", "9", "--repeats", "2"]
     result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert result["regret"] == 0 and 8 < result["trials"] <= 9
+
+
+@pytest.mark.parametrize("search", ["auto", "race", "tpe"])
+@pytest.mark.slow
+def test_a_direct_replay_gives_what_the_driver_gives(search, monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    driven, direct = map(importlib.import_module, ("replay", "replay_all"))
+    [table] = driven.read(BENCHMARKS / "listops.npz")
+    assert direct.play(table, search, 7, 0) == pytest.approx(driven.replay(table, search, 7, 0)[:2])
