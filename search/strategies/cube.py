@@ -18,7 +18,7 @@ _STRAYS = (0.05, 0.15, 0.4)  # how far a neighbour strays along an axis
 _FEWEST_ORDERED = 3  # numbers in a list that also has words, for their order to count
 _FINENESS = 1000  # A range has at least so many steps, and ten for each config tried.
 # A coordinate is bent into an arc of length 1. An inactive one lies at the arc's centre, so it is
-# no nearer to one value than to another (Swersky et al., 2014).
+# no nearer to one value than to another.
 _ANGLE = 1.5
 
 

@@ -16,6 +16,7 @@ _LISTED = 2048  # Draws would miss the last untried configs of a space as small 
 _DRAWS = 256
 _SHORTLIST = 8
 _CENTRAL_AMONG = 32
+_CENTRAL_PULL = 2.5
 _ATTEMPTS = 16  # times `_DRAWS`, where the space admits few of its configs
 
 
@@ -88,8 +89,13 @@ class Candidates:
     def central(self, random: np.random.Generator) -> list[Config]:
         """The most central of some, since users put their ranges around what they expect."""
         configs = self.some(random, _CENTRAL_AMONG)
-        offsets = np.nansum((self.vectors(configs) - 0.5) ** 2 * ~self.cube.words, axis=1)
-        return [configs[k] for k in np.argsort(offsets, kind="stable")[:1]]
+        return [
+            configs[k] for k in np.argsort(self._offsets(self.vectors(configs)), kind="stable")[:1]
+        ]
+
+    def plausibility(self, vectors: np.ndarray) -> np.ndarray:
+        """A weight that favours the centre, and fades as configs are tried."""
+        return np.exp(-_CENTRAL_PULL * self._offsets(vectors) / max(len(self._tried), 1))
 
     def distances(self, configs: Sequence[Config]) -> np.ndarray:
         """From each to the nearest config that has been tried, squared."""
@@ -107,6 +113,10 @@ class Candidates:
             config = self._listed[one] if self._listed else self.cube.decode(one, len(self._tried))
             if config not in self._tried and self._space.admits(config):
                 yield config
+
+    def _offsets(self, vectors: np.ndarray) -> np.ndarray:
+        """From the centre, squared."""
+        return np.nansum((vectors - 0.5) ** 2 * ~self.cube.words, axis=1)
 
     def _vector(self, config: Config) -> list[float]:
         if len(values := self._tried.read.get(config, config.shown)) < len(config.shown):

@@ -29,10 +29,15 @@ _NORMAL_TAIL = 5.0  # deviations, past which a gain falls off slowly, so that it
 
 class Decision:
     def __init__(
-        self, history: History, forecast: Forecast, allowance: Allowance, feasibility: Feasibility
+        self,
+        history: History,
+        forecast: Forecast,
+        allowance: Allowance,
+        feasibility: Feasibility,
+        candidates: Candidates,
     ) -> None:
         self._history, self._forecast, self._allowance = history, forecast, allowance
-        self._feasibility = feasibility
+        self._feasibility, self._candidates = feasibility, candidates
         order = np.argsort(-forecast.tried.mean, kind="stable").tolist()
         self._ranked = [k for k in order if not history.barred(forecast.configs[k])]
 
@@ -61,13 +66,11 @@ class Decision:
         owed = self._owed(self._history.idle(config))
         return max(owed, wave - 1) * self._allowance.prices([config])[0]
 
-    def stretches(
-        self, candidates: Candidates, reserve: np.ndarray, random: np.random.Generator
-    ) -> list[Suggestion]:
+    def stretches(self, reserve: np.ndarray, random: np.random.Generator) -> list[Suggestion]:
         """The worthiest, as far as they leave the reserve."""
         history, forecast, allowance = self._history, self._forecast, self._allowance
         leaders = forecast.vectors[self._ranked[:_LEADERS]]
-        new = candidates.promising(leaders, self._promise, random)
+        new = self._candidates.promising(leaders, self._promise, random)
         configs = [*(forecast.configs[k] for k in self._ranked), *new]
         if not configs:
             return []
@@ -76,7 +79,7 @@ class Decision:
         prices = allowance.prices(configs)
         owed = np.array([self._owed(repeats) for repeats in idle])
         worth = np.concatenate(
-            [self._worth_of_tried(done), self._worth_of_new(candidates.vectors(new))]
+            [self._worth_of_tried(done), self._worth_of_new(self._candidates.vectors(new))]
         )
         worth *= (self._feasibility.of(configs) / prices[:, int(allowance.by_time)])[:, None]
         possible = allowance.covers(owed[:, None] * prices) & [bool(repeats) for repeats in idle]
@@ -93,15 +96,13 @@ class Decision:
                 break
             config = configs[k]
             if end and k >= len(self._ranked) and random.random() < _RANDOM_SHARE:
-                config = self._any_other(config, candidates, random)
+                config = self._any_other(config, random)
             suggestions[config] = Suggestion(config, idle[k][0][0], end)
         return list(suggestions.values())
 
-    def _any_other(
-        self, config: Config, candidates: Candidates, random: np.random.Generator
-    ) -> Config:
+    def _any_other(self, config: Config, random: np.random.Generator) -> Config:
         """A random new config in its place, unless that is much dearer or unlikely to count."""
-        for other in candidates.some(random, 1):
+        for other in self._candidates.some(random, 1):
             own, its = self._allowance.prices([config, other])
             if np.all(its <= 2 * own) and self._feasibility.of([other])[0] > 1 / 2:
                 return other
@@ -125,7 +126,10 @@ class Decision:
         mean, news = self._forecast.of_new(vectors)
         top = self._forecast.tried.mean[self._ranked[0]] if self._ranked else mean
         worth = self._worth(np.minimum(mean - top, 0), news, np.zeros(len(mean)))
-        return worth + np.maximum(mean - top, 0)[:, None] / self._history.length
+        worth += np.maximum(mean - top, 0)[:, None] / self._history.length
+        if len(self._history.ends) == 1:  # Then a look at a far corner costs a whole training.
+            worth *= self._candidates.plausibility(vectors)[:, None]
+        return worth
 
     def _owed(self, idle: list[tuple[int, int]]) -> float:
         return sum(self._history.step(epochs, None) for _, epochs in idle)

@@ -144,6 +144,8 @@ class Auto(Strategy):
             return []
         prices = allowance.prices(configs)
         worth = candidates.distances(configs) * self._feasibility.of(configs)
+        if len(history.ends) == 1:
+            worth *= candidates.plausibility(candidates.vectors(configs))
         k = np.argmax(worth / prices[:, int(allowance.by_time)])
         begun = not all(map(history.barred, history.groups))
         wanted = self.problem.repeats - 1 + (history.step(0, end) if begun else 1)
@@ -165,9 +167,9 @@ class Auto(Strategy):
             final = Forecast(history, self._candidates, whole=True)
             final.condition(final.fit(Shape.prior(self._axes, 1)))
             check = self._decision(final, allowance)
-            if suggestions := check.stretches(self._candidates, reserve, random):
+            if suggestions := check.stretches(reserve, random):
                 return suggestions[:1]
-        return decision.stretches(self._candidates, reserve, random) or decision.completion()
+        return decision.stretches(reserve, random) or decision.completion()
 
     def _insures(self, allowance: Allowance) -> bool:
         """Whether to complete a group now, as a winner to fall back on should the last seeds fail.
@@ -181,7 +183,7 @@ class Auto(Strategy):
         return halfway and (cheap or risky) and not allowance.by_time
 
     def _decision(self, forecast: Forecast, allowance: Allowance) -> Decision:
-        return Decision(self._history, forecast, allowance, self._feasibility)
+        return Decision(self._history, forecast, allowance, self._feasibility, self._candidates)
 
     def _forecast(self) -> Forecast:
         forecast = Forecast(self._history, self._candidates)
