@@ -89,6 +89,15 @@ def _entry(runs: Runs, trials: int) -> str:
     return f"**{text}**" if own.regret - best.regret > math.hypot(own.error, best.error) else text
 
 
+def _mean(tables: Sequence[Runs], search: str, trials: int) -> str:
+    """Empty where it cannot spend so little on every table."""
+    found = [some for runs in tables if (some := at_cost(runs, search, trials))]
+    if len(found) < len(tables):
+        return ""
+    regret, error, _ = np.array(found).T
+    return f"{regret.mean():.1f} ± {np.linalg.norm(error) / len(error):.1f}"
+
+
 @click.command(help=__doc__)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--results", required=True, type=click.Path(dir_okay=False, path_type=Path))
@@ -117,6 +126,11 @@ def main(
                 done += [play(table, search, trials, repeat) for repeat in lacking]
         results.write_text(json.dumps(stored))
         click.echo(f"| {table.name} | {' | '.join(_entry(runs, trials) for trials in costs)} |")
+    for search in ("auto", *RIVALS):
+        means = (
+            _mean([stored[table.name] for table in tables], search, trials) for trials in costs
+        )
+        click.echo(f"| mean of {search} | {' | '.join(means)} |")
 
 
 if __name__ == "__main__":

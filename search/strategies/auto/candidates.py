@@ -95,7 +95,7 @@ class Candidates:
 
     def plausibility(self, vectors: np.ndarray) -> np.ndarray:
         """A weight that favours the centre, and fades as configs are tried."""
-        return np.exp(-_CENTRAL_PULL * self._offsets(vectors) / max(len(self._tried), 1))
+        return np.exp(-_CENTRAL_PULL * self._offsets(vectors) / max(len(self._tried.read), 1))
 
     def distances(self, configs: Sequence[Config]) -> np.ndarray:
         """From each to the nearest config that has been tried, squared."""

@@ -50,9 +50,7 @@ class Decision:
         for config in (forecast.configs[k] for k in ranked):
             idle = self._history.idle(config)
             if idle and self._allowance.covers(self._owed(idle) * self._allowance.prices([config])):
-                # One worker loses no time by looking at each seed before it pays for the next.
-                now = idle[:1] if self._history.problem.workers() == 1 else idle
-                return [Suggestion(config, repeat) for repeat, _ in now]
+                return [Suggestion(config, repeat) for repeat, _ in idle]
         return []
 
     def reserve(self, wave: float) -> np.ndarray:

@@ -15,6 +15,8 @@ from search.strategies.auto.process import Rows, Shape, Stage, fit, matern
 
 _MOST_CONFIGS = 300  # the latest, in a model
 _AMPLE = -0.9  # a violation: to comply by more than this tells nothing more
+# A skip teaches nothing of the scores, so its region stays tempting. This power offsets that.
+_SKIP_CAUTION = 2
 _LEAST_CHANCE = 1e-9  # so that hopeless configs still rank
 
 
@@ -24,7 +26,7 @@ class Feasibility:
         self._limits: list[_Limit] = []
         if skipped := history.tried.skipped:
             signs = {config: 1.0 if config in skipped else -1.0 for config in history.tried.known}
-            self._limits.append(_Limit(signs, candidates))
+            self._limits.append(_Limit(signs, candidates, _SKIP_CAUTION))
         if any(violation > 0 for violation in history.violations.values()):
             # Sizes and times are products of their causes, so their logarithms are smoother.
             logs = {c: math.log1p(max(v, _AMPLE)) for c, v in history.violations.items()}
@@ -52,8 +54,10 @@ class Feasibility:
 class _Limit:
     """A Gaussian process for a quantity that must not be above 0."""
 
-    def __init__(self, known: Mapping[Config, float], candidates: Candidates) -> None:
-        self.known, self._cube = known, candidates.cube
+    def __init__(
+        self, known: Mapping[Config, float], candidates: Candidates, power: int = 1
+    ) -> None:
+        self.known, self._cube, self._power = known, candidates.cube, power
         configs = list(known)[-_MOST_CONFIGS:]
         self._vectors = candidates.vectors(configs)
         values = np.array([known[config] for config in configs])
@@ -67,7 +71,7 @@ class _Limit:
     def chance(self, vectors: np.ndarray) -> np.ndarray:
         new, zeros = np.full(len(vectors), -1), np.zeros(len(vectors))
         mean, variance = self._stage.predict(self._alike(vectors), new, zeros)
-        return ndtr(-mean / np.sqrt(variance))
+        return ndtr(-mean / np.sqrt(variance)) ** self._power
 
     def _alike(self, vectors: np.ndarray) -> np.ndarray:
         return matern(self._cube.distances(self._vectors, vectors, self._shape.lengths))

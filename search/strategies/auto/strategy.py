@@ -119,7 +119,7 @@ class Auto(Strategy):
         # A table needs a winner, so it is for the schedule to say that there is no time for one.
         allowance.ignore_time()
         last = self._decision(self._forecast(), allowance).completion() if history.tried else []
-        return last or self._far_config(None, allowance, random)
+        return self._in_turn(last) or self._far_config(None, allowance, random)
 
     def _opening(self, allowance: Allowance, random: np.random.Generator) -> list[Suggestion]:
         """While there are too few configs for a model."""
@@ -157,9 +157,10 @@ class Auto(Strategy):
         if not history.tried or (spreads.even and backed):
             return []
         decision = self._decision(self._forecast(), allowance)
-        wants_group = spreads.wants_seeds or (not backed and self._insures(allowance))
-        if wants_group and (suggestions := decision.completion()):
+        if spreads.wants_seeds and (suggestions := decision.completion()):
             return suggestions
+        if not backed and self._insures(allowance) and (suggestions := decision.completion()):
+            return self._in_turn(suggestions)
         reserve = decision.reserve(wave=min(self.problem.workers(), self._reach / _WAVES))
         share = guard.checks_share(history, self._reach, self._checks)
         if len(history.ends) > 1 and self._checks + 1 <= share * allowance.spent:
@@ -169,7 +170,11 @@ class Auto(Strategy):
             check = self._decision(final, allowance)
             if suggestions := check.stretches(reserve, random):
                 return suggestions[:1]
-        return decision.stretches(reserve, random) or decision.completion()
+        return decision.stretches(reserve, random) or self._in_turn(decision.completion())
+
+    def _in_turn(self, seeds: list[Suggestion]) -> list[Suggestion]:
+        """One worker loses no time by looking at each seed before it pays for the next."""
+        return seeds[:1] if self.problem.workers() == 1 else seeds
 
     def _insures(self, allowance: Allowance) -> bool:
         """Whether to complete a group now, as a winner to fall back on should the last seeds fail.

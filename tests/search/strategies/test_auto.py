@@ -176,10 +176,12 @@ def test_has_a_winner_when_the_best_configs_fail_on_their_last_seed():
 
 
 def test_ends_early_only_where_configs_differ_by_no_more_than_seeds():
-    flat = Search(lambda c: 80, noise=1, repeats=3, trials=200).run()
-    assert flat.winner and flat.trained < 70
-    assert "no more than seeds" in flat.auto.findings()["ending"]
-    assert "importance" not in flat.auto.findings()
+    # How soon is a matter of luck: about one search in six takes over 60 trainings.
+    flats = [Search(lambda c: 80, noise=1, repeats=3, trials=200, seed=k).run() for k in range(5)]
+    assert np.median([flat.trained for flat in flats]) < 40
+    for flat in flats:
+        assert flat.winner and "no more than seeds" in flat.auto.findings()["ending"]
+        assert "importance" not in flat.auto.findings()
     # Folds differ far more than these configs do, but alike for all of them.
     folds = Search(lambda c: hill(c) + 30 * c["repeat"], repeats=3, trials=40).run()
     assert folds.auto.findings()["ending"] == "It reached its cap of 40 trainings."

@@ -123,7 +123,7 @@ def test_auto_credits_an_axis_only_where_it_is_active(declared):
 
     axes = {"kernel": "linear,rbf,poly", "C": "0.0:3", "degree": "1.0:9"}
     space = space_of(KERNELS[1:] if declared else (), **axes)
-    search = Search("auto", space, score, 15, 1, **({} if declared else {"read": read}))
+    search = Search("auto", space, score, 25, 1, **({} if declared else {"read": read}))
     assert search.strategy.findings()["importance"]["degree"] < 0.02
 
 
