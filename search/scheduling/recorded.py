@@ -14,6 +14,7 @@ from dataclasses import replace
 from search.experiment.rows import Row
 from search.scheduling.reuse import Reuse
 from search.spec.space import Config, Values
+from search.spec.values import canonical
 from tracking.study.records import TrialRecord, attempt_id, trial_id_of
 
 Repeat = tuple[int, int | None, bool]  # seed, fold, and whether it is a final run
@@ -119,4 +120,4 @@ class Recorded:
 
 def _values(config: Values, keys: Keys) -> str:
     """A key that it asked for in vain counts too, and 1 is not 1.0."""
-    return repr([(key, config.get(key)) for key in (sorted(config) if keys is None else keys)])
+    return canonical([(key, config.get(key)) for key in (sorted(config) if keys is None else keys)])

@@ -14,7 +14,6 @@ from search.strategies.auto.history import History
 from search.strategies.auto.process import Rows, Shape, Stage, fit, matern
 
 _MOST_TRIALS = 500  # in the model, whose time grows with their cube
-_IMPORTANCE_DRAWS = 256
 _FAILURE = 0.25  # below the worst score of its stage
 
 
@@ -27,7 +26,6 @@ class Forecast:
     def __init__(self, history: History, candidates: Candidates, whole: bool = False) -> None:
         """`whole`: see a training as one stage, and so ignore all scores but the final ones."""
         self._cube, self._repeats = candidates.cube, history.problem.repeats
-        self._masked = candidates.masked
         self.ends = history.ends[-1:] if whole else history.ends
         self.configs = _modelled(history)
         self.vectors = candidates.vectors(self.configs)
@@ -65,16 +63,6 @@ class Forecast:
         """How many of each config's neighbours have failed after a seed that did not."""
         fickle = np.bincount(self._config, minlength=len(self.configs)) > 1
         return self._alike(self.vectors[fickle & self.failed]).sum(axis=1)
-
-    def importance(self, random: np.random.Generator) -> dict[str, float]:
-        """Each axis's share of the change in the forecast when that axis alone is drawn anew."""
-        base, other = (self._cube.draw(_IMPORTANCE_DRAWS, random) for _ in range(2))
-        mean, changes = self.of_new(self._masked(base)).mean, {}
-        for key in dict.fromkeys(self._cube.keys):
-            moved = self._masked(np.where(np.array(self._cube.keys) == key, other, base))
-            changes[key] = float(np.mean((self.of_new(moved).mean - mean) ** 2))
-        total = sum(changes.values())
-        return {key: round(change / total, 3) for key, change in changes.items() if total}
 
     def _alike(self, vectors: np.ndarray) -> np.ndarray:
         return matern(self._cube.distances(self.vectors, vectors, self._shape.lengths))

@@ -97,11 +97,7 @@ class Auto(Strategy):
     def findings(self) -> Mapping[str, Any]:
         history = self._history
         even = Spreads.of(history, self._axes).even
-        found = {"ending": self._ending(even), "trainings": round(history.spent(), 2)}
-        if even or sum(bool(t.bests) for t in history.trials if not t.repeat) < self._axes + 2:
-            return found
-        self._candidates.learn_unread()
-        return found | {"importance": self._forecast().importance(self._random())}
+        return {"ending": self._ending(even), "trainings": round(history.spent(), 2)}
 
     def _decide(self) -> list[Suggestion]:
         history, cap = self._history, self._cap()

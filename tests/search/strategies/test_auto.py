@@ -90,8 +90,6 @@ def test_finds_the_top_of_ranges_lists_and_words_in_a_grid_too_large_to_list():
 
     search = Search(top, axes, trials=30).run()
     assert top(search.winner) > 1.8 and isinstance(search.winner["n"], int)
-    shares = search.auto.findings()["importance"]
-    assert shares["x"] > 0.5 and shares["idle0"] + shares["idle1"] < 0.1
 
 
 def test_the_scale_of_the_scores_changes_no_decision():
@@ -181,7 +179,6 @@ def test_ends_early_only_where_configs_differ_by_no_more_than_seeds():
     assert np.median([flat.trained for flat in flats]) < 40
     for flat in flats:
         assert flat.winner and "no more than seeds" in flat.auto.findings()["ending"]
-        assert "importance" not in flat.auto.findings()
     # Folds differ far more than these configs do, but alike for all of them.
     folds = Search(lambda c: hill(c) + 30 * c["repeat"], repeats=3, trials=40).run()
     assert folds.auto.findings()["ending"] == "It reached its cap of 40 trainings."

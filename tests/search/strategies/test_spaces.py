@@ -114,7 +114,7 @@ def test_never_pays_twice_for_configs_that_differ_in_unread_axes(kind):
 
 
 @pytest.mark.parametrize("declared", [True, False])
-def test_auto_credits_an_axis_only_where_it_is_active(declared):
+def test_an_axis_moves_autos_forecast_only_where_it_is_active(declared):
     def read(config):
         return None if config.shown["kernel"] == "poly" else ["kernel", "C"]
 
@@ -124,7 +124,9 @@ def test_auto_credits_an_axis_only_where_it_is_active(declared):
     axes = {"kernel": "linear,rbf,poly", "C": "0.0:3", "degree": "1.0:9"}
     space = space_of(KERNELS[1:] if declared else (), **axes)
     search = Search("auto", space, score, 25, 1, **({} if declared else {"read": read}))
-    assert search.strategy.findings()["importance"]["degree"] < 0.02
+    alike = [space.nearest({"kernel": "linear", "C": 1.0, "degree": d}) for d in (1.0, 9.0)]
+    low, high = search.strategy._forecast().of_new(search.strategy._candidates.vectors(alike)).mean
+    assert low == pytest.approx(high)
 
 
 @every_strategy
