@@ -150,8 +150,9 @@ def test_a_function_gets_its_data_and_its_files_reach_the_study_and_mlflow(tmp_p
     arguments = ["--models=own.py:sized", "--dataset=trees.txt", "--set=x=1,2", "--set=y=1,2"]
     arguments += ["--seeds=1", "--final-seeds=1"]
     (tmp_path / "launch.py").write_text(
-        "from dataclasses import replace\nfrom search import cli, session\n"
-        "session.prepare = lambda r, p=session.prepare: p(replace(r, vectors='learned'))\n"
+        "from dataclasses import replace\nfrom search import cli\n"
+        "from cptree.data import prepare as m\n"
+        "m.prepare = lambda r, p=m.prepare: p(replace(r, vectors='learned'))\n"
         "cli.main()"
     )
     for words in ("uses trial.data", "Nothing is left to train"):

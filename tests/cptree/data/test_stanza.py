@@ -87,7 +87,7 @@ def test_offline_without_models_it_says_what_to_do(models, tmp_path, monkeypatch
     if damaged:
         write(shutil.copytree(models, folder) / "en/pos/tiny.pt", "cut")
     monkeypatch.setenv("STANZA_RESOURCES_DIR", str(folder))
-    message = refusal(run.parse_batches, ["Hi"], "stanza", False)
+    message = refusal(run.parse_new, ["Hi"], "stanza", False)
     assert "stanza.download" in message
     assert str(folder) in message
 

@@ -132,7 +132,7 @@ def test_a_hung_trial_is_ended_and_recorded_and_the_budget_holds(search, probed,
     launch = Simulation(search, 400, spaces=[SMALL_SPACE], seconds=seconds).run(probed)
     assert_full_table(launch)
     assert launch.now < 1.05 * 400
-    records = [record for record in launch.records.values() if record.config == hung.config]
+    records = [record for record in launch.records.values() if record.config == hung.shown]
     assert {record.status for record in records} <= {"timed_out"}
     assert records or search != "grid"
 
