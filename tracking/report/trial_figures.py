@@ -136,7 +136,8 @@ def _continuous(axes: Axes, values: Sequence[Any], log: bool) -> dict[str, float
 
 def _ticks(axes: Axes, values: Mapping[Any, Any]) -> None:
     names = [label(wording.value(value), 16) for value in values.values()]
-    axes.set_xticks(list(values), names, rotation=90 if len("  ".join(names)) > 24 else 0)
+    crowded = (max(map(len, names), default=0) + 1) * len(names) > 24
+    axes.set_xticks(list(values), names, rotation=90 if crowded else 0)
 
 
 def _marks(axes: Axes, placed: Placed, colour: str) -> None:

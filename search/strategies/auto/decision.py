@@ -86,8 +86,10 @@ class Decision:
         total, trainings = reserve, 0.0
         at_once = max(_AT_ONCE * allowance.spent, _LITTLE)
         for k in filter(possible.__getitem__, np.argsort(-worth.max(axis=1), kind="stable")):
-            # Where a trial can go on from a pause, a look after each stage is free.
-            end = forecast.ends[np.argmax(worth[k] > 0 if history.resumable else worth[k])]
+            # Where a trial can go on from a pause, a look after each stage is free. Where it
+            # cannot, a look after the first still costs little.
+            stepwise = history.resumable or not done[k]
+            end = forecast.ends[np.argmax(worth[k] > 0 if stepwise else worth[k])]
             step = history.step(done[k], end)
             total, trainings = total + step * prices[k], trainings + step
             if not allowance.covers(total) or (suggestions and trainings > at_once):
