@@ -196,15 +196,19 @@ def test_a_stopped_job_with_own_files_resumes_and_leaks_no_secret(
         assert secret.encode() not in seen
 
 
-def test_a_functions_inputs_are_checked_on_the_nodes(head, submit, tmp_path, monkeypatch):
+def test_a_functions_and_a_commands_inputs_are_checked_on_the_nodes(
+    head, submit, tmp_path, monkeypatch
+):
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib/far.py").write_text("import os\nMORE = int(os.environ.get('MORE', 0))")
     (tmp_path / "reads.py").write_text(READS.format(value := head.home / "value"))
+    (tmp_path / "cat.sh").write_text(f"echo validation=$(cat {value})")
 
     def launch(score):
         flags = ["--models=reads.py:reads", "--seeds=1", "--final-seeds=0", "--out=reads", "--json"]
-        code, out, err = submit(*flags)
-        assert code == 0 and json.loads(out)["cells"][0]["scores"] == [score], err
+        code, out, err = submit(*flags, "--command=sh cat.sh")
+        assert code == 0, err
+        assert [cell["scores"] for cell in json.loads(out)["cells"]] == [[score]] * 2
         return err
 
     value.write_text("10")
