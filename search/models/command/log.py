@@ -7,7 +7,13 @@ import re
 import time
 from collections import deque
 
-from search.models.command.scores import OTHER_SPLIT, Patterns, is_about_test, without_figures
+from search.models.command.scores import (
+    OTHER_SPLIT,
+    Patterns,
+    Scores,
+    is_about_test,
+    without_figures,
+)
 
 _HELD_SECONDS = 2.0
 _SHOWN_LINES = 5
@@ -40,17 +46,21 @@ class Log:
         elif "validation" in scores or "test" in scores:
             self.in_traceback = False
         self._before = line
+        topics = _NEW_TOPIC.split(line)
+        goes_on = self._testing and len(topics) == 1 and "validation" not in scores
+        self._testing = goes_on or "test" in scores or is_about_test(topics[-1])
         if self._final:
             return self._print(line)
         if math.isfinite(scores.get("test", math.nan)):
             self._tests.add(abs(scores["test"]))
-        topics = _NEW_TOPIC.split(line)
-        self._testing &= len(topics) == 1 and "validation" not in scores
         text = self._patterns.masked(line)
-        text = without_figures(text) if self._testing else text
-        self._testing |= "test" in scores or is_about_test(topics[-1])
+        text = without_figures(text) if goes_on else text
         self._held.append((time.monotonic(), text, "validation" in scores))
         self.release()
+
+    def scores(self, line: str) -> Scores:
+        """Of the line that was added last, which may go on about the test set."""
+        return self._patterns.scores(line, self._testing)
 
     def release(self, seconds: float = _HELD_SECONDS) -> None:
         """The lines that have been held for so long."""

@@ -52,7 +52,7 @@ class Patterns:
                 )
         return self
 
-    def scores(self, line: str) -> Scores:
+    def scores(self, line: str, after_test: bool = False) -> Scores:
         line = _NOT_FINITE.sub(_STAND_IN, line)
         found = {name: x for name, x in _pairs(line).items() if not vars(self).get(name)}
         matches = {name: m for name, p in vars(self).items() if p and (m := re.search(p, line))}
@@ -65,7 +65,7 @@ class Patterns:
         if "validation" in found:
             at = matches["validation"].start(1) if "validation" in matches else 0
             found |= {SUMMARY: 1} if _SUMS_UP.search(line[:at][-80:]) else {}
-        elif "test" in found or is_about_test(line):  # Its other scores are of the test set too.
+        elif after_test or "test" in found or is_about_test(line):  # All are of the test set.
             found = {name: x for name, x in found.items() if name == "test" or _COST.search(name)}
         return {name: float("nan") if x == float(_STAND_IN) else x for name, x in found.items()}
 

@@ -61,7 +61,7 @@ class Script:
         with contextlib.closing(self._start(trial)) as terminal:
             lines = self._logged(terminal.lines(log.release), log)
             try:
-                for scores in settled(lines, self.patterns.scores):
+                for scores in settled(lines, log.scores):
                     if negated and "validation" in scores:
                         scores = {**scores, "validation": -scores["validation"]}
                     if journal and "test" in scores:  # to keep it out of MLflow, under any name

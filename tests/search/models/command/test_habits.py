@@ -77,6 +77,8 @@ def test_max_epochs_never_leaves_a_final_run_with_an_early_test_score(run, outpu
         ("Test results:;   f1  0.4321; test acc: 0.8765; macro avg 0.4321", ACC),
         ("test acc: 0.8765; Done training, with 0.87650", ACC),
         ("test acc: 0.8765; test f1 at the best val epoch: 0.4321; valueTestF1 0.4321", ACC),
+        ("test acc: 0.8765; f1=0.4321", ACC),
+        ('Test results; {"f1": 0.4321}', ACC),
         ("heldout=0.8765", Patterns(ACC.validation, r"heldout=([\d.]+)")),
         ("val acc: 0.5; test=0.8765 f1=0.4321", Patterns(ACC.validation)),
         ('{"split": "test", "acc": 0.8765}', Patterns(ACC.validation, r'"acc": ([\d.]+)')),
