@@ -13,7 +13,7 @@ from tracking.report.answers import Answers
 from tracking.report.column import Column
 from tracking.report.describer import Describer
 from tracking.report.layout import BEST, Layout
-from tracking.report.notes import Note, column_notes, failures, study_notes
+from tracking.report.notes import Note, column_notes, failures, merged, study_notes
 from tracking.report.results import Result, lost_plans
 from tracking.report.summary import Summary
 from tracking.study.folder import Study
@@ -94,7 +94,8 @@ def assemble(
     results.sort(key=lambda r: (tasks.index(r.dataset), rows.index(r.row)))
     earlier.sort(key=lambda result: _place(result.dataset, tasks))
     columns = _columns(results, layout)
-    notes = [*(note for column in columns for note in column_notes(column, describer)), *notes]
+    of_columns = (note for column in columns for note in column_notes(column, describer))
+    notes = list(merged([*of_columns, *notes]))
     return StudyReport(
         columns, rows, earlier, notes, pending, layout, describer, list(dict.fromkeys(failed))
     )

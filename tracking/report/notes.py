@@ -40,10 +40,12 @@ class Note:
         return f"{fact}{self.advice}." if advise else f"{fact}."
 
 
-def merged(notes: Sequence[Note]) -> Iterator[Note]:
+def merged(notes: Iterable[Note]) -> Iterator[Note]:
     """Each fact once, with all its subjects."""
-    for fact in dict.fromkeys(note.fact for note in notes):
-        yield Note(fact, subject=distinct((n.subject for n in notes if n.fact == fact), "; "))
+    subjects: dict[Note, list[str]] = {}
+    for note in notes:
+        subjects.setdefault(replace(note, subject=""), []).append(note.subject)
+    return (replace(note, subject=distinct(own, "; ")) for note, own in subjects.items())
 
 
 def study_notes(

@@ -81,8 +81,7 @@ def _qualified(report: StudyReport, table: Table) -> Table:
     """Where the list of notes is left out, the caption takes those that bear on the table."""
     if report.layout.shows("notes"):
         return table
-    bearing = [note for note in report.caveats if table.kind in note.tables]
-    own = (note.sentence() for note in notes.merged(bearing))
+    own = (note.sentence(advise=False) for note in report.caveats if table.kind in note.tables)
     return replace(table, caption=" ".join([table.caption, *own]))
 
 

@@ -56,6 +56,12 @@ def test_a_config_that_breaks_a_requirement_is_never_the_best(study):
     assert "latency<=5" in as_text(status) and "latency<=5" in shown(study, tables=["appendix"])
 
 
+def test_a_note_that_holds_for_several_tasks_stands_once(study):
+    for task in ("iris", "wine"):
+        add_scores(study, "a", size, task, requirements=("latency<=5",), **SIZES)
+    assert notes(study).count("can win") == notes(study).count("iris; wine: only a config") == 1
+
+
 def test_an_earlier_winner_does_not_stand_in_where_no_config_complies(study):
     add_scores(study, "a", size, **SIZES)
     add_scores(study, "a", size, requirements=("latency<1",), **SIZES)
