@@ -22,7 +22,7 @@ __all__ = ["Axes", "Axis", "Config", "Profile", "Range", "Space", "Value", "Valu
 
 _LARGEST_SAMPLE = 256
 _BALANCED_PREFIX = 500  # Past this many configs, a shuffle is as even as anything.
-_TYPICAL_BEST_EPOCH = 8
+_TYPICAL_BEST_EPOCH = 11  # the mean of the winners in docs/results
 
 
 class Profile(NamedTuple):
