@@ -6,8 +6,8 @@ from typing import Any
 
 from search.backend.connection import Connection
 from search.backend.gpus import has_driver
-from search.backend.placement import Capacity, local_cores
-from search.backend.runtime import is_local
+from search.backend.placement import Capacity
+from search.backend.runtime import is_local, local_cores
 from search.cluster.lasting import with_lasting_study
 from search.experiment.inputs import Inputs
 from search.scheduling import planning

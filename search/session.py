@@ -9,8 +9,8 @@ from functools import partial
 
 from search.backend.connection import Connection
 from search.backend.gpus import usable_gpus
-from search.backend.placement import Capacity, local_cores
-from search.backend.runtime import check_address
+from search.backend.placement import Capacity
+from search.backend.runtime import check_address, local_cores
 from search.backend.signals import Signals
 from search.cluster.lasting import with_lasting_study
 from search.errors import DataWanted, SearchError

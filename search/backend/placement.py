@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import platform
 import re
 from collections import Counter
@@ -160,10 +159,3 @@ def _processor() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
     return named[1] if named else platform.processor() or platform.machine()
-
-
-def local_cores() -> int:
-    """Those that this process may use, which Slurm and taskset narrow."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

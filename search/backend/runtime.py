@@ -16,7 +16,6 @@ from typing import Any
 
 from search.backend import internals, signals
 from search.backend.joining import require_joinable
-from search.backend.placement import local_cores
 from search.errors import SearchError
 from search.isolation.scratch import scratch as temporary
 from search.source import CODE_ROOT, code_archive, code_version
@@ -212,3 +211,10 @@ def ray_scratch() -> contextlib.AbstractContextManager[Path]:
     parent = Path(tempfile.gettempdir())
     too_long = len(str(parent)) > _LONGEST_TEMP and os.name == "posix"
     return temporary(_PREFIX, Path("/tmp") if too_long else parent)
+
+
+def local_cores() -> int:
+    """Those that this process may use, which Slurm and taskset narrow."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
