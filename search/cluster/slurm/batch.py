@@ -34,6 +34,7 @@ from tracking.study.folder import Study
 _MARGIN_SHARE, _LEAST_MARGIN, _MOST_MARGIN = 0.1, 12.0, 120.0  # seconds before the time limit
 _LOOK_SECONDS = 60.0  # between looks at the limit, which can be changed while the job runs
 _GRACE_SECONDS = 15.0
+_HANDOVER_SECONDS = 8.0  # to submit the next job and exit
 _MOST_FRUITLESS = 10  # jobs in a row, as when an input changes with each and all is trained again
 _OWN_ENDINGS = (0, 1, 2)  # of a launch that was not interrupted
 _OF_ANOTHER_RAY = re.compile(r"RAY_(.*ADDRESS|AUTH_.*|GCS_SERVER_PORT|JOB_.*)")
@@ -69,6 +70,7 @@ class _OwnJob:
         self.signalled = False
         self.ending = False  # whether Slurm is ending it
         self.timed_out = False
+        self.seconds_left = math.inf  # at the last look
         self._name, self._margin = name, 0.0
         self._due, self._next_look = math.inf, -math.inf
 
@@ -84,6 +86,7 @@ class _OwnJob:
     def look(self) -> None:
         with contextlib.suppress(Unreachable):
             for job in (job for job in tools.jobs(self._name) if job.number == self.number):
+                self.seconds_left = job.seconds_left
                 margin = min(max(_MARGIN_SHARE * job.seconds_left, _LEAST_MARGIN), _MOST_MARGIN)
                 self._margin = self._margin or margin
                 self._due = time.monotonic() + job.seconds_left - self._margin
@@ -113,8 +116,10 @@ def _go_on(ticket: Ticket, job: _OwnJob, before: _Progress) -> None:
             f"{fruitless} jobs in a row have ended no new trial: see `cptree status`, "
             "and submit the same command to go on"
         )
-    # If this job is cancelled at the last moment, Slurm then drops the next one too.
-    after = f"{'afterany' if job.ending else 'afterok'}:{job.number}"
+    # With afterok, a cancellation at the last moment drops the next job too. But a job that
+    # exits past its limit counts as timed out, whatever its exit code.
+    late = job.ending or job.seconds_left < _HANDOVER_SECONDS
+    after = f"{'afterany' if late else 'afterok'}:{job.number}"
     options = (f"--dependency={after}", "--kill-on-invalid-dep=yes", "--begin=now")
     spent = ticket.spent + time.time() - job.began
     try:

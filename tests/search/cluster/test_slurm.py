@@ -180,10 +180,13 @@ def test_a_launch_that_ends_by_itself_gives_its_code_and_output(slurm, lead, cod
     assert slurm.cptree("--attach", name) == (code, "the table\n", log)
 
 
-def test_at_the_time_limit_a_job_hands_over_with_the_time_spent(slurm, lead):
+@pytest.mark.parametrize(
+    ("left", "after"), [("0:12", "afterok"), ("0:01", "afterany"), ("INVALID", "afterany")]
+)
+def test_at_the_time_limit_a_job_hands_over_with_the_time_spent(slurm, lead, left, after):
     slurm.submit()
-    assert lead(130, save_a_checkpoint, spent=100.0) == 0
-    assert went_on(slurm) == ["--dependency=afterok:7"] and "--nodes=2" in slurm.arguments
+    assert lead(130, save_a_checkpoint, left, spent=100.0) == 0
+    assert went_on(slurm) == [f"--dependency={after}:7"] and "--nodes=2" in slurm.arguments
     assert slurm.ticket.spent > 100 and slurm.ticket.log.exit_code() is None
 
 
