@@ -32,10 +32,6 @@ class Feasibility:
             logs = {c: math.log1p(max(v, _AMPLE)) for c, v in history.violations.items()}
             self._limits.append(_Limit(logs, candidates))
 
-    @property
-    def limited(self) -> bool:
-        return bool(self._limits)
-
     def of_vectors(self, vectors: np.ndarray) -> np.ndarray:
         chances = np.ones(len(vectors))
         for limit in self._limits:
