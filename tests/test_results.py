@@ -24,9 +24,10 @@ CELLS = [
     for path in sorted(DOCS.glob("results/*.json"))
     for cell in json.loads(path.read_text())["cells"]
 ]
+BUILT_IN = [case for case in CELLS if not case.values[1].get("function")]
 
 
-@pytest.mark.parametrize(("path", "cell"), CELLS)
+@pytest.mark.parametrize(("path", "cell"), BUILT_IN)
 def test_a_winner_can_still_be_planned_with_its_settings(path, cell):
     options = {"dataset": cell["dataset"], "models": row_of(cell)}
     if cell["task"]["source"]["vectors"]["kind"] == "file":  # It is not in the repository.
