@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 _CLONE = 0x40049409  # Linux's FICLONE
 
@@ -27,6 +28,12 @@ def clone(source: str, copy: str) -> bool:
 def inside(top: str) -> Iterator[str]:
     """The files at any depth."""
     return (os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names)
+
+
+def by_name(folder: Path) -> dict[str, str]:
+    """The paths of its files at any depth, by their names within it."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): str(path) for path in paths}
 
 
 def remove(folder: str | os.PathLike[str]) -> None:

@@ -185,6 +185,11 @@ def measure(plan: Plan) -> dict[str, str]:
     }
 
 
+def as_text(value: object) -> str:
+    """As a param or a tag can hold it."""
+    return one_line(str(value)[:_TEXT_LENGTH])
+
+
 def trial_key(trial: str) -> str:
     return f"trial/{trial}"
 
@@ -242,7 +247,7 @@ def _tags(kind: str, record: TrialRecord, row: str) -> dict[str, str]:
 
 
 def _texts(values: Values) -> dict[str, str]:
-    return {key: one_line(str(value)[:_TEXT_LENGTH]) for key, value in values.items()}
+    return {key: as_text(value) for key, value in values.items()}
 
 
 def _plain(data: Any) -> Any:

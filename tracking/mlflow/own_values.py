@@ -9,12 +9,9 @@ from typing import TYPE_CHECKING
 from tracking.mlflow import layout, names
 from tracking.study.own_log import OwnLog
 from tracking.study.records import TrialRecord
-from tracking.terminal import one_line
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-
-_TEXT_LENGTH = 4900  # older servers take 5,000 characters
 
 
 def add(client: MlflowClient, run_id: str, log: OwnLog, record: TrialRecord) -> None:
@@ -26,9 +23,9 @@ def add(client: MlflowClient, run_id: str, log: OwnLog, record: TrialRecord) -> 
     for key, text in log.params.items():
         name = _free_name(key, ours.params, names.param)
         if text != ours.params.get(key) and name not in held.params:
-            params.append(Param(name, one_line(text[:_TEXT_LENGTH])))
+            params.append(Param(name, layout.as_text(text)))
     for key, text in log.tags.items():
-        tags.append(RunTag(_free_name(key, ours.tags, names.param), one_line(text[:_TEXT_LENGTH])))
+        tags.append(RunTag(_free_name(key, ours.tags, names.param), layout.as_text(text)))
     for key, history in log.metrics.items():
         name = _free_name(key, {*ours.metrics, *ours.curves, "epochs"}, names.metric)
         sent = client.get_metric_history(run_id, name) if name in held.metrics else ()

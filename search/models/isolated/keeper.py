@@ -170,7 +170,8 @@ class _Keeper:
 
     def _own_files(self) -> dict[str, str]:
         """Any artifact may hold a test score, so they are kept only as other files are."""
-        return _files_in(self._folder) | (self._mlflow.artifacts() if self._request.keep else {})
+        artifacts = self._mlflow.artifacts() if self._request.keep else {}
+        return files.by_name(self._folder) | artifacts
 
     def _death(self, report: Report, start: Start) -> dict[str, Any]:
         code, self._host = self._process.wait(), None
@@ -223,11 +224,6 @@ class _Keeper:
             clash = str(kept) in taken or any(str(above) in found for above in kept.parents)
             found[f"working-folder/{kept}" if clash else str(kept)] = path
         return found
-
-
-def _files_in(folder: Path) -> dict[str, str]:
-    paths = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): str(path) for path in paths}
 
 
 def _cause(code: int) -> str:

@@ -85,9 +85,9 @@ class PrivateStore:
             prefix = prefixes.get(_field(model, "source_run_id"), "")
             folders.append((model / "artifacts", f"{prefix}{slug(_field(model, 'name'))}/"))
         found = {
-            f"{ARTIFACTS}/{prefix}{name}": str(path)
+            f"{ARTIFACTS}/{prefix}{name}": path
             for folder, prefix in folders
-            for name, path in _files_in(folder)
+            for name, path in files.by_name(folder).items()
         }
         above = {folder.as_posix() for name in found for folder in Path(name).parents}
         return {name: path for name, path in found.items() if name not in above}
@@ -134,15 +134,10 @@ def _oldest_first(descriptions: Iterator[Path], time: str) -> list[Path]:
     return sorted(folders, key=lambda folder: _field(folder, time))
 
 
-def _files_in(folder: Path) -> list[tuple[str, Path]]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    return [(path.relative_to(folder).as_posix(), path) for path in paths]
-
-
 def _values(folder: Path, prefix: str) -> dict[str, str]:
     """But for MLflow's own, which tell of a run that is not the trial's."""
-    own = (pair for pair in _files_in(folder) if not pair[0].startswith("mlflow."))
-    return {prefix + name: _text(path) for name, path in own}
+    own = (pair for pair in files.by_name(folder).items() if not pair[0].startswith("mlflow."))
+    return {prefix + name: _text(Path(path)) for name, path in own}
 
 
 def _points(text: str) -> list[MetricPoint]:
