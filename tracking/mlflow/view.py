@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tracking.mlflow import layout, names
 from tracking.mlflow.internals import SavedView
-from tracking.study.records import Plan
+from tracking.study.records import Plan, common_size
 from tracking.study.standing import task_order
 
 CONFIGS, TRIALS = "configs", "trials"
@@ -38,7 +38,7 @@ def views(plans: Sequence[Plan]) -> list[SavedView]:
 
 
 def _configs(plans: Sequence[Plan], key: str, alone: bool) -> SavedView:
-    size = next((plan.size for plan in plans if plan.size), "trainable")
+    size = common_size(plans)
     measure, title = layout.measure(plans[0]), "Configs, best first"
     where = ["tags.kind = 'summary'"]
     if not alone:

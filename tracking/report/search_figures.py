@@ -20,6 +20,7 @@ from tracking.statistics.direction import means_gain
 from tracking.statistics.metrics import METRICS
 from tracking.statistics.significance import Sample, interval
 from tracking.statistics.summaries import expected_best, front
+from tracking.study.records import common_size
 from tracking.study.requirements import Requirement
 from tracking.study.selection import Group
 
@@ -47,14 +48,16 @@ def _span(scores: Sequence[float], like: Sequence[Group] = ()) -> Span:
 
 
 def by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
-    results = [r for r in column.results if r.whole and _size(r, r.whole[0])]
+    results = [r for r in column.results if _sized(r.whole, "trainable")]
     if not results:
         return
+    kind = common_size(result.plan for result in results)
     [axes] = canvas.panels()
     for result in results:
         style, leaders = canvas.style(result.row), result.whole[:10]
-        best = dict(sorted({_size(result, group): group for group in result.whole[::-1]}.items()))
-        _dots(axes, [(_size(result, group), group.mean) for group in result.whole], style)
+        sized = _sized(result.whole, kind)
+        best = dict(sorted(dict(sized[::-1]).items()))
+        _dots(axes, [(size, group.mean) for size, group in sized], style)
         axes.plot(list(best), [group.mean for group in best.values()], **style)
         spans = [_span(g.scores, [o for o in leaders if o is not g]) for g in best.values()]
         bars(axes, list(best), spans, style["color"])
@@ -62,11 +65,11 @@ def by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
         "A dot is a config's mean over its seeds; a line joins the best of each size, with its "
         "95% interval if it has several seeds."
     )
-    if _unfinished_configs(axes, results, canvas):
+    if _unfinished_configs(axes, results, kind, canvas):
         caption += " Hollow marks finished on some seeds only."
-    if _stopped_configs(axes, results, canvas):
+    if _stopped_configs(axes, results, kind, canvas):
         caption += " Crosses were stopped early, at that score; poor ones are cut off."
-    axes.set(xscale="log", xlabel=f"{results[0].plan.size} parameters", ylabel=_label(column))
+    axes.set(xscale="log", xlabel=f"{kind} parameters", ylabel=_label(column))
     low, high = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -74,23 +77,23 @@ def by_parameters(column: Column, canvas: Canvas) -> Iterator[Picture]:
     yield canvas.finish("Validation score against parameter count", caption)
 
 
-def _unfinished_configs(axes: Axes, results: list[Result], canvas: Canvas) -> bool:
+def _unfinished_configs(axes: Axes, results: list[Result], kind: str, canvas: Canvas) -> bool:
     drawn = False
     for r in results:
-        if points := [(_size(r, g), g.mean) for g in r.groups if g.scores and not g.whole]:
+        if points := [(n, g.mean) for n, g in _sized(r.groups, kind) if g.scores and not g.whole]:
             style, drawn = {**canvas.style(r.row), "linestyle": "", "markerfacecolor": "none"}, True
             axes.plot(*zip(*points, strict=True), alpha=0.6, markeredgewidth=0.7, **style)
     return drawn
 
 
-def _stopped_configs(axes: Axes, results: list[Result], canvas: Canvas) -> bool:
+def _stopped_configs(axes: Axes, results: list[Result], kind: str, canvas: Canvas) -> bool:
     """They might have got better, so they must not set the scale."""
     (low, high), drawn = axes.get_ylim(), False
     slack = _BEYOND_FINISHED * max(abs(low), abs(high))
     for result in results:
         reached = [
-            (_size(result, group), score)
-            for group in result.groups
+            (size, score)
+            for size, group in _sized(result.groups, kind)
             if not group.scores and all(record.status == "stopped" for record in group.records)
             if low - slack <= (score := _best_so_far(group)) <= high + slack
         ]
@@ -106,8 +109,12 @@ def _best_so_far(group: Group) -> float:
     return statistics.fmean(reached) if reached else -math.inf
 
 
-def _size(result: Result, group: Group) -> int:
-    return (group.finished or group.records)[0].parameters.get(result.plan.size, 0)
+def _sized(groups: Sequence[Group], kind: str) -> list[tuple[int, Group]]:
+    """Those that counted their parameters, each with its count."""
+    firsts = (
+        (record, group) for group in groups for record in (group.finished or group.records)[:1]
+    )
+    return [(size, group) for record, group in firsts if (size := record.parameters.get(kind))]
 
 
 def _dots(axes: Axes, points: list[tuple[Any, float]], style: dict[str, Any]) -> None:

@@ -343,6 +343,12 @@ class Snapshot:
         )
 
 
+def common_size(plans: Iterable[Plan]) -> str:
+    """The kind of parameters by which all these rows can be compared."""
+    kinds = {plan.size for plan in plans}
+    return (len(kinds) == 1 and kinds.pop()) or "trainable"
+
+
 def _epoch(epoch: Any) -> Epoch:
     if type(epoch) is Epoch:
         return epoch

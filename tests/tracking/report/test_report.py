@@ -17,8 +17,9 @@ from tests.tracking.studies import (
     search_models,
     winner_folder,
 )
-from tracking.report import export, figures, latex, text
+from tracking.report import export, figures, latex, search_figures, text
 from tracking.report.assembly import assemble
+from tracking.report.canvas import Canvas
 from tracking.report.closing import closing_report
 from tracking.report.layout import Layout
 from tracking.report.notes import Note
@@ -161,6 +162,32 @@ def test_a_raced_grid_shows_its_stopped_configs_apart(study):
     report = assemble(study)
     assert report.complete and "1/4 (4 tried)" in text.as_text(report)
     assert "stopped early" in figures.pictures(report)[0].caption
+
+
+@pytest.mark.parametrize(
+    ("rows", "kind", "sizes"),
+    [
+        (["mine"], "trainable", [[500, 2000]]),
+        (["tree", "mine"], "trainable", [[500, 2000]] * 2),
+        (["tree", "uncounted"], "composition", [[400, 1600]]),
+        (["partly"], "trainable", [[2000]]),
+    ],
+)
+def test_rows_are_drawn_by_a_count_that_they_all_have(study, monkeypatch, rows, kind, sizes):
+    for row in rows:
+        plan = make_plan(model=row, function=row != "tree", seeds=(0,), final_seeds=())
+        study.save_plan(plan)
+        for config, values in plan.configs.items():
+            record = make_record(plan, config, 0)
+            counted = row == "mine" or (row == "partly" and values["d"] == 20)
+            own = {"trainable": record.parameters["trainable"]} if counted else {}
+            study.save_record(replace(record, parameters=own) if plan.function else record)
+    monkeypatch.setattr(Canvas, "finish", lambda self, *texts: self._figure.axes[0])
+    report = assemble(study)
+    canvas = Canvas("toy", "parameters", rows=report.rows, describer=report.describer)
+    [axes] = search_figures.by_parameters(report.columns[0], canvas)
+    assert axes.get_xlabel() == f"{kind} parameters"
+    assert [list(line.get_xdata()) for line in axes.lines] == sizes
 
 
 def test_a_launch_removes_its_stale_figures_and_none_of_the_users(study):
