@@ -165,7 +165,8 @@ class Driver:
             spare = self.schedule.to_pause()
             for assignment in list(self._busy):
                 # A pack pauses as a whole, and a member that the table needs then goes on alone.
-                if any(trial in spare for trial in assignment.trials.values()):
+                trials = assignment.trials.values()
+                if any(t in spare for t in trials) and not any(map(self.schedule.awaits, trials)):
                     assignment.pause(self.schedule.clock())
                 self._hold_to_budget(assignment, self.schedule.budget)
         self.display.refresh(self.schedule)

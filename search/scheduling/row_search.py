@@ -352,6 +352,13 @@ class RowSearch:
         bar = self.leader.merit - _WITHIN_REACH * abs(self.leader.merit)
         return [p for p in configs if (s := self._begun.get(p)) and s[0] and s[1] > bar]
 
+    def is_challenger(self, config: Config) -> bool:
+        """Whether it beats the leader on its finished seeds, and is training on all the others."""
+        finished, mean = self._begun.get(config) or (0, 0.0)
+        if not (finished and self.leader and mean > self.leader.merit):
+            return False
+        return {*self.missing(config)} <= {trial.suggestion for trial in self.running.values()}
+
     def _adopt(self, memory: Mapping[str, Any]) -> None:
         self.strategy = self._make(self, memory)
         self._first = [min(self.space.sample, key=lambda config: config.profile.weight)]

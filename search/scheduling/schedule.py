@@ -146,6 +146,14 @@ class Schedule:
                 found += (t for t in search.running.values() if t.optional and t.config != needed)
         return found
 
+    def awaits(self, trial: Running) -> bool:
+        """Whether it is a challenger's, with time for its last seeds and then its final runs."""
+        search, config = trial.search, trial.config
+        if not search.is_challenger(config):
+            return False
+        delay = self._beyond_owed(search, config, partial(self._span, search))
+        return self._in_time(delay + trial.epoch_seconds)  # A pause waits for the epoch's end.
+
     def longest_silence(self, trial: Running) -> float:
         """After which a trial counts as hung. Without a budget none does."""
         if self.budget is None:
@@ -231,6 +239,7 @@ class Schedule:
             trials=spec.trials and spec.trials // (row.folds or 1),
             percentages=row.objective.percentages,
             seconds_left=partial(self._share, search),
+            seconds_to_win=partial(self._seconds_to_win, search),
             affordable=partial(self._affordable, search),
             epoch_seconds=search.costs.gross_epoch_seconds,
             workers=partial(self.at_once, search),
@@ -253,8 +262,27 @@ class Schedule:
     def _has_time(self, search: RowSearch) -> bool:
         return self.slack() > search.costs.mean_trial_seconds() / 2
 
-    def _in_time(self) -> bool:
-        return self.slack() >= -OVERRUN * (self.budget or 0)
+    def _in_time(self, delay: float = 0.0) -> bool:
+        return self.slack() - delay >= -OVERRUN * (self.budget or 0)
+
+    def _seconds_to_win(self, search: RowSearch, config: Config) -> float:
+        return self._beyond_owed(search, config, partial(self._held, search)) * search.costs.gain
+
+    def _beyond_owed(
+        self, search: RowSearch, config: Config, measure: Callable[[list[float]], float]
+    ) -> float:
+        """Its missing seeds, and what its final runs take beyond those that time is kept for."""
+        group, finals = (measure(self._trials(search, config, final)) for final in (False, True))
+        return group + max(finals - measure(self._owed(search)[1]), 0.0)
+
+    def _span(self, search: RowSearch, trials: list[float]) -> float:
+        """By the clock, if the other rows waited."""
+        return _makespan(trials, self.at_once(search))
+
+    def _held(self, search: RowSearch, trials: list[float]) -> float:
+        """Of the row's share, which runs down for idle workers too."""
+        workers = self.at_once(search) / max(sum(s.searching for s in self.searches), 1)
+        return max(sum(trials), self._span(search, trials) * workers)
 
     def _turn(self, search: RowSearch) -> tuple[int, float]:
         """Under a budget all rows share alike. Otherwise the tasks' columns fill one by one."""
@@ -272,7 +300,11 @@ class Schedule:
         for search, (group, finals) in zip(self.searches, owed, strict=True):
             alike[self.at_once(search)] += group + finals
         together = sum(_makespan(trials, workers) for workers, trials in alike.items())
-        return CLOSING_SECONDS + max(together, *map(_chain, owed), 0.0)
+        return CLOSING_SECONDS + max(together, *map(self._chain, self.searches, owed), 0.0)
+
+    def _chain(self, search: RowSearch, owed: Owed) -> float:
+        """The least time for one row: its final runs wait for its group."""
+        return sum(self._span(search, trials) for trials in owed)
 
     def _owed(self, search: RowSearch, least: bool = False) -> Owed:
         if search.phase == "done" or not (config := search.favourite()):
@@ -317,7 +349,8 @@ class Schedule:
         pool = self.slack() + sum(other.spent / self.at_once(other) for other in searching)
         share = pool / len(searching) * self.at_once(search) - search.spent
         if not search.leader and (config := search.favourite()):
-            share += sum(self._trials(search, config, final=False))  # Already set aside.
+            group = self._trials(search, config, final=False)
+            share += self._held(search, group)  # Already set aside.
         return max(share, 0.0) * search.costs.gain
 
     def _affordable(self, search: RowSearch) -> float:
@@ -326,7 +359,7 @@ class Schedule:
         return search.epochs + self._share(search) / search.costs.mean_epoch_seconds()
 
     def _urgency(self, search: RowSearch) -> float:
-        return _chain(self._owed(search))
+        return self._chain(search, self._owed(search))
 
 
 def _require_trials(spec: Spec, row: Row) -> None:
@@ -344,8 +377,3 @@ def _makespan(trials: list[float], workers: int) -> float:
     for seconds in sorted(trials, reverse=True):
         heapq.heapreplace(ends, ends[0] + seconds)
     return max(ends)
-
-
-def _chain(owed: Owed) -> float:
-    """The least time for a row on any number of workers: its final runs wait for its group."""
-    return sum(max(trials, default=0.0) for trials in owed)

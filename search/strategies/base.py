@@ -62,7 +62,9 @@ class Problem:
     percentages: bool = False  # whether the scores are known to be
     # What is left of its share of a budget, in workers' seconds.
     seconds_left: Callable[[], float] = lambda: math.inf
-    # The same as epochs, those already trained included.
+    # How much of that a config's missing seeds would take, and its final runs if they are dearer.
+    seconds_to_win: Callable[[Config], float] = lambda config: 0.0
+    # What is left as epochs, those already trained included.
     affordable: Callable[[], float] = lambda: math.inf
     epoch_seconds: Callable[[Config], float] = lambda config: 0.0  # 0 while unknown
     workers: Callable[[], int] = lambda: 1

@@ -128,6 +128,7 @@ class Simulation:
                 seeds,
                 final_seeds,
                 spec.folds,
+                starts=spec.start,
             )
             for dataset in map(Dataset, datasets)
             for model, space in zip(models, spaces, strict=True)

@@ -39,6 +39,17 @@ class Allowance:
             prices[:, 1] = [self._timed.get(c) or guess * c.profile.weight for c, guess in pairs]
         return prices
 
+    def to_win(self, config: Config, trainings: float) -> np.ndarray:
+        """The price of its last seeds. They may outlast usual ones, and leave workers idle."""
+        price = trainings * self.prices([config])[0]
+        if self._timed:
+            price[1] = max(price[1], self._history.problem.seconds_to_win(config))
+        return price
+
+    def can_complete(self, config: Config, trainings: float) -> bool:
+        usual = trainings * self.prices([config])[0]  # First, since it is far quicker to price.
+        return bool(self.covers(usual) and self.covers(self.to_win(config, trainings)))
+
     def dearness(self, vectors: np.ndarray) -> np.ndarray:
         """Relative costs, in whichever is scarcer, of configs that are only vectors so far."""
         return self._seconds(vectors) if self.by_time else np.ones(len(vectors))

@@ -24,6 +24,7 @@ _AT_ONCE = 0.02  # of what has been spent: so little more would hardly change th
 _LITTLE = 0.1  # of a training, likewise
 _RANDOM_SHARE = 1 / 4  # of first looks at new configs, since a model can be sure of the wrong hill
 _NO_WINNER = 3.0  # what it costs to end without one, in deviations of the scores
+_TIME_MARGIN = 1.5  # Seeds differ in length, and a worker may not come free at once.
 _NORMAL_TAIL = 5.0  # deviations, past which a gain falls off slowly, so that it still ranks
 
 
@@ -49,7 +50,7 @@ class Decision:
             ranked = sorted(ranked, key=(risks - forecast.tried.mean).__getitem__)
         for config in (forecast.configs[k] for k in ranked):
             idle = self._history.idle(config)
-            if idle and self._allowance.covers(self._owed(idle) * self._allowance.prices([config])):
+            if idle and self._allowance.can_complete(config, self._owed(idle)):
                 return [Suggestion(config, repeat) for repeat, _ in idle]
         return []
 
@@ -62,7 +63,7 @@ class Decision:
             return np.zeros(2)
         config = suggestions[0].config
         owed = self._owed(self._history.idle(config))
-        return max(owed, wave - 1) * self._allowance.prices([config])[0]
+        return self._allowance.to_win(config, max(owed, wave - 1)) * (1, _TIME_MARGIN)
 
     def stretches(self, reserve: np.ndarray, random: np.random.Generator) -> list[Suggestion]:
         """The worthiest, as far as they leave the reserve."""
@@ -86,6 +87,10 @@ class Decision:
         total, trainings = reserve, 0.0
         at_once = max(_AT_ONCE * allowance.spent, _LITTLE)
         for k in filter(possible.__getitem__, np.argsort(-worth.max(axis=1), kind="stable")):
+            # Once a seed has finished, it is known how long the others and the final runs take.
+            timed = history.any_finished(configs[k])
+            if timed and not allowance.can_complete(configs[k], owed[k]):
+                continue
             # Where a trial can go on from a pause, a look after each stage is free. Where it
             # cannot, a look after the first still costs little.
             stepwise = history.resumable or not done[k]

@@ -98,6 +98,9 @@ class History:
     def failed(self, config: Config) -> bool:
         return any(t.curve.state == "failed" for t in self.groups.get(config, {}).values())
 
+    def any_finished(self, config: Config) -> bool:
+        return any(t.curve.state == "finished" for t in self.groups.get(config, {}).values())
+
     def barred(self, config: Config) -> bool:
         """Whether it cannot win."""
         violates = self.violations.get(config, 0) > 0
