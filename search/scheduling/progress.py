@@ -64,7 +64,9 @@ class Display:
         self._shown = now
         self._notices(schedule)
         rows = [_row(folds, schedule.clock()) for folds in schedule.rows]
-        self._save(live := Live("searching", schedule.elapsed(), schedule.seconds_left(), rows))
+        choosing = any(search.phase in ("searching", "closing") for search in schedule.searches)
+        stage = "searching" if choosing else "final runs"
+        self._save(live := Live(stage, schedule.elapsed(), schedule.seconds_left(), rows))
         if self._console.is_terminal:
             self._screen = self._screen or Screen(
                 console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
