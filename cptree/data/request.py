@@ -66,7 +66,7 @@ class DataRequest(Wanted):
         _ = self.name
         if self.data_dir and not self.data_dir.is_dir():
             raise InputError(f"--data-dir {self.data_dir} is not a folder")
-        if self.built_in and _exists(self.dataset) and not self._is_corpus_folder():
+        if self.built_in and _exists(self.dataset) and not self._is_our_folder():
             notice_once(
                 f"Warning: {self.dataset} is the built-in task, so {Path.cwd() / self.dataset} "
                 f"is not read; for your own data, give --dataset ./{self.dataset}"
@@ -78,9 +78,10 @@ class DataRequest(Wanted):
                 f"--vectors must be glove, learned, hf:MODEL or a file, not {choice!r}"
             )
 
-    def _is_corpus_folder(self) -> bool:
-        """With `--data-dir .`, a folder `trec` holds the built-in task's own files."""
-        return self.dataset == "trec" and bool(self.data_dir and self.data_dir.samefile("."))
+    def _is_our_folder(self) -> bool:
+        """A folder `trec` may be a study or, with `--data-dir .`, hold the task's own files."""
+        corpus = self.dataset == "trec" and self.data_dir and self.data_dir.samefile(".")
+        return bool(corpus) or Path(self.dataset, "study.json").is_file()
 
 
 def unpacked_name(path: Path) -> Path:

@@ -208,3 +208,11 @@ def test_a_folder_with_a_built_in_tasks_name_is_pointed_out(tmp_path, monkeypatc
     DataRequest("sst2").check()
     assert "give --dataset ./sst2" in capsys.readouterr().err
     assert own("./sst2").labels == ("bad", "good")
+
+
+def test_a_study_with_a_built_in_tasks_name_is_not_taken_for_data(tmp_path, monkeypatch, capsys):
+    (tmp_path / "sst5").mkdir()
+    (tmp_path / "sst5/study.json").write_text("{}")
+    monkeypatch.chdir(tmp_path)
+    DataRequest("sst5").check()
+    assert not capsys.readouterr().err
