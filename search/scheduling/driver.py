@@ -165,6 +165,7 @@ class Driver:
             spare = self.schedule.to_pause()
             for assignment in list(self._busy):
                 # A pack pauses as a whole, and a member that the table needs then goes on alone.
+                # A challenger would not be resumed, so its pack trains on for it.
                 trials = assignment.trials.values()
                 if any(t in spare for t in trials) and not any(map(self.schedule.awaits, trials)):
                     assignment.pause(self.schedule.clock())
